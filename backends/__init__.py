@@ -1,0 +1,1 @@
+"""Adapters for the libraries that compute masks. Nothing else imports those libraries."""

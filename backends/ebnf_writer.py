@@ -1,0 +1,114 @@
+"""Write a language in xgrammar's EBNF."""
+
+import re
+
+import xgrammar
+
+from structured_output.language import charset
+from structured_output.language.automaton import Automaton, TooManyStatesError, as_rules
+from structured_output.language.expr import (
+    Alt,
+    And,
+    Chars,
+    Expr,
+    Json,
+    Lexeme,
+    Not,
+    Repeat,
+    Rule,
+    Seq,
+    Text,
+    Token,
+    walk,
+)
+from structured_output.language.limits import checkpoint
+
+# Up to this size, an automaton is faster in xgrammar than the expression that it comes from.
+_SMALL_AUTOMATON = 600
+
+
+def write_ebnf(language: Expr) -> str:
+    return _Writer().write(language)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._names: dict[Expr, str] = {}
+        self._pending: list[Expr] = []
+        self._automaton = Automaton()
+
+    def write(self, root: Expr) -> str:
+        start = f"root ::= {self._symbol(root)}"
+        for node in self._pending:
+            checkpoint()
+            body = self._body(node)
+            self._lines.append(f"{self._names[node]} ::= {body}")
+        return "\n".join([start, *self._lines, ""])
+
+    def _symbol(self, node: Expr) -> str:
+        match node:
+            case Lexeme(item):
+                return self._symbol(item)
+            case Token(token_id):
+                return f"Token({token_id})"
+            case Text(value):
+                return '"' + "".join(_character(ord(c)) for c in value) + '"'
+            case Chars(members):
+                spans = (f"{_character(a)}-{_character(b)}" for a, b in charset.ranges(members))
+                return f"[{''.join(spans)}]" if members else r"[^\u0000-\U0010ffff]"
+            case Repeat(Chars() | Text() as item, 0, None):
+                return self._symbol(item) + "*"
+        if node not in self._names:
+            self._names[node] = f"r{len(self._names)}"
+            self._pending.append(node)
+        return self._names[node]
+
+    def _body(self, node: Expr) -> str:
+        if node.regular and (rules := self._as_automaton(node)):
+            return self._symbol(rules)
+        match node:
+            case Rule(item):
+                return self._inline(item, 3)
+            case Json(schema):
+                return self._json(schema, self._names[node])
+        return self._inline(node, 3, force=True)
+
+    def _inline(self, node: Expr, depth: int, force: bool = False) -> str:
+        """xgrammar is fastest within one rule, so the first few levels are written in place."""
+        if depth and (force or not node.regular):
+            match node:
+                case Seq(items):
+                    return " ".join(self._inline(item, depth - 1) for item in items)
+                case Alt(items):
+                    return f"({' | '.join(self._inline(item, depth - 1) for item in items)})"
+                case Repeat(item, 0, None):
+                    return f"({self._inline(item, depth - 1)})*"
+                case Repeat(item, low, high):
+                    return f"{self._symbol(item)}{{{low},{'' if high is None else high}}}"
+        return self._symbol(node)
+
+    def _as_automaton(self, node: Expr) -> Expr | None:
+        """xgrammar has no `and` or `not`, and walks the vocabulary anew at each counted repeat."""
+        if isinstance(node, And | Not):
+            return as_rules(self._automaton.table(node))
+        if any(isinstance(part, Repeat | And | Not) for part in walk(node)):
+            try:
+                return as_rules(self._automaton.table(node, _SMALL_AUTOMATON))
+            except TooManyStatesError:
+                pass
+        return None
+
+    def _json(self, schema: str, prefix: str) -> str:
+        grammar = str(xgrammar.Grammar.from_json_schema(schema, strict_mode=False))
+        names = set(re.findall(r"(?m)^(\S+) ::=", grammar))
+        pieces = r'"(?:[^"\\]|\\.)*"|\[(?:[^\]\\]|\\.)*\]|[\w.-]+'
+        rename = lambda m: f"{prefix}_{m[0]}" if m[0] in names else m[0]  # noqa: E731
+        self._lines.append(re.sub(pieces, rename, grammar))
+        return f"{prefix}_root"
+
+
+def _character(code: int) -> str:
+    if code < 0x80 and chr(code).isalnum():
+        return chr(code)
+    return f"\\u{code:04x}" if code < 0x10000 else f"\\U{code:08x}"

@@ -1,0 +1,89 @@
+"""What the benchmarks share: options, the Llama 3 tokenizer, the public data, and timing."""
+
+import argparse
+import gzip
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def make_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument(
+        "--data",
+        type=Path,
+        default=os.environ.get("STRUCTURED_OUTPUT_DATA"),
+        help="the folder of public data (default: $STRUCTURED_OUTPUT_DATA)",
+    )
+    parser.add_argument("--tokenizer", help="a tokenizer to use in place of Llama 3's")
+    return parser
+
+
+def read_records(folder, name):
+    if folder is None or not (folder / name).exists():
+        print(f"skipped: {name} is needed; name its folder with --data")
+        sys.exit(0)
+    with (gzip.open if name.endswith(".gz") else open)(folder / name, "rt", encoding="utf-8") as f:
+        return [json.loads(line) for line in f]
+
+
+def tokenizer_source(arguments):
+    return arguments.tokenizer or str(llama3_folder())
+
+
+def llama3_folder():
+    """Llama 3's 128,256 tokens, from the table in Meta's llama-models wheel."""
+    folder = ROOT / "build/llama3"
+    if (folder / "config.json").exists():
+        return folder
+    from transformers import LlamaConfig, PreTrainedTokenizerFast
+    from transformers.convert_slow_tokenizer import TikTokenConverter
+
+    control = [f"<|control_{number}|>" for number in range(256)]
+    control[0], control[9] = "<|begin_of_text|>", "<|eot_id|>"
+    with tempfile.TemporaryDirectory() as scratch:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", scratch]
+        subprocess.run([*pip, "llama-models==0.3.0"], check=True)
+        with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
+            ranks = wheel.extract("llama_models/llama3/tokenizer.model", scratch)
+        converted = TikTokenConverter(ranks, extra_special_tokens=control).converted()
+    PreTrainedTokenizerFast(
+        tokenizer_object=converted, bos_token=control[0], eos_token=control[9]
+    ).save_pretrained(folder)
+    LlamaConfig(
+        architectures=["LlamaForCausalLM"], vocab_size=128256, eos_token_id=128009
+    ).save_pretrained(folder)
+    return folder
+
+
+def race(contenders, rounds, before=lambda: None, after=lambda: None):
+    """The median seconds of each function. They take turns, so that drift affects all alike."""
+    times = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, run in contenders.items():
+            before()
+            start = time.perf_counter()
+            run()
+            after()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def print_table(header, rows):
+    print()
+    for row in [header, ["---"] * len(header), *rows]:
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def check_target(description, measured, met):
+    print(f"{'met' if met else 'MISSED'}: {description} ({measured})")
+    return met

@@ -1,0 +1,25 @@
+"""Make a language model's output obey a JSON Schema, a regex or a grammar."""
+
+from .bitmask import apply_bitmask
+from .config import ManagerConfig
+from .constraint import Constraint
+from .engine import Engine, Result, generate
+from .errors import ConstraintError, StructuredOutputError, TokenizerError
+from .grammar import Grammar
+from .manager import StructuredOutputManager
+from .tokenizer import load_tokenizer
+
+__all__ = [
+    "Constraint",
+    "ConstraintError",
+    "Engine",
+    "Grammar",
+    "ManagerConfig",
+    "Result",
+    "StructuredOutputError",
+    "StructuredOutputManager",
+    "TokenizerError",
+    "apply_bitmask",
+    "generate",
+    "load_tokenizer",
+]

@@ -1,0 +1,73 @@
+"""What a backend implements, and how one is found.
+
+A backend sees a language and a vocabulary, and nothing else. Stop tokens, padding, atomic accepts
+and failures are handled once, above it.
+"""
+
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import StructuredOutputError, UsageError, summarise
+from .language.expr import Expr
+from .tokenizer.vocabulary import Vocabulary
+
+_GROUP = "structured_output.backends"
+
+
+class MatcherError(StructuredOutputError):
+    """A matcher failed while decoding, and is of no further use."""
+
+
+class Matcher(Protocol):
+    """A position in a language. One thread uses it at a time."""
+
+    def validate(self, tokens: Sequence[int]) -> int:
+        """How many of `tokens` are legal from here. The position does not change."""
+
+    def consume(self, tokens: Sequence[int]) -> None:
+        """Advance over tokens that are known to be legal."""
+
+    def rollback(self, count: int) -> None:
+        """Undo the last `count` tokens."""
+
+    def is_complete(self) -> bool:
+        """Whether the text so far is in the language."""
+
+    def fork(self) -> Self:
+        """An independent copy."""
+
+
+class Backend(Protocol):
+    """Compiles languages for one vocabulary, from any number of threads."""
+
+    def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
+        """`fill` may use up to `threads` threads. With 1, it starts none."""
+
+    def compile(self, language: Expr) -> Matcher:
+        """A matcher at the start. Raises `ConstraintError` for what it cannot enforce."""
+
+    def fill(self, matchers: Sequence[Any]) -> list[NDArray[np.int32] | MatcherError]:
+        """The bitmask row of each matcher, or its failure. It should release the GIL."""
+
+    def close(self) -> None:
+        """Stop any threads. Matchers stay usable."""
+
+
+def check_backend_name(name: str) -> None:
+    if name in ("auto", "llguidance", "xgrammar"):
+        return
+    installed = sorted(entry_points(group=_GROUP).names)
+    if name not in installed:
+        raise UsageError(f"unknown backend {name!r}; choose from auto, {', '.join(installed)}")
+
+
+def create_backend(name: str, vocabulary: Vocabulary, threads: int) -> Backend:
+    try:
+        factory: type[Backend] = entry_points(group=_GROUP)[name].load()
+    except (KeyError, ImportError) as error:
+        raise UsageError(f"the backend {name!r} is not installed: {summarise(error)}") from error
+    return factory(vocabulary, threads)

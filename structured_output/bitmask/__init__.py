@@ -1,0 +1,5 @@
+"""Filling bitmasks, and applying them to logits."""
+
+from .apply import apply_bitmask
+
+__all__ = ["apply_bitmask"]

@@ -1,0 +1,15 @@
+def apply(
+    logits: int,
+    row_stride: int,
+    column_stride: int,
+    width: int,
+    item_size: int,
+    fill: int,
+    bitmask: int,
+    mask_stride: int,
+    words: int,
+    indices: int,
+    rows: int,
+    portable: bool,
+    /,
+) -> None: ...

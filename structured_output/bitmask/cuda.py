@@ -1,0 +1,35 @@
+"""Apply a bitmask on a CUDA device, without ever making the host wait for it."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import torch
+
+from .staging import Staging
+from .triton_kernel import launch
+
+_local = threading.local()
+
+
+def apply(logits: torch.Tensor, bitmask: Any, rows: Any) -> None:
+    if not hasattr(_local, "staging"):
+        _local.staging = Staging()
+    with torch.cuda.device(logits.device):
+        apply_staged(_local.staging, logits, bitmask, rows)
+
+
+def apply_staged(staging: Staging, logits: torch.Tensor, bitmask: Any, rows: Any) -> None:
+    """Upload whatever is still on the host, and launch the kernel."""
+    device = logits.device
+    if isinstance(bitmask, torch.Tensor) and not bitmask.is_cuda:
+        bitmask = bitmask.numpy()
+    host_rows = rows if isinstance(rows, np.ndarray) else None
+    targets = rows if host_rows is None else staging.upload(device, host_rows)
+    targets = None if targets is None else targets.to(device).contiguous()
+    if isinstance(bitmask, np.ndarray):
+        # The upload costs more than the kernel, so send only the rows that are used.
+        words = staging.upload(device, bitmask, host_rows)
+        launch(logits, words, targets, targets if host_rows is None else None)
+    else:
+        launch(logits, bitmask.to(device).contiguous(), targets, targets)

@@ -1,0 +1,32 @@
+"""The `structured-output` command."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from ..errors import StructuredOutputError, summarise
+from .arguments import parse_arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 on success, 1 if an output is missing or incomplete, 2 for bad input."""
+    # Standard error is for our progress bar and our errors.
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    try:
+        arguments = parse_arguments(argv)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except StructuredOutputError as error:
+        print("structured-output: error:", *str(error).splitlines(), file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        # The reader has gone. Python would complain again as it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        print("structured-output: error:", summarise(error), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,59 @@
+"""The command line's grammar."""
+
+import argparse
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from ..engine.core import DEFAULT_MAX_TOKENS
+from ..engine.model import DEFAULT_MODEL
+from ..errors import UsageError
+from .generate import run_generate
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="structured-output", description="Make a language model's output obey a constraint."
+    )
+    parser.add_argument("--version", action="version", version=version("structured-output"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    summary = "generate under a schema, a regex, a list of choices or a grammar"
+    _add_generate(commands.add_parser("generate", help=summary, description=summary))
+    return parser.parse_args(argv)
+
+
+def _add_generate(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run_generate)
+    parser.add_argument("prompt", nargs="?", help="the prompt, or - to read standard input")
+    parser.add_argument(
+        "--batch",
+        metavar="FILE",
+        help="run a JSON Lines file of requests, or - for standard input; "
+        "the other options are its defaults",
+    )
+    add = parser.add_argument_group("constraint").add_mutually_exclusive_group().add_argument
+    add("--schema", metavar="FILE", help="a JSON Schema: a file, or the JSON itself")
+    add("--regex", metavar="PATTERN", help="a regular expression, in Python's syntax")
+    add("--choice", metavar="TEXT", action="append", help="an allowed output; repeat it for each")
+    add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
+    add = parser.add_argument_group("model").add_argument
+    add("--model", default=DEFAULT_MODEL, help="a hub id or a folder (default: %(default)s)")
+    add("--device", help="cpu, cuda, cuda:1 and so on (default: cuda if there is one)")
+    add("--backend", default="auto", help="auto, xgrammar or llguidance (default: auto)")
+    add("--batch-size", metavar="N", type=int, default=16, help="requests at a time (default: 16)")
+    add = parser.add_argument_group("sampling").add_argument
+    add(
+        "--max-tokens",
+        metavar="N",
+        type=int,
+        default=DEFAULT_MAX_TOKENS,
+        help="(default: %(default)s)",
+    )
+    add("--temperature", metavar="T", type=float, default=0.0, help="(default: 0, greedy)")
+    add("--top-p", metavar="P", type=float, default=1.0, help="(default: 1)")
+    add("--seed", metavar="N", type=int, help="makes sampling repeatable")

@@ -1,0 +1,120 @@
+"""Compiles each constraint once, on a bounded pool, and keeps the latest results."""
+
+import threading
+from collections import OrderedDict
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+
+from .backend import Backend, Matcher, MatcherError, create_backend
+from .config import ManagerConfig
+from .constraint import Constraint
+from .errors import ConstraintError, StructuredOutputError, UsageError, summarise
+from .language.expr import Expr
+from .language.limits import checkpoint, time_limit
+from .tokenizer.vocabulary import Vocabulary
+from .translation import translate
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What the requests for one constraint share. Each forks `start`."""
+
+    backend: Backend
+    start: Matcher
+    vocabulary: Vocabulary
+
+
+class Compiler:
+    def __init__(
+        self, config: ManagerConfig, vocabulary: Vocabulary, pool: Executor | None, threads: int
+    ) -> None:
+        self._config = config
+        self._vocabulary = vocabulary
+        self._pool = pool
+        self._threads = threads
+        self._lock = threading.Lock()
+        self._running: dict[Constraint, Future[Compiled]] = {}
+        self._cache: OrderedDict[Constraint, Future[Compiled]] = OrderedDict()
+        self._closed = threading.Event()
+        self._backends_lock = threading.Lock()
+        self._backends: dict[str, Backend] = {}
+        self._backend("llguidance" if config.backend == "auto" else config.backend)
+
+    def submit(self, constraint: Constraint) -> Future[Compiled]:
+        with self._lock:
+            if self._closed.is_set():
+                raise UsageError("the manager is closed")
+            if future := self._cache.get(constraint):
+                self._cache.move_to_end(constraint)
+                return future
+            if future := self._running.get(constraint):
+                return future
+            future = Future()
+            if self._pool:
+                self._pool.submit(self._run, constraint, future)
+            self._running[constraint] = future
+        if not self._pool:
+            self._run(constraint, future)
+        return future
+
+    def close(self) -> None:
+        """Make the compiles that are queued or running fail at their next checkpoint."""
+        with self._lock:
+            self._closed.set()
+            self._cache.clear()
+        for backend in list(self._backends.values()):
+            backend.close()
+
+    def _run(self, constraint: Constraint, future: Future[Compiled]) -> None:
+        try:
+            compiled = self._compile(constraint)
+        except BaseException as error:
+            with self._lock:
+                del self._running[constraint]
+            future.set_exception(_as_refusal(error))
+            if isinstance(error, KeyboardInterrupt | SystemExit):
+                raise
+        else:
+            with self._lock:
+                self._cache[constraint] = self._running.pop(constraint)
+                if len(self._cache) > self._config.max_cached_constraints:
+                    self._cache.popitem(last=False)
+            future.set_result(compiled)
+
+    def _compile(self, constraint: Constraint) -> Compiled:
+        with time_limit(self._config.compile_timeout, self._closed):
+            checkpoint()
+            language = translate(constraint, self._vocabulary)
+        backend = self._backend(self._choose(constraint, language))
+        with time_limit(self._config.compile_timeout, self._closed):
+            matcher = backend.compile(language)
+        # This also warms the matcher's tables, for every request that forks it.
+        (row,) = backend.fill([matcher])
+        if isinstance(row, MatcherError):
+            raise row
+        if not row.any() and not matcher.is_complete():
+            raise ConstraintError("no text can satisfy the constraint; loosen it")
+        return Compiled(backend, matcher, self._vocabulary)
+
+    def _choose(self, constraint: Constraint, language: Expr) -> str:
+        if self._config.backend != "auto":
+            return self._config.backend
+        # llguidance's lexer is greedy, so it is exact on a recursive grammar only when it goes a
+        # character at a time, which is slow. xgrammar has no lexer.
+        recursive = constraint._kind == "grammar" and not language.regular
+        return "xgrammar" if recursive else "llguidance"
+
+    def _backend(self, name: str) -> Backend:
+        if name not in self._backends:
+            with self._backends_lock:
+                if name not in self._backends:
+                    self._backends[name] = create_backend(name, self._vocabulary, self._threads)
+        return self._backends[name]
+
+
+def _as_refusal(error: BaseException) -> StructuredOutputError:
+    if isinstance(error, StructuredOutputError) and not isinstance(error, MatcherError):
+        return error
+    refusal = ConstraintError(f"the constraint could not be compiled: {summarise(error)}")
+    refusal.__cause__ = error
+    return refusal

@@ -1,0 +1,111 @@
+"""What an output must obey, as a plain value."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import ConstraintError
+from .language.limits import MAX_SOURCE_CHARACTERS
+from .reading import parse_json, read_text
+
+_INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
+
+
+@dataclass(frozen=True, repr=False)
+class Constraint:
+    """An immutable, hashable and picklable description of the allowed outputs.
+
+    Make one with a class method. Those raise `ConstraintError` for input of the wrong shape; what
+    only compiling can find is reported by the future that `grammar_init` returns.
+    """
+
+    _kind: str
+    _source: str
+
+    def __post_init__(self) -> None:
+        if len(self._source) > MAX_SOURCE_CHARACTERS:
+            raise ConstraintError(
+                f"the constraint has {len(self._source):,} characters, and the limit is "
+                f"{MAX_SOURCE_CHARACTERS:,}; make it smaller"
+            )
+
+    def __repr__(self) -> str:
+        shown = self._source if len(self._source) <= 80 else self._source[:77] + "..."
+        return f"Constraint.{self._kind}({shown!r})"
+
+    @classmethod
+    def json_schema(cls, schema: Any) -> "Constraint":
+        """A JSON document that is valid under `schema`: a dict, JSON text or a `Path`."""
+        schema = _json_value(schema)
+        if not isinstance(schema, Mapping | bool):
+            raise ConstraintError(f"#: a schema is an object, not {type(schema).__name__}")
+        return cls("json_schema", _json_text(schema))
+
+    @classmethod
+    def json_object(cls) -> "Constraint":
+        """Any JSON object."""
+        return cls.json_schema({"type": "object"})
+
+    @classmethod
+    def regex(cls, pattern: str | re.Pattern[str]) -> "Constraint":
+        """A text that `pattern`, in Python's syntax, matches from start to end."""
+        if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
+            flags = "".join(name for flag, name in _INLINE_FLAGS.items() if pattern.flags & flag)
+            pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+        if not isinstance(pattern, str):
+            raise ConstraintError(f"a regex is a string, not {type(pattern).__name__}")
+        return cls("regex", pattern)
+
+    @classmethod
+    def choice(cls, choices: Iterable[str]) -> "Constraint":
+        """Exactly one of `choices`, each of which is literal text."""
+        if isinstance(choices, str | bytes | Mapping) or not isinstance(choices, Iterable):
+            raise ConstraintError(f"choices are a list of strings, not {type(choices).__name__}")
+        values = list(choices)
+        if not values:
+            raise ConstraintError("the list of choices is empty; give at least one")
+        for index, value in enumerate(values):
+            if not isinstance(value, str):
+                raise ConstraintError(f"choice {index} is {value!r}; write it as a string")
+        return cls("choice", _json_text(sorted(set(values))))
+
+    @classmethod
+    def grammar(cls, grammar: str | bytes | os.PathLike[str]) -> "Constraint":
+        """A sentence of a GBNF/EBNF grammar (from `root`) or of a Lark one (from `start`)."""
+        if not isinstance(grammar, str | bytes | os.PathLike):
+            raise ConstraintError(f"a grammar is text or a Path, not {type(grammar).__name__}")
+        return cls("grammar", read_text(grammar))
+
+    @classmethod
+    def structural_tag(cls, specification: Any) -> "Constraint":
+        """Free text with constrained parts, in xgrammar's format or vLLM's older one."""
+        if hasattr(specification, "model_dump"):
+            specification = specification.model_dump(mode="json", by_alias=True)
+        specification = _json_value(specification)
+        if not isinstance(specification, Mapping):
+            raise ConstraintError("#: a structural tag is an object")
+        return cls("structural_tag", _json_text(specification))
+
+
+def _json_value(source: Any) -> Any:
+    is_text = isinstance(source, str | bytes | os.PathLike)
+    return parse_json(read_text(source)) if is_text else source
+
+
+def _json_text(value: Any) -> str:
+    # Keys keep their order, since it is the order in which properties are generated.
+    try:
+        return json.dumps(value, separators=(",", ":"), allow_nan=False, default=_plain)
+    except RecursionError:
+        raise ConstraintError("the constraint is nested too deeply; flatten it") from None
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(f"the constraint is not JSON: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}")

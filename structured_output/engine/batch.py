@@ -1,0 +1,87 @@
+"""Batched forward passes over a KV cache whose rows come and go."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn.functional import pad
+from transformers import DynamicCache
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+
+from .model import cache_argument
+
+
+def can_share_cache(model: Any) -> bool:
+    """Whether the model's state is plain keys and values, which padding can line up."""
+    plain = (DynamicLayer, DynamicSlidingWindowLayer)
+    return all(type(layer) in plain for layer in DynamicCache(config=model.config).layers)
+
+
+class Batch:
+    """The cached sequences, padded on the left to one length."""
+
+    def __init__(self, model: Any, shared: bool) -> None:
+        self._model = model
+        self._shared = shared
+        self._accepted = inspect.signature(model.forward).parameters
+        self._cache_name = str(cache_argument(model))
+        self._cache: Any = None
+        self._mask = torch.zeros(0, 0, dtype=torch.long)
+
+    def __len__(self) -> int:
+        return len(self._mask)
+
+    def forward(self, feeds: Sequence[Sequence[int]]) -> torch.Tensor:
+        """Append `feeds[i]` to row `i`, and return the logits that follow each row."""
+        width = max(map(len, feeds))
+        ids = torch.tensor([[0] * (width - len(feed)) + [*feed] for feed in feeds])
+        fed = torch.tensor([[0] * (width - len(feed)) + [1] * len(feed) for feed in feeds])
+        if not len(self):
+            # Made without the config, a sliding layer keeps all its keys, so that rows can join.
+            self._cache = DynamicCache() if self._shared else None
+        self._mask = torch.cat([self._mask, fed], dim=1) if len(self) else fed
+        positions = (self._mask.cumsum(dim=1)[:, -width:] - 1).clamp(min=0)
+        device = self._model.device
+        optional = {"position_ids": positions.to(device), "logits_to_keep": 1}
+        output = self._model(
+            input_ids=ids.to(device),
+            attention_mask=self._mask.to(device),
+            use_cache=True,
+            **{self._cache_name: self._cache},
+            **{name: value for name, value in optional.items() if name in self._accepted},
+        )
+        self._cache = output[self._cache_name]
+        logits: torch.Tensor = output.logits[:, -1]
+        return logits
+
+    def join(self, other: "Batch") -> None:
+        """Take over the rows of `other`, after this batch's own."""
+        if not len(self):
+            self._cache, self._mask = other._cache, other._mask
+            return
+        for ours, theirs in zip(self._cache.layers, other._cache.layers, strict=True):
+            if ours.is_initialized:
+                ours.keys = _stack(ours.keys, theirs.keys)
+                ours.values = _stack(ours.values, theirs.values)
+        self._mask = _stack(self._mask[..., None], other._mask[..., None])[..., 0]
+
+    def keep(self, rows: list[int]) -> None:
+        """Drop the other rows, and the padding that only they needed."""
+        if len(rows) == len(self):
+            return
+        self._mask = self._mask[rows]
+        if not rows:
+            self._cache = None
+            return
+        start = int(self._mask.any(dim=0).byte().argmax())
+        self._mask = self._mask[:, start:]
+        for layer in self._cache.layers:
+            if layer.is_initialized:
+                layer.keys = layer.keys[rows, ..., start:, :]
+                layer.values = layer.values[rows, ..., start:, :]
+
+
+def _stack(*parts: torch.Tensor) -> torch.Tensor:
+    length = max(part.shape[-2] for part in parts)
+    return torch.cat([pad(part, (0, 0, length - part.shape[-2], 0)) for part in parts])

@@ -1,0 +1,42 @@
+"""One prompt in, one result out."""
+
+from typing import Any
+
+from ..constraint import Constraint
+from .core import DEFAULT_MAX_TOKENS, Engine
+from .model import DEFAULT_MODEL, Prompt
+from .request import Result
+
+
+def generate(
+    prompt: Prompt,
+    constraint: Constraint | None = None,
+    *,
+    model: Any = DEFAULT_MODEL,
+    tokenizer: Any = None,
+    device: str | None = None,
+    backend: str = "auto",
+    max_tokens: int = DEFAULT_MAX_TOKENS,
+    temperature: float = 0.0,
+    top_p: float = 1.0,
+    seed: int | None = None,
+) -> Result:
+    """Generate one output; the arguments are those of `Engine` and `Engine.add_request`.
+
+    A request that fails raises its error. A named model is loaded on each call: for many prompts,
+    keep an `Engine`.
+    """
+    with Engine(model, tokenizer=tokenizer, device=device, backend=backend) as engine:
+        engine.add_request(
+            prompt,
+            constraint,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            top_p=top_p,
+            seed=seed,
+        )
+        while not (results := engine.step()):
+            pass
+    if results[0].error:
+        raise results[0].error
+    return results[0]

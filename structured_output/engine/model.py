@@ -1,0 +1,100 @@
+"""A loaded model, its tokenizer, and the facts about them that the engine needs."""
+
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .. import checks
+from ..errors import StructuredOutputError, UsageError, summarise
+from ..tokenizer import load_tokenizer
+from ..tokenizer.stop_tokens import merge_stop_ids
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
+
+
+class Model:
+    def __init__(self, source: Any, tokenizer: Any, device: str | None) -> None:
+        named = isinstance(source, str | os.PathLike)
+        self.module = _load(os.fspath(source), device) if named else source
+        if not _is_causal(self.module):
+            raise UsageError(f"{type(self.module).__name__} is not a causal model with a KV cache")
+        if device and not named:
+            self.module.to(device)
+        self.module.eval()
+        if tokenizer is None:
+            tokenizer = source if named else self.module.name_or_path
+        self.tokenizer = load_tokenizer(tokenizer)
+        config = self.module.config.get_text_config(decoder=True)
+        self.vocab_size: int = config.vocab_size
+        self.context_length: int | None = getattr(config, "max_position_embeddings", None)
+        self.stop_ids = merge_stop_ids(
+            self.tokenizer.eos_token_id, self.module.generation_config.eos_token_id
+        )
+
+    def encode(self, prompt: Prompt) -> list[int]:
+        """Text becomes one user message where the model has a chat template; ids stay as given."""
+        if isinstance(prompt, bytes) or not isinstance(prompt, Sequence):
+            raise UsageError(
+                f"a prompt is text, messages or token ids, not {type(prompt).__name__}"
+            )
+        if isinstance(prompt, str) or (prompt and isinstance(prompt[0], Mapping)):
+            try:
+                ids = self._encode_text(prompt)
+            except Exception as error:
+                raise UsageError(f"cannot encode the prompt: {summarise(error)}") from error
+        else:
+            ids = [checks.integer("each token of the prompt", token, 0) for token in prompt]
+        if not ids:
+            raise UsageError("the prompt is empty")
+        if max(ids) >= self.vocab_size:
+            raise UsageError(f"token {max(ids)} is outside the vocabulary of {self.vocab_size}")
+        if self.context_length and len(ids) >= self.context_length:
+            raise UsageError(
+                f"the prompt has {len(ids):,} tokens, and the model's context holds "
+                f"{self.context_length:,}; shorten it"
+            )
+        return ids
+
+    def _encode_text(self, prompt: Any) -> list[int]:
+        if isinstance(prompt, str):
+            prompt.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
+            if not self.tokenizer.chat_template:
+                return list(self.tokenizer.encode(prompt, verbose=False))
+            prompt = [{"role": "user", "content": prompt}]
+        if not all(isinstance(message, Mapping) and "role" in message for message in prompt):
+            raise ValueError("each message needs a role")
+        chat = self.tokenizer.apply_chat_template(
+            list(prompt), add_generation_prompt=True, tokenize=False
+        )
+        return list(self.tokenizer.encode(chat, add_special_tokens=False, verbose=False))
+
+
+def cache_argument(module: Any) -> str | None:
+    """The name under which the model takes its cache, which depends on transformers' version."""
+    accepted = inspect.signature(module.forward).parameters
+    return next((name for name in ("cache", "past_key_values") if name in accepted), None)
+
+
+def _is_causal(module: Any) -> bool:
+    if not hasattr(module, "generation_config") or module.config.is_encoder_decoder:
+        return False
+    return cache_argument(module) is not None
+
+
+def _load(name: str, device: str | None) -> Any:
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    try:
+        target = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        # Most CPUs have no fast half-precision arithmetic.
+        dtype = torch.float32 if target.type == "cpu" else "auto"
+        module: Any = AutoModelForCausalLM.from_pretrained(
+            name, dtype=dtype, trust_remote_code=False
+        )
+        return module.to(target)
+    except Exception as error:
+        raise StructuredOutputError(f"cannot load the model {name}: {summarise(error)}") from error

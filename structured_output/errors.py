@@ -1,0 +1,22 @@
+"""The exceptions that the library raises for bad input."""
+
+
+class StructuredOutputError(Exception):
+    """The base class of this library's errors."""
+
+
+class ConstraintError(StructuredOutputError, ValueError):
+    """A constraint is malformed, cannot be satisfied, or cannot be enforced."""
+
+
+class TokenizerError(StructuredOutputError, RuntimeError):
+    """A tokenizer cannot be loaded, or its vocabulary cannot be constrained."""
+
+
+class UsageError(StructuredOutputError, ValueError):
+    """An argument is out of range, or an object was used after it was closed."""
+
+
+def summarise(error: BaseException) -> str:
+    """Another library's exception as one line."""
+    return " ".join(str(error).split())[:400] or type(error).__name__

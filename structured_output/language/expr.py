@@ -1,0 +1,305 @@
+"""Expressions: context-free grammars whose regular parts also have `and` and `not`.
+
+Build them with the functions below, which simplify as they go and return the same object for
+the same expression. Equality is therefore identity, and expressions are cheap dictionary keys.
+"""
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from . import charset
+from .charset import CharSet
+
+_serials = itertools.count()
+
+
+class Expr:
+    """A set of texts. `nullable` (it holds the empty text) is meaningful where `regular` is."""
+
+    __slots__ = ("__weakref__", "nullable", "regular", "serial")
+
+    def __init__(self, nullable: bool, regular: bool) -> None:
+        self.nullable = nullable
+        self.regular = regular
+        self.serial = next(_serials)
+
+    @property
+    def children(self) -> tuple["Expr", ...]:
+        return ()
+
+
+class Chars(Expr):
+    """One character out of a set."""
+
+    __slots__ = __match_args__ = ("members",)
+
+    def __init__(self, members: CharSet) -> None:
+        super().__init__(False, True)
+        self.members = members
+
+
+class Text(Expr):
+    """Literal text."""
+
+    __slots__ = __match_args__ = ("value",)
+
+    def __init__(self, value: str) -> None:
+        super().__init__(not value, True)
+        self.value = value
+
+
+class Token(Expr):
+    """A control token, which no text can spell."""
+
+    __slots__ = __match_args__ = ("id",)
+
+    def __init__(self, token_id: int) -> None:
+        super().__init__(False, False)
+        self.id = token_id
+
+
+class Json(Expr):
+    """A JSON document under a schema, which the backend compiles itself."""
+
+    __slots__ = __match_args__ = ("schema",)
+
+    def __init__(self, schema: str) -> None:
+        super().__init__(False, False)
+        self.schema = schema
+
+
+class _Group(Expr):
+    __slots__ = __match_args__ = ("items",)
+
+    def __init__(self, items: tuple[Expr, ...]) -> None:
+        combine = any if isinstance(self, Alt) else all
+        super().__init__(combine([i.nullable for i in items]), all([i.regular for i in items]))  # noqa: C419
+        self.items = items
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.items
+
+
+class Seq(_Group):
+    """The items, one after another."""
+
+    __slots__ = ()
+
+
+class Alt(_Group):
+    """Any one of the items."""
+
+    __slots__ = ()
+
+
+class And(_Group):
+    """The texts that all the items hold. The items are regular."""
+
+    __slots__ = ()
+
+
+class _Wrapper(Expr):
+    __slots__ = ("item",)
+    item: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.item,)
+
+
+class Not(_Wrapper):
+    """The texts that a regular item does not hold."""
+
+    __slots__ = ()
+    __match_args__ = ("item",)
+
+    def __init__(self, item: Expr) -> None:
+        super().__init__(not item.nullable, True)
+        self.item = item
+
+
+class Repeat(_Wrapper):
+    """The item, from `low` to `high` times. A `high` of `None` is no limit."""
+
+    __slots__ = ("high", "low")
+    __match_args__ = ("item", "low", "high")
+
+    def __init__(self, item: Expr, low: int, high: int | None) -> None:
+        super().__init__(low == 0 or item.nullable, item.regular)
+        self.item, self.low, self.high = item, low, high
+
+
+class Lexeme(_Wrapper):
+    """A regular item that a greedy lexer may match in one piece without losing any text."""
+
+    __slots__ = ()
+    __match_args__ = ("item",)
+
+    def __init__(self, item: Expr) -> None:
+        super().__init__(item.nullable, False)
+        self.item = item
+
+
+class Rule(_Wrapper):
+    """A placeholder whose `item` is set afterwards, which is how recursion is written."""
+
+    __slots__ = ()
+    __match_args__ = ("item",)
+
+    def __init__(self, *, regular: bool = False, nullable: bool = False) -> None:
+        super().__init__(nullable, regular)
+        self.item = NOTHING
+
+
+_E = TypeVar("_E", bound=Expr)
+_interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+_interning = threading.RLock()
+
+
+def _intern(kind: type[_E], first: Any, *others: Any) -> _E:
+    # A key that held its children would keep a recursive rule alive for ever.
+    if issubclass(kind, _Group):
+        key = (kind, *[item.serial for item in first])
+    else:
+        key = (kind, first.serial if isinstance(first, Expr) else first, *others)
+    node: _E | None = _interned.get(key)
+    if node is None:
+        with _interning:
+            node = _interned.setdefault(key, kind(first, *others))
+    return node
+
+
+NOTHING: Expr = _intern(Chars, ())
+EMPTY: Expr = _intern(Text, "")
+ANY_CHAR: Expr = _intern(Chars, charset.ALL)
+ANY_TEXT: Expr = _intern(Repeat, ANY_CHAR, 0, None)
+
+
+def chars(members: CharSet) -> Expr:
+    if len(members) == 2 and members[1] - members[0] == 1:
+        return _intern(Text, chr(members[0]))
+    return _intern(Chars, members)
+
+
+def text(value: str) -> Expr:
+    if not value.isascii() and any("\ud800" <= c <= "\udfff" for c in value):
+        return NOTHING
+    return _intern(Text, value)
+
+
+def token(token_id: int) -> Expr:
+    return _intern(Token, token_id)
+
+
+def lexeme(item: Expr) -> Expr:
+    return item if item is NOTHING or item is EMPTY else _intern(Lexeme, item)
+
+
+def seq(*items: Expr) -> Expr:
+    flat: list[Expr] = []
+    for item in items:
+        if item is NOTHING:
+            return NOTHING
+        # Flattening has a limit so that nested sequences cannot grow exponentially.
+        if type(item) is Seq and len(item.items) <= 32:
+            flat += item.items
+        elif item is not EMPTY:
+            flat.append(item)
+    if len(flat) < 2:
+        return flat[0] if flat else EMPTY
+    return _intern(Seq, tuple(flat))
+
+
+def _flatten(kind: type[_Group], items: Iterable[Expr]) -> set[Expr]:
+    flat: set[Expr] = set()
+    for item in items:
+        if isinstance(item, kind):
+            flat.update(item.items)
+        else:
+            flat.add(item)
+    return flat
+
+
+def _group(kind: type[_Group], items: set[Expr], default: Expr) -> Expr:
+    if len(items) < 2:
+        return items.pop() if items else default
+    return _intern(kind, tuple(sorted(items, key=lambda item: item.serial)))
+
+
+def alt(*items: Expr) -> Expr:
+    flat = _flatten(Alt, items)
+    flat.discard(NOTHING)
+    if ANY_TEXT in flat and all(item.regular for item in flat):
+        return ANY_TEXT
+    return _group(Alt, flat, NOTHING)
+
+
+def both(*items: Expr) -> Expr:
+    flat = _flatten(And, items)
+    flat.discard(ANY_TEXT)
+    if NOTHING in flat or any(type(item) is Not and item.item in flat for item in flat):
+        return NOTHING
+    if EMPTY in flat:
+        return EMPTY if all(item.nullable for item in flat) else NOTHING
+    return _group(And, flat, ANY_TEXT)
+
+
+def negate(item: Expr) -> Expr:
+    if type(item) is Not:
+        return item.item
+    return ANY_TEXT if item is NOTHING else NOTHING if item is ANY_TEXT else _intern(Not, item)
+
+
+def repeat(item: Expr, low: int = 0, high: int | None = None) -> Expr:
+    if high is not None and high < low:
+        return NOTHING
+    if item.regular and item.nullable:
+        low = 0
+    if high == 0 or item is EMPTY:
+        return EMPTY
+    if item is NOTHING:
+        return NOTHING if low else EMPTY
+    if low == high == 1 or (type(item) is Repeat and item.low == 0 and item.high is None):
+        return item
+    return _intern(Repeat, item, low, high)
+
+
+def optional(item: Expr) -> Expr:
+    return alt(item, EMPTY)
+
+
+def containing(item: Expr) -> Expr:
+    """The texts that have a match of `item` anywhere in them."""
+    return seq(ANY_TEXT, item, ANY_TEXT)
+
+
+def shortest_match(item: Expr) -> Expr:
+    """The texts of `item` that do not merely extend another of its texts."""
+    return both(item, negate(seq(item, ANY_CHAR, ANY_TEXT)))
+
+
+def literals(values: Iterable[str], depth: int = 16) -> Expr:
+    """Any of `values`, as a trie, so that a backend does not try each of thousands in turn."""
+    ordered = sorted(set(values))
+    if len(ordered) < 8 or depth == 0:
+        return alt(*map(text, ordered))
+    prefix = os.path.commonprefix(ordered)  # noqa: RUF071
+    branches = itertools.groupby((value[len(prefix) :] for value in ordered), lambda v: v[:1])
+    return seq(text(prefix), alt(*(literals(rest, depth - 1) for _, rest in branches)))
+
+
+def walk(root: Expr) -> Iterator[Expr]:
+    """Each expression that `root` reaches, once."""
+    seen, stack = {root}, [root]
+    while stack:
+        node = stack.pop()
+        yield node
+        for child in node.children:
+            if child not in seen:
+                seen.add(child)
+                stack.append(child)

@@ -1,0 +1,166 @@
+"""The manager: a lazy tokenizer, shared compiles, and the bitmask of a batch."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import checks
+from .bitmask.filler import Filler
+from .compiler import Compiled, Compiler
+from .config import ManagerConfig
+from .constraint import Constraint
+from .cpus import usable_cpus
+from .errors import ConstraintError, TokenizerError, UsageError
+from .grammar import Grammar
+from .tokenizer import load_tokenizer
+from .tokenizer.stop_tokens import default_stop_ids
+from .tokenizer.vocabulary import Vocabulary, read_vocabulary
+
+
+@dataclass(frozen=True)
+class _Runtime:
+    """All that the first constrained request brings into being. It is published whole."""
+
+    vocabulary: Vocabulary
+    stop_ids: tuple[int, ...]
+    compiler: Compiler
+    resources: ExitStack
+
+
+class StructuredOutputManager:
+    """Turns constraints into grammars, and grammars into bitmasks. Any thread may call it.
+
+    It costs nothing until the first `grammar_init` or `warm_up`.
+    """
+
+    def __init__(self, config: ManagerConfig) -> None:
+        if not isinstance(config, ManagerConfig):
+            raise UsageError(f"expected a ManagerConfig, not {type(config).__name__}")
+        self._config = config
+        self._lock = threading.RLock()
+        self._tokenizer: Any = None
+        self._runtime: _Runtime | None = None
+        self._closed = False
+        self._filler = Filler()
+
+    @property
+    def tokenizer(self) -> Any:
+        """The tokenizer, loaded on first use. Raises `TokenizerError`."""
+        if self._tokenizer is None:
+            if self._config.skip_tokenizer_init:
+                raise TokenizerError(
+                    "constraints need a tokenizer, but skip_tokenizer_init=True; set it to False"
+                )
+            with self._lock:
+                if self._tokenizer is None:
+                    self._tokenizer = load_tokenizer(self._config.tokenizer)
+        return self._tokenizer
+
+    def grammar_init(
+        self,
+        constraint: Constraint,
+        *,
+        max_tokens: int | None = None,
+        stop_token_ids: Sequence[int] | None = None,
+    ) -> Future[Grammar]:
+        """Start to compile `constraint` for one request.
+
+        `max_tokens` counts the stop token. `stop_token_ids` replaces the manager's. A tokenizer
+        that cannot be used raises `TokenizerError` here; a constraint that cannot be enforced puts
+        a `ConstraintError` in the future.
+        """
+        if not isinstance(constraint, Constraint):
+            raise ConstraintError(f"expected a Constraint, not {type(constraint).__name__}")
+        if max_tokens is not None:
+            max_tokens = checks.integer("max_tokens", max_tokens, 1)
+        runtime = self._start()
+        stop_ids = runtime.vocabulary.stop_ids(
+            runtime.stop_ids
+            if stop_token_ids is None
+            else checks.token_ids("stop_token_ids", stop_token_ids)
+        )
+        request: Future[Grammar] = Future()
+
+        def deliver(compiled: Future[Compiled]) -> None:
+            if request.set_running_or_notify_cancel():
+                try:
+                    request.set_result(Grammar(compiled.result(), stop_ids, max_tokens))
+                except Exception as error:
+                    request.set_exception(error)
+
+        runtime.compiler.submit(constraint).add_done_callback(deliver)
+        if self._config.synchronous:
+            wait([request])
+        return request
+
+    def grammar_bitmask(
+        self,
+        grammars: Sequence[Grammar | None],
+        draft_tokens: Sequence[Sequence[int] | None] | None = None,
+    ) -> NDArray[np.int32]:
+        """The allowed tokens of each grammar: bit `t & 31` of word `t >> 5` allows token `t`.
+
+        `None` gives a free row. With drafts, each grammar gets `1 + longest draft` rows. The array
+        belongs to the calling thread, and holds until that thread calls again.
+        """
+        if self._closed:
+            raise UsageError("the manager is closed")
+        return self._filler.fill(grammars, draft_tokens, self._width())
+
+    def warm_up(self, constraints: Iterable[Constraint] = ()) -> None:
+        """Load the tokenizer and the backend, and compile `constraints`, before requests come."""
+        self._start()
+        for future in [self.grammar_init(constraint) for constraint in constraints]:
+            future.result()
+
+    def close(self) -> None:
+        """Fail the compiles that are under way and stop every thread. It may be called again."""
+        with self._lock:
+            self._closed = True
+            runtime, self._runtime = self._runtime, None
+        if runtime:
+            runtime.resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self) -> _Runtime:
+        runtime = self._runtime
+        if runtime is None:
+            with self._lock:
+                if self._closed:
+                    raise UsageError("the manager is closed")
+                runtime = self._runtime = self._runtime or self._build_runtime()
+        return runtime
+
+    def _build_runtime(self) -> _Runtime:
+        config, tokenizer = self._config, self.tokenizer
+        vocabulary = read_vocabulary(tokenizer, config.vocab_size)
+        stop_ids = tuple(config.stop_token_ids or default_stop_ids(tokenizer))
+        cpus = config.max_workers or min(usable_cpus(), 8)
+        with ExitStack() as resources:
+            pool = None
+            if not config.synchronous:
+                # Two threads at least, so that one slow compile leaves room for the others.
+                size = config.max_workers or max(cpus, 2)
+                pool = resources.enter_context(ThreadPoolExecutor(size, "structured-output"))
+            compiler = Compiler(config, vocabulary, pool, cpus if pool else 1)
+            resources.callback(compiler.close)
+            return _Runtime(vocabulary, stop_ids, compiler, resources.pop_all())
+
+    def _width(self) -> int:
+        """With `vocab_size` set, a batch of free rows needs no tokenizer."""
+        if self._config.vocab_size is None and self._config.skip_tokenizer_init:
+            raise TokenizerError(
+                "with skip_tokenizer_init=True, a bitmask needs vocab_size; set it"
+            )
+        return self._config.vocab_size or self._start().vocabulary.size

@@ -1,0 +1,130 @@
+"""A tokenizer's vocabulary as bytes, which is all that a backend needs to know of it."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from ..errors import TokenizerError, UsageError
+
+# Byte-level BPE spells printable bytes as themselves, and the others from U+0100 up.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_SHIFTED = {0x100 + n: byte for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)}
+_BYTE_LEVEL = _SHIFTED | dict.fromkeys(_SHIFTED.values(), 0xFFFD)
+_BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+_PROBE = 'Say "héllo", world.\n{"a":  [1, 2]} unbelievably 好'
+
+
+class Vocabulary:
+    """`tokens[i]` is the text of token `i`. It is empty for a control token or an unused id.
+
+    `size` is the width of the logits, which may be larger than `len(tokens)`.
+    """
+
+    def __init__(
+        self,
+        tokens: Sequence[bytes],
+        control_ids: Mapping[str, int],
+        size: int,
+        adds_leading_space: bool,
+    ) -> None:
+        self.tokens = tokens
+        self.control_ids = control_ids
+        self.size = size
+        self.words = (size + 31) // 32
+        self.adds_leading_space = adds_leading_space
+        self._control_names = {i: name for name, i in control_ids.items()}
+
+    def is_control(self, token: int) -> bool:
+        return token in self._control_names
+
+    def stop_ids(self, ids: tuple[int, ...]) -> tuple[int, ...]:
+        """`ids`, once they are known to be usable as stop tokens."""
+        if not ids:
+            raise TokenizerError("the tokenizer has no end-of-text token; set stop_token_ids")
+        if max(ids) >= self.size:
+            raise UsageError(f"stop token {max(ids)} is outside the vocabulary of {self.size}")
+        return ids
+
+    def split_controls(self, marker: str) -> list[str | int]:
+        """`marker` as pieces of text and the ids of the control tokens that it names."""
+        names = sorted((name for name in self.control_ids if name in marker), key=len, reverse=True)
+        pieces = re.split(f"({'|'.join(map(re.escape, names))})", marker) if names else [marker]
+        return [self.control_ids.get(piece, piece) for piece in pieces if piece]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Exactly the text that a grammar saw, with control tokens spelled by name."""
+        spelled = (self.tokens[i] or self._control_names.get(i, "").encode() for i in ids)
+        return b"".join(spelled).decode(errors="replace")
+
+
+def read_vocabulary(tokenizer: Any, size: int | None = None) -> Vocabulary:
+    """Raises `TokenizerError` where tokens do not stand for fixed bytes, as in WordPiece."""
+    pieces: dict[str, int] = tokenizer.get_vocab()
+    added = getattr(tokenizer, "added_tokens_decoder", None)
+    added = added if isinstance(added, dict) else {}
+    control = {*tokenizer.all_special_ids, *(i for i, token in added.items() if token.special)}
+    count = max(pieces.values(), default=-1) + 1
+    size = size or count
+    if any(i >= size and i not in control and i not in added for i in pieces.values()):
+        raise TokenizerError(
+            f"vocab_size={size} is smaller than the tokenizer's {count} tokens; "
+            "check that the tokenizer belongs to the model"
+        )
+    to_bytes = _spelling(tokenizer, pieces)
+    tokens = [b""] * count
+    for piece, index in pieces.items():
+        if index not in control:
+            tokens[index] = to_bytes(piece)
+    leading_space = _check_spelling(tokenizer, tokens)
+    names = {piece: i for piece, i in pieces.items() if i in control and i < size and piece}
+    return Vocabulary(tokens[:size], names, size, leading_space)
+
+
+def byte_level_bytes(piece: str) -> bytes:
+    try:
+        return piece.translate(_BYTE_LEVEL).encode("latin-1")
+    except UnicodeEncodeError:
+        return piece.encode()  # An added token, which is stored as plain text.
+
+
+def _sentencepiece_bytes(piece: str) -> bytes:
+    return piece.replace("▁", " ").encode()
+
+
+def _byte_fallback_bytes(piece: str) -> bytes:
+    byte = _BYTE_PIECE.fullmatch(piece)
+    return bytes.fromhex(byte[1]) if byte else _sentencepiece_bytes(piece)
+
+
+def _spelling(tokenizer: Any, pieces: Mapping[str, int]) -> Callable[[str], bytes]:
+    decoder = getattr(getattr(tokenizer, "backend_tokenizer", None), "decoder", None)
+    if decoder is None:
+        if "Ġ" in pieces and "▁" not in pieces:
+            return byte_level_bytes
+        return _byte_fallback_bytes if "▁" in pieces else str.encode
+    description = json.loads(decoder.__getstate__())
+    steps = {step["type"] for step in description.get("decoders", [description])}
+    if "WordPiece" in steps:
+        raise TokenizerError(
+            "a WordPiece vocabulary cannot be constrained, since its tokens do not keep spaces; "
+            "use a byte-level BPE or SentencePiece tokenizer"
+        )
+    if "ByteLevel" in steps:
+        return byte_level_bytes
+    if "ByteFallback" in steps:
+        return _byte_fallback_bytes
+    return _sentencepiece_bytes if steps & {"Metaspace", "Replace"} else str.encode
+
+
+def _check_spelling(tokenizer: Any, tokens: Sequence[bytes]) -> bool:
+    """Compare our bytes with the tokenizer's own decoding. Tell if encoding adds a first space."""
+    ids = [i for i in tokenizer.encode(_PROBE, add_special_tokens=False) if tokens[i]]
+    ours = b"".join(tokens[i] for i in ids).decode(errors="replace")
+    theirs = tokenizer.decode(ids, clean_up_tokenization_spaces=False)
+    if ours.lstrip(" ") != theirs.lstrip(" "):
+        raise TokenizerError(
+            f"{type(tokenizer).__name__} cannot be constrained: its tokens do not stand for fixed "
+            "bytes; use a byte-level BPE or SentencePiece tokenizer"
+        )
+    return ours.startswith(" ")

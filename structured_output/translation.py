@@ -1,0 +1,63 @@
+"""From a constraint to the language that a backend compiles."""
+
+import json
+from functools import partial
+from typing import Any
+
+from .constraint import Constraint
+from .errors import ConstraintError
+from .language.expr import NOTHING, Expr, Json, literals, text, token
+from .language.gbnf import gbnf_language, is_gbnf
+from .language.lark import lark_language
+from .language.regex import regex_language
+from .language.tags import TagReader
+from .tokenizer.vocabulary import Vocabulary
+
+
+def translate(constraint: Constraint, vocabulary: Vocabulary) -> Expr:
+    kind, source = constraint._kind, constraint._source
+    language = _language(
+        vocabulary, kind, source if kind in ("regex", "grammar") else json.loads(source)
+    )
+    if language is NOTHING:
+        raise ConstraintError("no text can satisfy the constraint; loosen it")
+    return language
+
+
+def _language(vocabulary: Vocabulary, kind: str, value: Any) -> Expr:
+    embed = partial(_language, vocabulary)
+    match kind:
+        case "json_schema":
+            return Json(json.dumps({} if value is True else value))
+        case "regex":
+            return regex_language(value)
+        case "choice":
+            return literals(value)
+        case "grammar" if is_gbnf(value):
+            return gbnf_language(value, partial(embed, "token"))
+        case "grammar":
+            return lark_language(value)
+        case "token":
+            return _token(vocabulary, value)
+        case "structural_tag":
+            return TagReader(embed, partial(_marker, vocabulary)).language(value)
+    raise ConstraintError(f"unknown kind {kind!r}; make constraints with the class methods")
+
+
+def _token(vocabulary: Vocabulary, name: str | int) -> Expr:
+    if isinstance(name, int):
+        if not 0 <= name < len(vocabulary.tokens):
+            raise ConstraintError(f"token {name} is not in the vocabulary")
+        if not vocabulary.tokens[name]:
+            return token(name)
+        # An ordinary token stands for its text, however that is split.
+        return text(vocabulary.tokens[name].decode(errors="surrogateescape"))
+    if name in vocabulary.control_ids:
+        return token(vocabulary.control_ids[name])
+    if name.encode(errors="replace") not in vocabulary.tokens:
+        raise ConstraintError(f"the token {name} is not in the vocabulary; quote it as text")
+    return text(name)
+
+
+def _marker(vocabulary: Vocabulary, marker: str) -> list[Expr]:
+    return [text(p) if isinstance(p, str) else token(p) for p in vocabulary.split_controls(marker)]

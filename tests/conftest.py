@@ -1,0 +1,95 @@
+import inspect
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import BACKENDS, MODEL, Driver
+
+from structured_output import ManagerConfig, StructuredOutputManager
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("STRUCTURED_OUTPUT_DATA")
+    if not folder:
+        pytest.skip("STRUCTURED_OUTPUT_DATA does not name the folder of public data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(MODEL)
+
+
+@pytest.fixture(scope="session")
+def model():
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
+
+
+@pytest.fixture(scope="session")
+def sentencepiece():
+    """A tokenizer of Llama 2's kind, with byte fallback, trained on the `json` module's source."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+    from transformers import LlamaTokenizer
+
+    control = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trained = Tokenizer(models.BPE())
+    trained.pre_tokenizer = pre_tokenizers.Metaspace()
+    source = "".join(map(inspect.getsource, [json, json.decoder, json.encoder]))
+    trainer = trainers.BpeTrainer(vocab_size=1500, special_tokens=control, show_progress=False)
+    trained.train_from_iterator(source.splitlines(), trainer)
+    table = json.loads(trained.to_str())["model"]
+    return LlamaTokenizer(vocab=table["vocab"], merges=[tuple(pair) for pair in table["merges"]])
+
+
+@pytest.fixture(scope="session")
+def drivers():
+    """One long-lived manager for each tokenizer and backend. They start no threads."""
+    made = {}
+
+    def get(tokenizer, backend):
+        if (id(tokenizer), backend) not in made:
+            config = ManagerConfig(tokenizer, backend, synchronous=True)
+            made[id(tokenizer), backend] = Driver(StructuredOutputManager(config))
+        return made[id(tokenizer), backend]
+
+    return get
+
+
+@pytest.fixture(scope="session", params=BACKENDS)
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def driver(drivers, tokenizer, backend):
+    return drivers(tokenizer, backend)
+
+
+@pytest.fixture(scope="session")
+def auto(drivers, tokenizer):
+    return drivers(tokenizer, "auto")

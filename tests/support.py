@@ -1,0 +1,74 @@
+"""Helpers that several test modules share."""
+
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BACKENDS = ["llguidance", "xgrammar"]
+PERSON = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "maxLength": 20},
+        "age": {"type": "integer", "minimum": 0, "maximum": 120},
+    },
+    "required": ["name", "age"],
+    "additionalProperties": False,
+}
+
+
+def allowed_in(row):
+    return np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little"))
+
+
+class Driver:
+    """Drives a manager's grammars with text."""
+
+    def __init__(self, manager):
+        self.manager = manager
+        self.tokenizer = manager.tokenizer
+        self.stop = self.tokenizer.eos_token_id
+
+    def grammar(self, constraint, **options):
+        return self.manager.grammar_init(constraint, **options).result(60)
+
+    def encode(self, text):
+        # After a line break, SentencePiece adds no space of its own.
+        lead = self.tokenizer.encode("<|lead|>\n", add_special_tokens=False)
+        ids = self.tokenizer.encode("<|lead|>\n" + text, add_special_tokens=False)
+        if ids[: len(lead)] == lead:
+            return ids[len(lead) :]
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def row(self, grammar):
+        return self.manager.grammar_bitmask([grammar])[0].copy()
+
+    def allowed(self, grammar):
+        return set(allowed_in(self.row(grammar)).tolist())
+
+    def passes(self, constraint, text):
+        """Whether the masks let `text` through to a stop token. `accept` must agree with them."""
+        grammar = self.grammar(constraint)
+        for token in [*self.encode(text), self.stop]:
+            in_mask = bool(self.row(grammar)[token >> 5] >> (token & 31) & 1)
+            if grammar.error:
+                return False
+            assert grammar.accept([token]) == in_mask
+            if not in_mask:
+                return False
+        assert grammar.is_finished
+        return True
+
+
+def run_python(code, *arguments, env=None):
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=env,
+    )
+    assert done.returncode == 0, done.stderr
+    return done

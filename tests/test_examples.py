@@ -1,0 +1,17 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+PRINTS = {
+    "mixed_batch.py": "back-reference",
+    "one_call.py": "stop {'name': 'Ada",
+    "own_loop.py": '"city":',
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_an_example_runs(name, capsys):
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    assert PRINTS[name] in capsys.readouterr().out
