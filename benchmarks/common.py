@@ -64,6 +64,33 @@ def llama3_folder():
     return folder
 
 
+def llama3_gguf():
+    """The same vocabulary as a GGUF file with no weights."""
+    import gguf
+
+    path = llama3_folder() / "vocab.gguf"
+    if not path.exists():
+        saved = json.loads(path.with_name("tokenizer.json").read_bytes())
+        ordinary, control = saved["model"]["vocab"], [t["content"] for t in saved["added_tokens"]]
+        writer = gguf.GGUFWriter(path, "llama")
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre("llama-bpe")
+        writer.add_token_list(sorted(ordinary, key=ordinary.get) + control)
+        writer.add_token_types([1] * len(ordinary) + [3] * len(control))
+        writer.add_token_merges(list(map(" ".join, saved["model"]["merges"])))
+        writer.add_bos_token_id(128000)
+        writer.add_eos_token_id(128009)
+        writer.add_name("Llama 3")
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.close()
+    return path
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
 def race(contenders, rounds, before=lambda: None, after=lambda: None):
     """The median seconds of each function. They take turns, so that drift affects all alike."""
     times = {name: [] for name in contenders}

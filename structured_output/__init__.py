@@ -3,7 +3,7 @@
 from .bitmask import apply_bitmask
 from .config import ManagerConfig
 from .constraint import Constraint
-from .engine import Engine, Result, generate
+from .engine import Engine, EngineProcess, Result, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
 from .grammar import Grammar
 from .manager import StructuredOutputManager
@@ -13,6 +13,7 @@ __all__ = [
     "Constraint",
     "ConstraintError",
     "Engine",
+    "EngineProcess",
     "Grammar",
     "ManagerConfig",
     "Result",

@@ -14,7 +14,7 @@ class ManagerConfig:
     """Settings for a `StructuredOutputManager`. Making one loads nothing.
 
     Attributes:
-        tokenizer: A hub id, a folder, a loaded tokenizer, or a function that returns one.
+        tokenizer: Whatever `load_tokenizer` takes.
         backend: `auto`, `xgrammar`, `llguidance`, or the name of an installed backend.
         vocab_size: The width of the logits, where the model pads its vocabulary.
         stop_token_ids: The tokens that end an output. By default, the tokenizer's end token and

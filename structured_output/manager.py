@@ -20,7 +20,7 @@ from .errors import ConstraintError, TokenizerError, UsageError
 from .grammar import Grammar
 from .tokenizer import load_tokenizer
 from .tokenizer.stop_tokens import default_stop_ids
-from .tokenizer.vocabulary import Vocabulary, read_vocabulary
+from .tokenizer.vocabulary import Vocabulary, hold_vocabulary
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class StructuredOutputManager:
 
     @property
     def tokenizer(self) -> Any:
-        """The tokenizer, loaded on first use. Raises `TokenizerError`."""
+        """The thread-safe tokenizer, loaded on first use. Raises `TokenizerError`."""
         if self._tokenizer is None:
             if self._config.skip_tokenizer_init:
                 raise TokenizerError(
@@ -144,10 +144,10 @@ class StructuredOutputManager:
 
     def _build_runtime(self) -> _Runtime:
         config, tokenizer = self._config, self.tokenizer
-        vocabulary = read_vocabulary(tokenizer, config.vocab_size)
-        stop_ids = tuple(config.stop_token_ids or default_stop_ids(tokenizer))
         cpus = config.max_workers or min(usable_cpus(), 8)
         with ExitStack() as resources:
+            vocabulary = resources.enter_context(hold_vocabulary(tokenizer, config.vocab_size))
+            stop_ids = tuple(config.stop_token_ids or default_stop_ids(tokenizer))
             pool = None
             if not config.synchronous:
                 # Two threads at least, so that one slow compile leaves room for the others.

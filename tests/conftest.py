@@ -67,6 +67,33 @@ def sentencepiece():
 
 
 @pytest.fixture(scope="session")
+def model_gguf(model, tokenizer, tmp_path_factory):
+    from gguf_files import write_model
+
+    return write_model(tmp_path_factory.mktemp("gguf") / "smollm2.gguf", model, tokenizer)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(sentencepiece):
+    """A random two-layer Llama, for tests that load a model many times."""
+    import torch
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+    return LlamaForCausalLM(
+        LlamaConfig(vocab_size=len(sentencepiece), num_hidden_layers=2, **sizes)
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(tiny_model, sentencepiece, tmp_path_factory):
+    from gguf_files import write_model
+
+    return write_model(tmp_path_factory.mktemp("gguf") / "tiny.gguf", tiny_model, sentencepiece)
+
+
+@pytest.fixture(scope="session")
 def drivers():
     """One long-lived manager for each tokenizer and backend. They start no threads."""
     made = {}

@@ -42,7 +42,11 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add("--choice", metavar="TEXT", action="append", help="an allowed output; repeat it for each")
     add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
     add = parser.add_argument_group("model").add_argument
-    add("--model", default=DEFAULT_MODEL, help="a hub id or a folder (default: %(default)s)")
+    add(
+        "--model",
+        default=DEFAULT_MODEL,
+        help="a hub id, a folder or a GGUF file (default: %(default)s)",
+    )
     add("--device", help="cpu, cuda, cuda:1 and so on (default: cuda if there is one)")
     add("--backend", default="auto", help="auto, xgrammar or llguidance (default: auto)")
     add("--batch-size", metavar="N", type=int, default=16, help="requests at a time (default: 16)")

@@ -2,6 +2,7 @@
 
 from .core import Engine
 from .generate import generate
+from .process import EngineProcess
 from .request import Result
 
-__all__ = ["Engine", "Result", "generate"]
+__all__ = ["Engine", "EngineProcess", "Result", "generate"]

@@ -26,7 +26,7 @@ class Engine:
     """Continuous batching of constrained and free requests. Drive it from one thread.
 
     Args:
-        model: A hub id, a folder or a loaded transformers causal model.
+        model: A hub id, a folder, a GGUF file or a loaded transformers causal model.
         tokenizer: Whatever `load_tokenizer` takes. By default, the model's own.
         device: By default, CUDA where there is one. A loaded model stays where it is.
         backend: As in `ManagerConfig`.

@@ -7,8 +7,10 @@ from typing import Any
 
 from .. import checks
 from ..errors import StructuredOutputError, UsageError, summarise
+from ..gguf.location import locate
+from ..progress import no_lasting_progress_bars
 from ..tokenizer import load_tokenizer
-from ..tokenizer.stop_tokens import merge_stop_ids
+from ..tokenizer.stop_tokens import default_stop_ids, merge_stop_ids
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -18,20 +20,21 @@ Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
 class Model:
     def __init__(self, source: Any, tokenizer: Any, device: str | None) -> None:
         named = isinstance(source, str | os.PathLike)
+        if tokenizer is None:
+            tokenizer = source if named else getattr(source, "name_or_path", None)
+        # The tokenizer first: a bad name or file shows there, before gigabytes are read.
+        self.tokenizer = load_tokenizer(tokenizer)
         self.module = _load(os.fspath(source), device) if named else source
         if not _is_causal(self.module):
             raise UsageError(f"{type(self.module).__name__} is not a causal model with a KV cache")
         if device and not named:
             self.module.to(device)
         self.module.eval()
-        if tokenizer is None:
-            tokenizer = source if named else self.module.name_or_path
-        self.tokenizer = load_tokenizer(tokenizer)
         config = self.module.config.get_text_config(decoder=True)
         self.vocab_size: int = config.vocab_size
         self.context_length: int | None = getattr(config, "max_position_embeddings", None)
         self.stop_ids = merge_stop_ids(
-            self.tokenizer.eos_token_id, self.module.generation_config.eos_token_id
+            default_stop_ids(self.tokenizer), self.module.generation_config.eos_token_id
         )
 
     def encode(self, prompt: Prompt) -> list[int]:
@@ -88,13 +91,20 @@ def _load(name: str, device: str | None) -> Any:
     import torch
     from transformers import AutoModelForCausalLM
 
+    from ..gguf.model import load_model
+
     try:
         target = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         # Most CPUs have no fast half-precision arithmetic.
         dtype = torch.float32 if target.type == "cpu" else "auto"
-        module: Any = AutoModelForCausalLM.from_pretrained(
-            name, dtype=dtype, trust_remote_code=False
-        )
+        with no_lasting_progress_bars():
+            module: Any
+            if location := locate(name):
+                module = load_model(location, dtype)
+            else:
+                module = AutoModelForCausalLM.from_pretrained(
+                    name, dtype=dtype, trust_remote_code=False
+                )
         return module.to(target)
     except Exception as error:
         raise StructuredOutputError(f"cannot load the model {name}: {summarise(error)}") from error

@@ -4,30 +4,44 @@ import os
 from typing import Any
 
 from ..errors import TokenizerError, summarise
+from ..gguf.location import locate
+from ..progress import no_lasting_progress_bars
 
 
 def load_tokenizer(source: Any) -> Any:
-    """A transformers tokenizer, from a hub id, a folder, a tokenizer or a function that gives one.
+    """A transformers tokenizer that any number of threads may share.
 
-    Raises `TokenizerError`.
+    `source` is a hub id, a folder, a GGUF file (a path, or `owner/repository/name.gguf` on the
+    hub), a loaded tokenizer, or a function that returns one of those. A loaded tokenizer is left
+    as it is. Raises `TokenizerError`.
     """
     try:
-        if callable(source) and not _is_tokenizer(source):
+        if callable(source) and not hasattr(source, "get_vocab"):
             source = source()
         if isinstance(source, str | os.PathLike):
-            from transformers import AutoTokenizer
-
-            source = AutoTokenizer.from_pretrained(os.fspath(source), trust_remote_code=False)
+            with no_lasting_progress_bars():
+                source = _load_named(os.fspath(source))
     except TokenizerError:
         raise
     except Exception as error:
         raise TokenizerError(f"cannot load the tokenizer {source}: {summarise(error)}") from error
-    if not _is_tokenizer(source):
+    if not (hasattr(source, "get_vocab") and hasattr(source, "all_special_ids")):
         raise TokenizerError(
             f"expected a hub id, a path or a transformers tokenizer, not {type(source).__name__}"
         )
-    return source
+    from .thread_safe import thread_safe
+
+    return thread_safe(source)
 
 
-def _is_tokenizer(value: Any) -> bool:
-    return hasattr(value, "get_vocab") and hasattr(value, "all_special_ids")
+def _load_named(name: str) -> Any:
+    if location := locate(name):
+        metadata = location.read_metadata()  # Before the slow imports, so a bad file fails fast.
+        from ..gguf.tokenizer import build_tokenizer
+
+        return build_tokenizer(metadata, name)
+    if name.startswith(("/", ".", "~")) and not os.path.exists(os.path.expanduser(name)):
+        raise FileNotFoundError("there is no such file or folder")
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(os.path.expanduser(name), trust_remote_code=False)

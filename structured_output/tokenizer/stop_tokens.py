@@ -9,6 +9,8 @@ from ..errors import TokenizerError, summarise
 
 def default_stop_ids(tokenizer: Any) -> tuple[int, ...]:
     """The tokenizer's end token, then those that the model beside it lists."""
+    if from_gguf := getattr(tokenizer, "_end_of_generation_ids", None):
+        return merge_stop_ids(tokenizer.eos_token_id, from_gguf)
     name = getattr(tokenizer, "name_or_path", "")
     config = _model_file(name, "generation_config.json") or _model_file(name, "config.json")
     return merge_stop_ids(tokenizer.eos_token_id, config.get("eos_token_id"))

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from ..errors import TokenizerError, UsageError
@@ -12,6 +13,10 @@ _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _SHIFTED = {0x100 + n: byte for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)}
 _BYTE_LEVEL = _SHIFTED | dict.fromkeys(_SHIFTED.values(), 0xFFFD)
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+WORDPIECE_REFUSAL = (
+    "a WordPiece vocabulary cannot be constrained, since its tokens do not keep spaces; "
+    "use a byte-level BPE or SentencePiece tokenizer"
+)
 _PROBE = 'Say "héllo", world.\n{"a":  [1, 2]} unbelievably 好'
 
 
@@ -58,6 +63,15 @@ class Vocabulary:
         return b"".join(spelled).decode(errors="replace")
 
 
+@contextmanager
+def hold_vocabulary(tokenizer: Any, size: int | None) -> Iterator[Vocabulary]:
+    """The vocabulary of a thread-safe tokenizer, which takes no new tokens until the block ends."""
+    from .thread_safe import fixed_vocabulary
+
+    with fixed_vocabulary(tokenizer):
+        yield read_vocabulary(tokenizer, size)
+
+
 def read_vocabulary(tokenizer: Any, size: int | None = None) -> Vocabulary:
     """Raises `TokenizerError` where tokens do not stand for fixed bytes, as in WordPiece."""
     pieces: dict[str, int] = tokenizer.get_vocab()
@@ -76,6 +90,12 @@ def read_vocabulary(tokenizer: Any, size: int | None = None) -> Vocabulary:
     for piece, index in pieces.items():
         if index not in control:
             tokens[index] = to_bytes(piece)
+    for index in getattr(tokenizer, "_unused_ids", ()):
+        tokens[index] = b""
+    for index in added.keys() - control if to_bytes is byte_level_bytes else ():
+        # Whether an added "é" is that letter or the byte 0xE9 is up to the decoder.
+        spelled = tokenizer.decode([index], clean_up_tokenization_spaces=False)
+        tokens[index] = tokens[index] if "\ufffd" in spelled else spelled.encode()
     leading_space = _check_spelling(tokenizer, tokens)
     names = {piece: i for piece, i in pieces.items() if i in control and i < size and piece}
     return Vocabulary(tokens[:size], names, size, leading_space)
@@ -86,6 +106,10 @@ def byte_level_bytes(piece: str) -> bytes:
         return piece.translate(_BYTE_LEVEL).encode("latin-1")
     except UnicodeEncodeError:
         return piece.encode()  # An added token, which is stored as plain text.
+
+
+def byte_level_piece(text: str) -> str:
+    return text.encode().decode("latin-1").translate({b: c for c, b in _SHIFTED.items()})
 
 
 def _sentencepiece_bytes(piece: str) -> bytes:
@@ -106,10 +130,7 @@ def _spelling(tokenizer: Any, pieces: Mapping[str, int]) -> Callable[[str], byte
     description = json.loads(decoder.__getstate__())
     steps = {step["type"] for step in description.get("decoders", [description])}
     if "WordPiece" in steps:
-        raise TokenizerError(
-            "a WordPiece vocabulary cannot be constrained, since its tokens do not keep spaces; "
-            "use a byte-level BPE or SentencePiece tokenizer"
-        )
+        raise TokenizerError(WORDPIECE_REFUSAL)
     if "ByteLevel" in steps:
         return byte_level_bytes
     if "ByteFallback" in steps:
@@ -119,7 +140,10 @@ def _spelling(tokenizer: Any, pieces: Mapping[str, int]) -> Callable[[str], byte
 
 def _check_spelling(tokenizer: Any, tokens: Sequence[bytes]) -> bool:
     """Compare our bytes with the tokenizer's own decoding. Tell if encoding adds a first space."""
-    ids = [i for i in tokenizer.encode(_PROBE, add_special_tokens=False) if tokens[i]]
+    # The Rust tokenizer's own `encode` is the only one that starts no pool of threads.
+    encoder = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    encoded = encoder.encode(_PROBE, add_special_tokens=False)
+    ids = [i for i in getattr(encoded, "ids", encoded) if tokens[i]]
     ours = b"".join(tokens[i] for i in ids).decode(errors="replace")
     theirs = tokenizer.decode(ids, clean_up_tokenization_spaces=False)
     if ours.lstrip(" ") != theirs.lstrip(" "):

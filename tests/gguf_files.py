@@ -1,0 +1,68 @@
+"""Write GGUF files with the `gguf` package."""
+
+import json
+
+import gguf
+
+
+def finish(writer):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def add_vocabulary(writer, tokenizer, kind=None, pre="smollm"):
+    pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
+    control = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
+    kind = kind or ("llama" if "<0x00>" in pieces else "gpt2")
+    writer.add_tokenizer_model(kind)
+    writer.add_token_list(pieces)
+    writer.add_token_types(
+        [3 if i in control else 6 if p.startswith("<0x") else 1 for i, p in enumerate(pieces)]
+    )
+    if kind == "llama":
+        writer.add_token_scores([-float(index) for index in range(len(pieces))])
+    else:
+        merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
+        writer.add_token_merges(list(map(" ".join, merges)))
+        writer.add_tokenizer_pre(pre)
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    if tokenizer.chat_template:
+        writer.add_chat_template(tokenizer.chat_template)
+
+
+def write_vocabulary(path, tokenizer, extra=lambda writer: None, **options):
+    writer = gguf.GGUFWriter(path, "llama")
+    add_vocabulary(writer, tokenizer, **options)
+    extra(writer)
+    finish(writer)
+    return path
+
+
+def write_model(path, model, tokenizer, leave_out=None, **options):
+    """A Llama model in float16."""
+    config = model.config
+    writer = gguf.GGUFWriter(path, "llama", **options)
+    writer.add_name("Test")
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    add_vocabulary(writer, tokenizer)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, weight in model.named_parameters():
+        values = weight.detach().numpy().astype("float16" if weight.ndim > 1 else "float32")
+        if "q_proj" in name or "k_proj" in name:
+            # llama.cpp interleaves the two halves of each rotary head.
+            halves = values.reshape(-1, 2, config.head_dim // 2, values.shape[1])
+            values = halves.swapaxes(1, 2).reshape(values.shape)
+        if name != leave_out:
+            writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
+    finish(writer)
+    return path
