@@ -1,9 +1,5 @@
 """Write a language in xgrammar's EBNF."""
 
-import re
-
-import xgrammar
-
 from structured_output.language import charset
 from structured_output.language.automaton import Automaton, TooManyStatesError, as_rules
 from structured_output.language.expr import (
@@ -11,7 +7,7 @@ from structured_output.language.expr import (
     And,
     Chars,
     Expr,
-    Json,
+    Island,
     Lexeme,
     Not,
     Repeat,
@@ -24,7 +20,7 @@ from structured_output.language.expr import (
 from structured_output.language.limits import checkpoint
 
 # Up to this size, an automaton is faster in xgrammar than the expression that it comes from.
-_SMALL_AUTOMATON = 600
+_SMALL_AUTOMATON = 2_000
 
 
 def write_ebnf(language: Expr) -> str:
@@ -68,10 +64,8 @@ class _Writer:
         if node.regular and (rules := self._as_automaton(node)):
             return self._symbol(rules)
         match node:
-            case Rule(item):
+            case Rule(item) | Island(item):
                 return self._inline(item, 3)
-            case Json(schema):
-                return self._json(schema, self._names[node])
         return self._inline(node, 3, force=True)
 
     def _inline(self, node: Expr, depth: int, force: bool = False) -> str:
@@ -92,20 +86,14 @@ class _Writer:
         """xgrammar has no `and` or `not`, and walks the vocabulary anew at each counted repeat."""
         if isinstance(node, And | Not):
             return as_rules(self._automaton.table(node))
+        if any(isinstance(part, Rule) for part in walk(node)):
+            return None
         if any(isinstance(part, Repeat | And | Not) for part in walk(node)):
             try:
                 return as_rules(self._automaton.table(node, _SMALL_AUTOMATON))
             except TooManyStatesError:
                 pass
         return None
-
-    def _json(self, schema: str, prefix: str) -> str:
-        grammar = str(xgrammar.Grammar.from_json_schema(schema, strict_mode=False))
-        names = set(re.findall(r"(?m)^(\S+) ::=", grammar))
-        pieces = r'"(?:[^"\\]|\\.)*"|\[(?:[^\]\\]|\\.)*\]|[\w.-]+'
-        rename = lambda m: f"{prefix}_{m[0]}" if m[0] in names else m[0]  # noqa: E731
-        self._lines.append(re.sub(pieces, rename, grammar))
-        return f"{prefix}_root"
 
 
 def _character(code: int) -> str:

@@ -4,6 +4,9 @@ llguidance lexes greedily and never backs up. So a terminal is longer than one c
 where it is the whole language, or where a `Lexeme` says that this is safe.
 """
 
+import re
+from weakref import WeakKeyDictionary
+
 from structured_output.language import charset
 from structured_output.language.automaton import Automaton, as_rules
 from structured_output.language.expr import (
@@ -11,7 +14,7 @@ from structured_output.language.expr import (
     And,
     Chars,
     Expr,
-    Json,
+    Island,
     Lexeme,
     Not,
     Repeat,
@@ -24,8 +27,14 @@ from structured_output.language.expr import (
 )
 from structured_output.language.limits import checkpoint
 
-_NOTHING = r"/[^\x00-\x{10ffff}]/"
+_INLINE_DEPTH = 4
+_MAX_PATTERN = 2_000
+_MAX_GROUPS = 60  # The regex parser has a limit on nesting.
+_NOT_PLAIN = re.compile("[^A-Za-z0-9_]")
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x20), ord('"'), ord("\\"), 0x7F)}
 _VALID_UTF8 = "/(?s:.*)/"
+
+_patterns: WeakKeyDictionary[Expr, str | None] = WeakKeyDictionary()
 
 
 def write_lark(language: Expr) -> str:
@@ -40,85 +49,98 @@ class _Writer:
         self._pending: list[Expr] = []
 
     def write(self, root: Expr) -> str:
-        start = f"start: {self._symbol(root)}"
+        start = f"start: {self._symbol(root, _INLINE_DEPTH)}"
         for node in self._pending:
             checkpoint()
-            body = self._rule_body(node)
+            body = self._body(node, _INLINE_DEPTH)
             self._lines.append(f"{self._rules[node]}: {body}")
         return "\n".join([start, *self._lines])
 
-    def _symbol(self, node: Expr) -> str:
-        match node:
-            case Lexeme(item):
-                return self._terminal(item)
-            case Token(token_id):
-                return f"<[{token_id}]>"
-            case Text(""):
-                return '""'
-            case Chars():
-                return self._terminal(node)
-            case Text(value) if len(value) == 1:
-                return self._terminal(node)
-        if node not in self._rules:
-            self._rules[node] = f"r{len(self._rules)}"
-            self._pending.append(node)
-        return self._rules[node]
+    def _symbol(self, node: Expr, depth: int) -> str:
+        if type(node) is Lexeme:
+            return self._terminal(node.item)
+        if depth and not node.regular and type(node) in (Seq, Alt):
+            body = self._body(node, depth - 1)
+            return body if type(node) is Seq else f"({body})"
+        if name := self._rules.get(node):
+            return name
+        if type(node) is Token:
+            return f"<[{node.id}]>"
+        if type(node) is Chars or (type(node) is Text and len(node.value) < 2):
+            return self._terminal(node)
+        name = self._rules[node] = f"r{len(self._rules)}"
+        self._pending.append(node)
+        return name
 
-    def _rule_body(self, node: Expr) -> str:
+    def _body(self, node: Expr, depth: int) -> str:
+        if type(node) is Rule or type(node) is Island:
+            if type(node.item) not in (Seq, Alt):
+                return self._symbol(node.item, depth)
+            node = node.item
         match node:
-            case Text(value):
-                return " ".join(self._symbol(text(character)) for character in value)
             case Seq(items):
-                return " ".join(map(self._symbol, items))
+                return " ".join([self._symbol(item, depth) for item in items])
             case Alt(items):
-                return " | ".join(map(self._symbol, items))
+                return " | ".join([self._symbol(item, depth) for item in items])
             case Repeat(item, low, high):
-                return self._symbol(item) + _quantifier(low, high)
-            case Rule(item):
-                return self._symbol(item)
-            case Json(schema):
-                return f"%json {schema}"
-        return self._symbol(as_rules(Automaton().table(node)))
+                return self._symbol(item, 0) + _quantifier(low, high)
+            case Text(value):
+                return " ".join(self._terminal(text(character)) for character in value)
+        return self._symbol(as_rules(Automaton().table(node)), 0)
 
     def _terminal(self, node: Expr) -> str:
         name = self._terminals.get(node)
         if name is None:
-            checkpoint()
-            body = self._terminal_body(node)
+            if type(node) is Text:
+                return _quoted(node.value)
+            pattern = _pattern(node)
+            body = self._terminal_body(node) if pattern is None else f"/{pattern}/"
             name = self._terminals[node] = f"T{len(self._terminals)}"
             self._lines.append(f"{name}: {body}")
         return name
 
     def _terminal_body(self, node: Expr) -> str:
+        checkpoint()
         match node:
-            case Chars(members):
-                spans = "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in charset.ranges(members))
-                return f"/[{spans}]/" if members else _NOTHING
-            case Text(value):
-                return _quoted(value)
             case Seq(items):
                 return " ".join(map(self._terminal, items))
             case Alt(items):
                 return " | ".join(map(self._terminal, items))
             case Repeat(item, low, high):
                 return self._terminal(item) + _quantifier(low, high)
-            case And(items):
-                # llguidance negates sets of bytes, so some item must keep the text valid UTF-8.
-                wanted = [self._terminal(item) for item in items if not isinstance(item, Not)]
-                banned = [
-                    f"~{self._terminal(item.item)}" for item in items if isinstance(item, Not)
-                ]
-                return " & ".join([*(wanted or [_VALID_UTF8]), *banned])
-            case Not(item):
-                return f"{_VALID_UTF8} & ~{self._terminal(item)}"
-        raise AssertionError(f"{type(node).__name__} cannot be part of a terminal")
+        # llguidance negates sets of bytes, so some item must keep the text valid UTF-8.
+        items = node.children if isinstance(node, And) else (node,)
+        wanted = [self._terminal(item) for item in items if not isinstance(item, Not)]
+        banned = [f"~{self._terminal(item.item)}" for item in items if isinstance(item, Not)]
+        return " & ".join([*(wanted or [_VALID_UTF8]), *banned])
+
+
+def _pattern(node: Expr) -> str | None:
+    """A regex for `node`, unless it needs `and` or `not`, or is better written in shared parts."""
+    if node not in _patterns:
+        _patterns[node] = _write_pattern(node)
+    return _patterns[node]
+
+
+def _write_pattern(node: Expr) -> str | None:
+    match node:
+        case Chars(members):
+            spans = "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in charset.ranges(members))
+            return f"[{spans}]" if members else r"[^\x00-\x{10ffff}]"
+        case Text(value):
+            return _NOT_PLAIN.sub(lambda found: rf"\x{{{ord(found[0]):x}}}", value)
+        case And() | Not():
+            return None
+    parts = [part for child in node.children if (part := _pattern(child)) is not None]
+    if len(parts) < len(node.children):
+        return None
+    pattern = "".join(parts) if type(node) is Seq else f"(?:{'|'.join(parts)})"
+    pattern += _quantifier(node.low, node.high) if type(node) is Repeat else ""
+    return pattern if len(pattern) <= _MAX_PATTERN and pattern.count("(") < _MAX_GROUPS else None
 
 
 def _quantifier(low: int, high: int | None) -> str:
     return "*" if (low, high) == (0, None) else f"{{{low},{'' if high is None else high}}}"
-
-
-_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x20), ord('"'), ord("\\"), 0x7F)}
 
 
 def _quoted(value: str) -> str:

@@ -52,7 +52,7 @@ class LLGuidanceBackend:
 
     def compile(self, language: Expr) -> "_Matcher":
         """Releases the GIL while llguidance works."""
-        # With forcing, a mask allows only one way to split forced text, and `validate` all of them.
+        # With forcing, a mask would depend on how the text before it was split into tokens.
         grammar = '%llguidance {"no_forcing": true}\n' + write_lark(language)
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0, limits=_LIMITS)
         if matcher.is_error():
@@ -81,12 +81,6 @@ class LLGuidanceBackend:
 class _Matcher:
     def __init__(self, matcher: llguidance.LLMatcher) -> None:
         self._matcher = matcher
-
-    def validate(self, tokens: Sequence[int]) -> int:
-        # llguidance never leaves its error state, so tokens are tested before they are consumed.
-        count = self._matcher.validate_tokens(list(tokens))
-        self._check()
-        return count
 
     def consume(self, tokens: Sequence[int]) -> None:
         if tokens:

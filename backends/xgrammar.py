@@ -52,13 +52,12 @@ class _Matcher:
     def __init__(self, matcher: xgrammar.GrammarMatcher) -> None:
         self._matcher = matcher
 
-    def validate(self, tokens: Sequence[int]) -> int:
-        count = self._advance(tokens)
-        self.rollback(count)
-        return count
-
     def consume(self, tokens: Sequence[int]) -> None:
-        if self._advance(tokens) < len(tokens):
+        try:
+            accepted = all(map(self._matcher.accept_token, tokens))
+        except RuntimeError as error:
+            raise MatcherError(f"xgrammar: {summarise(error)}") from None
+        if not accepted:
             raise MatcherError("xgrammar rejected a token that it had allowed")
 
     def rollback(self, count: int) -> None:
@@ -70,12 +69,3 @@ class _Matcher:
 
     def fork(self) -> "_Matcher":
         return _Matcher(self._matcher.fork())
-
-    def _advance(self, tokens: Sequence[int]) -> int:
-        try:
-            for count, token in enumerate(tokens):
-                if not self._matcher.accept_token(token):
-                    return count
-        except RuntimeError as error:
-            raise MatcherError(f"xgrammar: {summarise(error)}") from None
-        return len(tokens)

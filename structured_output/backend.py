@@ -25,9 +25,6 @@ class MatcherError(StructuredOutputError):
 class Matcher(Protocol):
     """A position in a language. One thread uses it at a time."""
 
-    def validate(self, tokens: Sequence[int]) -> int:
-        """How many of `tokens` are legal from here. The position does not change."""
-
     def consume(self, tokens: Sequence[int]) -> None:
         """Advance over tokens that are known to be legal."""
 

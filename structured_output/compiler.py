@@ -3,25 +3,19 @@
 import threading
 from collections import OrderedDict
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
 
-from .backend import Backend, Matcher, MatcherError, create_backend
+from .backend import Backend, MatcherError, create_backend
+from .compiled import Compiled
 from .config import ManagerConfig
 from .constraint import Constraint
+from .cursor.coverage import cursor_for
+from .cursor.suspects import TokenIndex
 from .errors import ConstraintError, StructuredOutputError, UsageError, summarise
-from .language.expr import Expr
+from .language.automaton import TooManyStatesError
+from .language.expr import Expr, Island, walk
 from .language.limits import checkpoint, time_limit
 from .tokenizer.vocabulary import Vocabulary
 from .translation import translate
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """What the requests for one constraint share. Each forks `start`."""
-
-    backend: Backend
-    start: Matcher
-    vocabulary: Vocabulary
 
 
 class Compiler:
@@ -30,6 +24,7 @@ class Compiler:
     ) -> None:
         self._config = config
         self._vocabulary = vocabulary
+        self._index = TokenIndex(vocabulary.tokens)
         self._pool = pool
         self._threads = threads
         self._lock = threading.Lock()
@@ -85,16 +80,20 @@ class Compiler:
         with time_limit(self._config.compile_timeout, self._closed):
             checkpoint()
             language = translate(constraint, self._vocabulary)
+            cursor = cursor_for(language)
         backend = self._backend(self._choose(constraint, language))
         with time_limit(self._config.compile_timeout, self._closed):
-            matcher = backend.compile(language)
+            try:
+                matcher = backend.compile(language)
+            except TooManyStatesError as error:
+                raise _located(error, language) from None
         # This also warms the matcher's tables, for every request that forks it.
         (row,) = backend.fill([matcher])
         if isinstance(row, MatcherError):
             raise row
         if not row.any() and not matcher.is_complete():
             raise ConstraintError("no text can satisfy the constraint; loosen it")
-        return Compiled(backend, matcher, self._vocabulary)
+        return Compiled(backend, matcher, cursor, self._vocabulary, self._index)
 
     def _choose(self, constraint: Constraint, language: Expr) -> str:
         if self._config.backend != "auto":
@@ -110,6 +109,16 @@ class Compiler:
                 if name not in self._backends:
                     self._backends[name] = create_backend(name, self._vocabulary, self._threads)
         return self._backends[name]
+
+
+def _located(error: TooManyStatesError, language: Expr) -> ConstraintError:
+    islands = [part for part in walk(language) if isinstance(part, Island)]
+    origins = (entry for island in islands for entry in island.origins.items())
+    place = next((f"{at}: " for string, at in origins if error.start in set(walk(string))), "")
+    return ConstraintError(
+        f"{place}this backend cannot enforce so intricate a pattern, or so long a maxLength with "
+        "it; simplify it, or use the backend 'auto'"
+    )
 
 
 def _as_refusal(error: BaseException) -> StructuredOutputError:

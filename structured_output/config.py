@@ -23,6 +23,7 @@ class ManagerConfig:
         synchronous: Compile and fill on the calling thread, so that futures come back done.
         max_workers: Threads for compiling, and for filling. By default, set from the usable CPUs.
         max_cached_constraints: How many compiled constraints are kept for later requests.
+        mask_cache_bytes: The bound on cached masks and positions. With 0, nothing is shared.
         compile_timeout: Seconds after which a compile is refused.
     """
 
@@ -35,6 +36,7 @@ class ManagerConfig:
     synchronous: bool = False
     max_workers: int | None = None
     max_cached_constraints: int = 512
+    mask_cache_bytes: int = 256 << 20
     compile_timeout: float = 20.0
 
     def __post_init__(self) -> None:
@@ -43,6 +45,7 @@ class ManagerConfig:
             if getattr(self, name) is not None:
                 checks.integer(name, getattr(self, name), 1)
         checks.integer("max_cached_constraints", self.max_cached_constraints, 0)
+        checks.integer("mask_cache_bytes", self.mask_cache_bytes, 0)
         if not (isinstance(self.compile_timeout, int | float) and self.compile_timeout > 0):
             raise UsageError(f"compile_timeout must be above 0, not {self.compile_timeout!r}")
         if self.stop_token_ids is not None:

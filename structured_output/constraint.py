@@ -10,6 +10,8 @@ from typing import Any
 from .errors import ConstraintError
 from .language.limits import MAX_SOURCE_CHARACTERS
 from .reading import parse_json, read_text
+from .requests import find_constraint
+from .schema.sources import is_python_type, schema_of_type, unwrap
 
 _INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
 
@@ -37,17 +39,42 @@ class Constraint:
         return f"Constraint.{self._kind}({shown!r})"
 
     @classmethod
-    def json_schema(cls, schema: Any) -> "Constraint":
-        """A JSON document that is valid under `schema`: a dict, JSON text or a `Path`."""
-        schema = _json_value(schema)
+    def json_schema(
+        cls,
+        schema: Any,
+        *,
+        closed: bool | None = None,
+        compact: bool = False,
+        documents: Mapping[str, Any] | None = None,
+    ) -> "Constraint":
+        """A JSON document that is valid under `schema`.
+
+        Args:
+            schema: A dict, JSON text, a file, a Pydantic model, a dataclass or a TypedDict.
+                OpenAI's wrappers around a schema are removed.
+            closed: An object that lists its properties takes no others unless it says so. By
+                default this holds for Python types, while other schemas follow the standard.
+            compact: Allow no whitespace outside strings.
+            documents: Other schemas, by the URI under which a `$ref` names them.
+        """
+        if is_python_type(schema):
+            schema, closed = schema_of_type(schema), closed is not False
+        else:
+            schema = unwrap(_json_value(schema))
         if not isinstance(schema, Mapping | bool):
             raise ConstraintError(f"#: a schema is an object, not {type(schema).__name__}")
-        return cls("json_schema", _json_text(schema))
+        if not isinstance(documents, Mapping | None):
+            raise ConstraintError("documents maps each URI to a schema")
+        others = {uri: _json_value(other) for uri, other in (documents or {}).items()}
+        options = {"closed": bool(closed), "compact": bool(compact), "documents": others}
+        return cls(
+            "json_schema", _json_text({"schema": schema} | {k: v for k, v in options.items() if v})
+        )
 
     @classmethod
-    def json_object(cls) -> "Constraint":
+    def json_object(cls, *, compact: bool = False) -> "Constraint":
         """Any JSON object."""
-        return cls.json_schema({"type": "object"})
+        return cls.json_schema({"type": "object"}, compact=compact)
 
     @classmethod
     def regex(cls, pattern: str | re.Pattern[str]) -> "Constraint":
@@ -89,8 +116,27 @@ class Constraint:
             raise ConstraintError("#: a structural tag is an object")
         return cls("structural_tag", _json_text(specification))
 
+    @classmethod
+    def from_request(cls, body: Any) -> "Constraint | None":
+        """The constraint of an OpenAI or vLLM request body, or `None` if it asks for none."""
+        if hasattr(body, "model_dump"):
+            body = body.model_dump(by_alias=True)
+        body = parse_json(read_text(body)) if isinstance(body, str | bytes) else body
+        if not isinstance(body, Mapping):
+            raise ConstraintError(f"a request body is an object, not {type(body).__name__}")
+        if (found := find_constraint(body)) is None:
+            return None
+        kind, value, options = found
+        constraint: Constraint = getattr(cls, kind)(value, **options)
+        return constraint
+
 
 def _json_value(source: Any) -> Any:
+    if hasattr(source, "read"):
+        source = source.read()
+    # A string is never taken for a path: it may come from a request.
+    if isinstance(source, str) and re.fullmatch(r"[^{}\[\n]*\.json", source):
+        raise ConstraintError(f"{source!r} is not JSON; to name a file, pass a pathlib.Path")
     is_text = isinstance(source, str | bytes | os.PathLike)
     return parse_json(read_text(source)) if is_text else source
 

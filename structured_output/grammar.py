@@ -1,17 +1,18 @@
 """One request's place in its constraint."""
 
-import copy
 import operator
+import sys
 import threading
 from collections.abc import Iterable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from . import checks
 from .backend import MatcherError
-from .bitmask.bits import get_bit, set_bit
-from .compiler import Compiled
+from .bitmask.cache import Mask
+from .bitmask.follower import Follower, Point
+from .bitmask.graph import Graph, Place
+from .bitmask.guarding import guarded_mask, guarded_step
+from .bitmask.misses import compute_masks
+from .cursor.guard import Violation
 from .errors import UsageError
 
 
@@ -21,136 +22,141 @@ class Grammar:
     Any thread may call it.
     """
 
-    def __init__(
-        self, compiled: Compiled, stop_ids: tuple[int, ...], max_tokens: int | None
-    ) -> None:
-        self._compiled = compiled
-        self._matcher = compiled.start.fork()
-        self._vocabulary = compiled.vocabulary
-        self._stop_ids = stop_ids
-        self._max_tokens = max_tokens
+    __slots__ = (
+        "__weakref__",
+        "_error",
+        "_graph",
+        "_idle",
+        "_last",
+        "_lock",
+        "_plain_until",
+        "_point",
+    )
+
+    def __init__(self, graph: Graph, max_tokens: int | None) -> None:
+        self._graph = graph
+        self._point: Point = graph.start(), None, 0, -1, None
+        self._idle: list[Follower] = []
         self._lock = threading.Lock()
-        self._length = 0
-        self._stopped = False
-        self._dead_end: str | None = None
-        self._failure: str | None = None
+        self._error: str | None = None
+        #: The length at which only a stop token fits.
+        self._last = sys.maxsize if max_tokens is None else max_tokens - 1
+        #: Below this length, a place's edges and its ready mask hold as they are.
+        self._plain_until = self._last
 
     @property
     def is_finished(self) -> bool:
         """Whether a stop token was accepted or the grammar failed."""
-        return self._stopped or self.error is not None
+        return self._point[0] is self._graph.end or self._error is not None
 
     @property
     def error(self) -> str | None:
         """Why decoding failed. The output of a grammar with an error is not valid."""
-        return self._failure or self._dead_end
+        return self._error
 
     def accept(self, tokens: Iterable[int]) -> bool:
         """Advance over all of `tokens`, or return `False` and stay put."""
-        ids = _ids(tokens)
         with self._lock:
-            if not ids or self._legal_prefix(ids) < len(ids):
-                return not ids
-            stopped = ids[-1] in self._stop_ids
-            try:
-                self._matcher.consume(ids[:-1] if stopped else ids)
-            except MatcherError as error:
-                self._failure = str(error)
-                return False
-            self._length += len(ids)
-            self._stopped = stopped
+            point = self._point
+            for token in _ids(tokens):
+                place, memory, length, _, _ = point
+                target = place.edges.get(token) if token >= 0 else None
+                if type(target) is Place and memory is None and length < self._plain_until:
+                    point = target, None, length + 1, token, point
+                elif after := self._step(point, token):
+                    point = after
+                else:
+                    return False
+            self._point = point
             return True
 
     def validate(self, tokens: Iterable[int]) -> int:
         """How many of `tokens`, from the first on, could be accepted."""
-        ids = _ids(tokens)
-        with self._lock:
-            return self._legal_prefix(ids)
+        point = start = self._point
+        for token in _ids(tokens):
+            if (after := self._step(point, token)) is None:
+                break
+            point = after
+        return point[2] - start[2]
 
     def rollback(self, n: int) -> None:
-        """Undo the last `n` accepted tokens. A stop token counts as one."""
+        """Undo the last `n` accepted tokens, and the error that they led to, if any."""
         with self._lock:
-            if checks.integer("n", n, 0) > self._length:
-                raise UsageError(f"cannot roll back {n} tokens: {self._length} were accepted")
-            if n == 0 or self._failure:
-                return
-            try:
-                self._matcher.rollback(n - self._stopped)
-            except MatcherError as error:
-                self._failure = str(error)
-            self._length -= n
-            self._stopped, self._dead_end = False, None
+            point = self._point
+            if checks.integer("n", n, 0) > point[2]:
+                raise UsageError(f"cannot roll back {n} tokens: {point[2]} were accepted")
+            for _ in range(n):
+                point = point[4]
+            if n:
+                self._point, self._error, self._plain_until = point, None, self._last
 
     def fork(self) -> "Grammar":
         """An independent copy, which can also roll back what this grammar accepted."""
+        twin = Grammar.__new__(Grammar)
+        twin._graph, twin._idle, twin._lock = self._graph, [], threading.Lock()
         with self._lock:
-            twin = copy.copy(self)
-            twin._matcher, twin._lock = self._matcher.fork(), threading.Lock()
-            return twin
+            twin._point, twin._error = self._point, self._error
+            twin._last, twin._plain_until = self._last, self._plain_until
+        if not self._graph.shares and self._point[2]:
+            # Every step will need the backend, so a copy is cheaper than a replay.
+            follower = self._graph.take_follower(self._idle)
+            twin._idle.append(follower.fork())
+            self._idle.append(follower)
+        return twin
 
-    def _legal_prefix(self, ids: list[int]) -> int:
-        if self.is_finished:
-            return 0
-        room = len(ids) if self._max_tokens is None else self._max_tokens - self._length - 1
-        count = 0
-        for token in ids[:room]:
-            if token in self._stop_ids or not 0 <= token < len(self._vocabulary.tokens):
-                break
-            count += 1
-        try:
-            legal = self._matcher.validate(ids[:count])
-            if legal < len(ids) and ids[legal] in self._stop_ids:
-                self._matcher.consume(ids[:legal])
-                stops = self._may_stop_with(ids[legal])
-                self._matcher.rollback(legal)
-                return legal + stops
-        except MatcherError as error:
-            self._failure = str(error)
-            return 0
-        return legal
-
-    def _may_stop_with(self, stop: int) -> bool:
-        if self._matcher.is_complete():
-            return True
-        # A structural tag may name the stop token as its own last marker.
-        if not self._vocabulary.is_control(stop) or not self._matcher.validate([stop]):
-            return False
-        self._matcher.consume([stop])
-        complete = self._matcher.is_complete()
-        self._matcher.rollback(1)
-        return complete
-
-    def _write_row(
-        self, row: NDArray[np.int32], mask: NDArray[np.int32] | MatcherError | None
-    ) -> None:
-        """Make the backend's mask into this request's row. The caller holds the lock."""
+    def _step(self, point: Point, token: int) -> Point | None:
+        """The point after `token`, or `None` if it is not legal."""
+        graph = self._graph
+        place, memory, length, _, _ = point
+        if self._error or place is graph.end or not 0 <= token < graph.vocabulary.size:
+            return None
+        stops = token in graph.stop_ids
+        if length >= self._last and not stops:
+            return None
+        mask = place.mask or compute_masks([(graph, point, self._idle)])[0]
         try:
             if isinstance(mask, MatcherError):
                 raise mask
-            if mask is not None:
-                row[:] = mask
-                self._set_stop_bits(row)
+            if not mask.allows(token):
+                return None
+            if graph.cursor:
+                target, memory = guarded_step(graph, place, mask, memory, token)
+            else:
+                target = graph.end if stops else Place(None)
+        except Violation:
+            return None
         except MatcherError as error:
-            self._failure = str(error)
-        if self.is_finished:
-            row.fill(0)
-            for stop in self._stop_ids:
-                set_bit(row, stop, True)
+            self._fail(point, str(error))
+            return None
+        if not graph.shares and point[4]:
+            before = point[4][0]
+            before.mask = before.ready = before.risky = None  # Or the history would hold them all.
+        return target, memory, length + 1, token, point
 
-    def _set_stop_bits(self, row: NDArray[np.int32]) -> None:
-        complete = self._matcher.is_complete()
-        stops = [complete or (get_bit(row, s) and self._may_stop_with(s)) for s in self._stop_ids]
-        last = self._length + 1 == self._max_tokens
-        if last:
-            row.fill(0)
-        for stop, allowed in zip(self._stop_ids, stops, strict=True):
-            set_bit(row, stop, allowed)
-        if not complete and not row.any():
-            self._dead_end = (
-                f"the output is not complete after max_tokens={self._max_tokens}"
-                if last
-                else f"no token can continue the output after {self._length} tokens"
-            )
+    def _own_mask(self, point: Point, shared: Mask | MatcherError) -> Mask:
+        """This request's mask at `point`, from that of its place."""
+        graph = self._graph
+        if self._error or point[0] is graph.end:
+            return graph.stop_mask
+        try:
+            if isinstance(shared, MatcherError):
+                raise shared
+            mask = guarded_mask(graph, point[0], shared, point[1])
+        except MatcherError as error:
+            return self._fail(point, str(error))
+        if mask.is_empty:
+            return self._fail(point, f"no token can continue the output after {point[2]} tokens")
+        if point[2] < self._last:
+            return mask
+        if all(map(mask.allows, graph.stop_ids)):
+            return graph.stop_mask
+        return self._fail(point, f"the output is not complete after max_tokens={self._last + 1}")
+
+    def _fail(self, point: Point, reason: str) -> Mask:
+        """A failure further on, in a draft, is not the grammar's own."""
+        if point is self._point:
+            self._error, self._plain_until = reason, -1
+        return self._graph.stop_mask
 
 
 def _ids(tokens: Iterable[int]) -> list[int]:

@@ -11,8 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import checks
-from .bitmask.filler import Filler
-from .compiler import Compiled, Compiler
+from .bitmask.cache import MaskCache
+from .bitmask.filler import Buffers, find_masks
+from .bitmask.graph import graph_of
+from .compiled import Compiled
+from .compiler import Compiler
 from .config import ManagerConfig
 from .constraint import Constraint
 from .cpus import usable_cpus
@@ -30,6 +33,7 @@ class _Runtime:
     vocabulary: Vocabulary
     stop_ids: tuple[int, ...]
     compiler: Compiler
+    cache: MaskCache
     resources: ExitStack
 
 
@@ -47,7 +51,7 @@ class StructuredOutputManager:
         self._tokenizer: Any = None
         self._runtime: _Runtime | None = None
         self._closed = False
-        self._filler = Filler()
+        self._buffers = Buffers()
 
     @property
     def tokenizer(self) -> Any:
@@ -90,7 +94,8 @@ class StructuredOutputManager:
         def deliver(compiled: Future[Compiled]) -> None:
             if request.set_running_or_notify_cancel():
                 try:
-                    request.set_result(Grammar(compiled.result(), stop_ids, max_tokens))
+                    graph = graph_of(compiled.result(), stop_ids, runtime.cache)
+                    request.set_result(Grammar(graph, max_tokens))
                 except Exception as error:
                     request.set_exception(error)
 
@@ -111,7 +116,9 @@ class StructuredOutputManager:
         """
         if self._closed:
             raise UsageError("the manager is closed")
-        return self._filler.fill(grammars, draft_tokens, self._width())
+        words = (self._width() + 31) // 32
+        cache = self._runtime.cache if self._runtime else None
+        return self._buffers.write(find_masks(grammars, draft_tokens, cache), words)
 
     def warm_up(self, constraints: Iterable[Constraint] = ()) -> None:
         """Load the tokenizer and the backend, and compile `constraints`, before requests come."""
@@ -155,7 +162,8 @@ class StructuredOutputManager:
                 pool = resources.enter_context(ThreadPoolExecutor(size, "structured-output"))
             compiler = Compiler(config, vocabulary, pool, cpus if pool else 1)
             resources.callback(compiler.close)
-            return _Runtime(vocabulary, stop_ids, compiler, resources.pop_all())
+            cache = MaskCache(config.mask_cache_bytes, vocabulary.words)
+            return _Runtime(vocabulary, stop_ids, compiler, cache, resources.pop_all())
 
     def _width(self) -> int:
         """With `vocab_size` set, a batch of free rows needs no tokenizer."""

@@ -6,16 +6,23 @@ from typing import Any
 
 from .constraint import Constraint
 from .errors import ConstraintError
-from .language.expr import NOTHING, Expr, Json, literals, text, token
+from .language.expr import NOTHING, Expr, Island, literals, optional, seq, text, token
 from .language.gbnf import gbnf_language, is_gbnf
 from .language.lark import lark_language
 from .language.regex import regex_language
 from .language.tags import TagReader
+from .schema.lowering import lower
+from .schema.rules import Rules
+from .schema.sources import unwrap
 from .tokenizer.vocabulary import Vocabulary
 
 
 def translate(constraint: Constraint, vocabulary: Vocabulary) -> Expr:
     kind, source = constraint._kind, constraint._source
+    if kind == "json_schema":
+        document = _island(**json.loads(source))
+        # A SentencePiece model starts its answer with a space, which JSON allows.
+        return seq(optional(text(" ")), document) if vocabulary.adds_leading_space else document
     language = _language(
         vocabulary, kind, source if kind in ("regex", "grammar") else json.loads(source)
     )
@@ -28,7 +35,7 @@ def _language(vocabulary: Vocabulary, kind: str, value: Any) -> Expr:
     embed = partial(_language, vocabulary)
     match kind:
         case "json_schema":
-            return Json(json.dumps({} if value is True else value))
+            return _island(unwrap(value))
         case "regex":
             return regex_language(value)
         case "choice":
@@ -42,6 +49,12 @@ def _language(vocabulary: Vocabulary, kind: str, value: Any) -> Expr:
         case "structural_tag":
             return TagReader(embed, partial(_marker, vocabulary)).language(value)
     raise ConstraintError(f"unknown kind {kind!r}; make constraints with the class methods")
+
+
+def _island(schema: Any, **options: Any) -> Expr:
+    plan = lower(schema, **options)
+    rules = Rules(plan)
+    return Island(rules.root, plan, rules.origins)
 
 
 def _token(vocabulary: Vocabulary, name: str | int) -> Expr:

@@ -1,81 +1,78 @@
-"""Fills the bitmask of a batch, in a buffer that belongs to the calling thread."""
+"""Finds the masks of a batch, and copies them into a buffer that belongs to the calling thread."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..backend import Backend
 from ..errors import UsageError
-from ..grammar import Grammar
+from ..grammar import Grammar, _ids
+from .cache import Mask, MaskCache
+from .follower import Point
+from .misses import compute_masks
 
-_Job = tuple[Grammar, NDArray[np.int32]]
+Drafts = Sequence[Sequence[int] | None]
 
 
-class Filler:
+def find_masks(
+    grammars: Sequence[Grammar | None], drafts: Drafts | None, cache: MaskCache | None
+) -> list[Mask | None]:
+    """A mask for each row of the bitmask; `None` for a free one."""
+    points: list[Point | None] = []
+    for index, grammar in enumerate(grammars):
+        if grammar is not None and not (type(grammar) is Grammar and grammar._graph.cache is cache):
+            raise UsageError(f"grammars[{index}] is not a Grammar of this manager, or None")
+        points.append(None if grammar is None else grammar._point)
+    layers = [_masks_at(grammars, points)]
+    if drafts is None:
+        return layers[0]
+    if len(drafts) != len(grammars):
+        raise UsageError(f"there are {len(drafts)} drafts for {len(grammars)} grammars")
+    ahead = [[] if draft is None else _ids(draft) for draft in drafts]
+    for depth in range(max(map(len, ahead), default=0)):
+        # The rows past the end of a draft, or past an illegal token, are never used.
+        points = [
+            grammar._step(point, draft[depth]) if grammar and point and depth < len(draft) else None
+            for grammar, point, draft in zip(grammars, points, ahead, strict=True)
+        ]
+        layers.append(_masks_at(grammars, points))
+    return [mask for rows in zip(*layers, strict=True) for mask in rows]
+
+
+def _masks_at(grammars: Sequence[Any], points: list[Any]) -> list[Mask | None]:
+    masks: list[Any] = []
+    unready, misses = [], []
+    for grammar, point in zip(grammars, points, strict=True):
+        mask = point and point[0].ready
+        if point and (mask is None or point[1] or point[2] >= grammar._plain_until):
+            unready.append(len(masks))
+            mask = grammar._graph.stop_mask if grammar._error else point[0].mask
+            if mask is None:
+                misses.append(len(masks))
+        masks.append(mask)
+    if misses:
+        jobs = [(grammars[row]._graph, points[row], grammars[row]._idle) for row in misses]
+        for row, result in zip(misses, compute_masks(jobs), strict=True):
+            masks[row] = result
+    for row in unready:
+        masks[row] = grammars[row]._own_mask(points[row], masks[row])
+    return masks
+
+
+class Buffers(threading.local):
+    """Each thread sees a buffer of its own."""
+
     def __init__(self) -> None:
-        self._local = threading.local()
+        self._buffer = np.empty((0, 0), np.int32)
 
-    def fill(
-        self,
-        grammars: Sequence[Grammar | None],
-        drafts: Sequence[Sequence[int] | None] | None,
-        vocab_size: int,
-    ) -> NDArray[np.int32]:
-        if drafts is None:
-            drafts = [None] * len(grammars)
-        if len(drafts) != len(grammars):
-            raise UsageError(f"there are {len(drafts)} drafts for {len(grammars)} grammars")
-        span = 1 + max((len(draft) for draft in drafts if draft is not None), default=0)
-        bitmask = self._buffer(len(grammars) * span, (vocab_size + 31) // 32)
-        jobs: list[_Job] = []
-        for index, (grammar, draft) in enumerate(zip(grammars, drafts, strict=True)):
-            rows = bitmask[index * span : (index + 1) * span]
-            rows[grammar is not None :] = -1
-            if isinstance(grammar, Grammar) and grammar._vocabulary.size == vocab_size:
-                jobs += zip(_along(grammar, () if draft is None else draft), rows, strict=False)
-            elif grammar is not None:
-                raise UsageError(f"grammars[{index}] is not a Grammar of this manager, or None")
-        while jobs:
-            jobs = _fill_available(jobs)
-        return bitmask
-
-    def _buffer(self, rows: int, words: int) -> NDArray[np.int32]:
-        buffer: NDArray[np.int32] | None = getattr(self._local, "buffer", None)
-        if buffer is None or len(buffer) < rows:
-            buffer = self._local.buffer = np.empty((rows + rows // 4, words), np.int32)
-        return buffer[:rows]
-
-
-def _along(grammar: Grammar, draft: Sequence[int]) -> Iterator[Grammar]:
-    """The grammar, then a copy of it after each legal draft token."""
-    yield grammar
-    for token in draft:
-        grammar = grammar.fork()
-        if not grammar.accept([token]):
-            return
-        yield grammar
-
-
-def _fill_available(jobs: list[_Job]) -> list[_Job]:
-    """Fill the rows whose grammars are not in use, and return the others."""
-    busy: list[_Job] = []
-    batches: dict[Backend, list[_Job]] = {}
-    with ExitStack() as held:
-        for index, (grammar, row) in enumerate(jobs):
-            # Waiting only while holding nothing rules out a deadlock between two batches.
-            if not grammar._lock.acquire(blocking=index == 0):
-                busy.append((grammar, row))
-                continue
-            held.callback(grammar._lock.release)
-            if grammar.is_finished:
-                grammar._write_row(row, None)
-            else:
-                batches.setdefault(grammar._compiled.backend, []).append((grammar, row))
-        for backend, batch in batches.items():
-            masks = backend.fill([grammar._matcher for grammar, _ in batch])
-            for (grammar, row), mask in zip(batch, masks, strict=True):
-                grammar._write_row(row, mask)
-    return busy
+    def write(self, masks: Sequence[Mask | None], words: int) -> NDArray[np.int32]:
+        count, size = len(masks), 4 * words
+        if len(self._buffer) < count or not self._buffer.size:
+            self._buffer = np.empty((count + count // 4 + 1, words), np.int32)
+            self._bytes, self._free = self._buffer.data.cast("B"), b"\xff" * size
+        target, start = self._bytes, 0
+        for mask in masks:
+            target[start : (start := start + size)] = self._free if mask is None else mask.data
+        return self._buffer[:count]

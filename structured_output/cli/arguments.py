@@ -8,7 +8,11 @@ from typing import NoReturn
 from ..engine.core import DEFAULT_MAX_TOKENS
 from ..engine.model import DEFAULT_MODEL
 from ..errors import UsageError
+from .check import run_check
 from .generate import run_generate
+
+_CLOSED = "objects take only the properties that they list"
+_BACKEND = "auto, xgrammar or llguidance (default: auto)"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,7 +28,16 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "generate under a schema, a regex, a list of choices or a grammar"
     _add_generate(commands.add_parser("generate", help=summary, description=summary))
+    summary = "say how each part of a JSON Schema is enforced, or why it is refused"
+    _add_check(commands.add_parser("check", help=summary, description=summary))
     return parser.parse_args(argv)
+
+
+def _add_check(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(run=run_check)
+    parser.add_argument("file", metavar="FILE", help="a JSON Schema: a file, or the JSON itself")
+    parser.add_argument("--closed", action="store_true", help=_CLOSED)
+    parser.add_argument("--backend", default="auto", help=_BACKEND)
 
 
 def _add_generate(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +54,9 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add("--regex", metavar="PATTERN", help="a regular expression, in Python's syntax")
     add("--choice", metavar="TEXT", action="append", help="an allowed output; repeat it for each")
     add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
+    add = parser.add_argument_group("for --schema").add_argument
+    add("--closed", action="store_true", help=_CLOSED)
+    add("--compact", action="store_true", help="allow no whitespace outside strings")
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
@@ -48,7 +64,7 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         help="a hub id, a folder or a GGUF file (default: %(default)s)",
     )
     add("--device", help="cpu, cuda, cuda:1 and so on (default: cuda if there is one)")
-    add("--backend", default="auto", help="auto, xgrammar or llguidance (default: auto)")
+    add("--backend", default="auto", help=_BACKEND)
     add("--batch-size", metavar="N", type=int, default=16, help="requests at a time (default: 16)")
     add = parser.add_argument_group("sampling").add_argument
     add(

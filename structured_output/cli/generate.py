@@ -28,8 +28,7 @@ def run_generate(arguments: argparse.Namespace) -> int:
     Sampling(arguments.temperature, arguments.top_p, arguments.seed)
     defaults = {name: getattr(arguments, name) for name in SAMPLING_FIELDS}
     defaults["constraint"] = _constraint(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    utf8_output()
     if arguments.batch is not None:
         lines = read_lines(arguments.batch)
         with _engine(arguments) as engine:
@@ -39,6 +38,11 @@ def run_generate(arguments: argparse.Namespace) -> int:
         return _run_one(engine, prompt, defaults)
 
 
+def utf8_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 def file_or_text(value: str, text_pattern: str) -> Path | str:
     is_text = re.search(text_pattern, value) and not os.path.exists(value)
     return value if is_text else Path(value)
@@ -46,7 +50,8 @@ def file_or_text(value: str, text_pattern: str) -> Path | str:
 
 def _constraint(arguments: argparse.Namespace) -> Constraint | None:
     if arguments.schema is not None:
-        return Constraint.json_schema(file_or_text(arguments.schema, r"^\s*\{"))
+        source = file_or_text(arguments.schema, r"^\s*\{")
+        return Constraint.json_schema(source, closed=arguments.closed, compact=arguments.compact)
     if arguments.grammar is not None:
         return Constraint.grammar(file_or_text(arguments.grammar, r"::=|start\s*:"))
     if arguments.regex is not None:

@@ -219,7 +219,7 @@ class Engine:
     ) -> None:
         ids = request.output[:-1] if reason == "stop" else request.output
         if request.grammar:
-            text = request.grammar._vocabulary.decode(ids)
+            text = request.grammar._graph.vocabulary.decode(ids)
         else:
             text = self._model.tokenizer.decode(ids, skip_special_tokens=True)
         value = text if reason == "stop" else None

@@ -3,23 +3,28 @@
 A state is itself an expression: the texts that may still follow.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from ..errors import ConstraintError
 from . import charset
 from .charset import CharSet
 from .expr import (
+    ANY_TEXT,
     EMPTY,
     NOTHING,
     Alt,
     And,
     Chars,
     Expr,
+    Island,
+    Lexeme,
     Not,
     Repeat,
     Rule,
     Seq,
     Text,
+    Token,
     alt,
     both,
     chars,
@@ -32,16 +37,21 @@ from .expr import (
 from .limits import MAX_AUTOMATON_STATES, checkpoint
 
 Edges = dict[Expr, CharSet]
+_S = TypeVar("_S")
+_Table = dict[_S, dict[_S, CharSet]]
 
 
 class TooManyStatesError(ConstraintError):
     """An automaton outgrew its limit."""
 
+    start: Expr | None = None
+
 
 class Automaton:
-    """Remembers the derivatives that it has computed."""
+    """Remembers the derivatives that it has computed, until there are `capacity` of them."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = 1_000_000) -> None:
+        self._capacity = capacity
         self._steps: dict[tuple[Expr, int], Expr] = {}
         self._edges: dict[Expr, Edges] = {}
         self._first: dict[Expr, frozenset[CharSet]] = {}
@@ -50,13 +60,20 @@ class Automaton:
         """What may follow the character `code`."""
         result = self._steps.get((state, code))
         if result is None:
+            if len(self._steps) >= self._capacity:
+                self._steps, self._edges, self._first = {}, {}, {}
             result = self._steps[state, code] = self._derive(state, code)
         return result
 
     def matches(self, state: Expr, value: str) -> bool:
+        return self.after(state, value).nullable
+
+    def after(self, state: Expr, value: str) -> Expr:
         for character in value:
+            if state is ANY_TEXT or state is NOTHING:
+                break
             state = self.step(state, ord(character))
-        return state.nullable
+        return state
 
     def is_empty(self, start: Expr, limit: int = 2_000) -> bool:
         """Whether `start` provably holds no text, after a search of at most `limit` states."""
@@ -83,31 +100,37 @@ class Automaton:
             self._edges[state] = edges
         return edges
 
+    def symbols(self, state: Expr) -> "set[Token | Island]":
+        """The control tokens and islands that may come first. `step` takes their codes."""
+        if isinstance(state, Token | Island):
+            return {state}
+        parts = _leading(state.items) if type(state) is Seq else state.children
+        return {symbol for part in parts if not part.regular for symbol in self.symbols(part)}
+
+    def few_texts(self, start: Expr, limit: int = 512) -> list[str] | None:
+        """All the texts of `start`, or `None` if a short search does not exhaust them."""
+        found, pending = [], [("", start)]
+        for prefix, state in pending:
+            found += [prefix] if state.nullable else []
+            for target, members in self.edges(state).items():
+                if len(found) > limit or len(pending) + charset.size(members) > 4 * limit:
+                    return None
+                codes = (c for a, b in charset.ranges(members) for c in range(a, b + 1))
+                pending += [(prefix + chr(code), target) for code in codes]
+        return found
+
     def table(self, start: Expr, limit: int = MAX_AUTOMATON_STATES) -> dict[Expr, Edges]:
         """The whole automaton, without the states from which no text can end."""
-        sources: dict[Expr, list[Expr]] = {start: []}
-        order = [start]
+        table, order = {}, [start]
         for state in order:
-            for target in self.edges(state):
-                if target not in sources:
-                    sources[target] = []
-                    order.append(target)
-                sources[target].append(state)
-            if len(order) > limit:
-                raise TooManyStatesError(
-                    f"a pattern needs more than {limit:,} automaton states; simplify it"
-                )
-        pending = [state for state in order if state.nullable]
-        live = set(pending)
-        while pending:
-            fresh = set(sources[pending.pop()]) - live
-            live |= fresh
-            pending += fresh
-        return {
-            state: {target: on for target, on in self.edges(state).items() if target in live}
-            for state in order
-            if state in live
-        }
+            if state not in table:
+                table[state] = self.edges(state)
+                order += table[state]
+            if len(table) > limit:
+                error = TooManyStatesError(f"the pattern needs over {limit:,} states; simplify it")
+                error.start = start
+                raise error
+        return trimmed(table, _is_nullable)
 
     def without_recursion(self, start: Expr, limit: int) -> Expr:
         """`start` rewritten with only sequences, alternatives and repeats."""
@@ -148,12 +171,14 @@ class Automaton:
             case And(items):
                 return both(*[self.step(item, code) for item in items])
             case Not(item):
-                return negate(self.step(item, code))
+                return negate(self.step(item, code)) if code >= 0 else NOTHING
             case Repeat(item, low, high):
                 rest = repeat(item, max(low - 1, 0), None if high is None else high - 1)
                 return seq(self.step(item, code), rest)
-            case Rule(item):
+            case Rule(item) | Lexeme(item):
                 return self.step(item, code)
+            case Token() | Island():
+                return EMPTY if code == state.code else NOTHING
         raise AssertionError(f"{type(state).__name__} is not regular")
 
     def _first_sets(self, state: Expr) -> frozenset[CharSet]:
@@ -165,6 +190,8 @@ class Automaton:
                     sets = frozenset([members])
                 case Text(value):
                     sets = frozenset([(ord(value[0]), ord(value[0]) + 1)] if value else [])
+                case Token() | Island():
+                    sets = frozenset()
                 case _:
                     parts = _leading(state.items) if type(state) is Seq else state.children
                     sets = frozenset().union(*[self._first_sets(part) for part in parts])
@@ -180,11 +207,41 @@ def _leading(items: tuple[Expr, ...]) -> Iterator[Expr]:
             return
 
 
-def as_rules(table: dict[Expr, Edges]) -> Expr:
-    """An automaton as a right-linear grammar, for a backend that has no `and` or `not`."""
-    rules = {state: Rule() for state in table}
+def _is_nullable(state: Any) -> bool:
+    return bool(state.nullable)
+
+
+def trimmed(table: _Table[_S], accepts: Callable[[_S], bool]) -> _Table[_S]:
+    """Without the states from which no accepting state can be reached."""
+    sources: dict[_S, list[_S]] = {state: [] for state in table}
     for state, edges in table.items():
-        onward = alt(*(seq(chars(on), rules[t]) for t, on in edges.items() if t is not state))
+        for target in edges:
+            sources[target].append(state)
+    pending = list(filter(accepts, table))
+    live = set(pending)
+    while pending:
+        fresh = set(sources[pending.pop()]) - live
+        live |= fresh
+        pending += fresh
+    return {
+        state: {target: on for target, on in edges.items() if target in live}
+        for state, edges in table.items()
+        if state in live
+    }
+
+
+def as_rules(
+    table: _Table[_S], accepts: Callable[[_S], bool] = _is_nullable, regular: bool = False
+) -> Expr:
+    """An automaton as a right-linear grammar, for a backend that has no `and` or `not`."""
+    rules = {state: Rule(regular=regular, nullable=accepts(state)) for state in table}
+    for state, edges in table.items():
+        checkpoint()
+        onward = alt(*(seq(chars(on), rules[t]) for t, on in edges.items() if t != state))
         loop = repeat(chars(edges.get(state, ())))
-        rules[state].item = seq(loop, optional(onward) if state.nullable else onward)
+        rules[state].item = seq(loop, optional(onward) if accepts(state) else onward)
     return next(iter(rules.values()), NOTHING)
+
+
+#: For the whole process. Its answers depend on nothing but their questions.
+SHARED = Automaton(capacity=50_000)

@@ -61,15 +61,10 @@ class Token(Expr):
         super().__init__(False, False)
         self.id = token_id
 
-
-class Json(Expr):
-    """A JSON document under a schema, which the backend compiles itself."""
-
-    __slots__ = __match_args__ = ("schema",)
-
-    def __init__(self, schema: str) -> None:
-        super().__init__(False, False)
-        self.schema = schema
+    @property
+    def code(self) -> int:
+        """What stands for it where an automaton takes a character."""
+        return -2 * self.id - 1
 
 
 class _Group(Expr):
@@ -154,6 +149,21 @@ class Rule(_Wrapper):
     def __init__(self, *, regular: bool = False, nullable: bool = False) -> None:
         super().__init__(nullable, regular)
         self.item = NOTHING
+
+
+class Island(_Wrapper):
+    """A JSON document. A backend sees the grammar `item`; the cursor follows `plan`."""
+
+    __slots__ = ("origins", "plan")
+    __match_args__ = ("item",)
+
+    def __init__(self, item: Expr, plan: Any, origins: dict[Expr, str]) -> None:
+        super().__init__(False, False)
+        self.item, self.plan, self.origins = item, plan, origins
+
+    @property
+    def code(self) -> int:
+        return -2 * self.serial - 2
 
 
 _E = TypeVar("_E", bound=Expr)

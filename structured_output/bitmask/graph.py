@@ -1,0 +1,163 @@
+"""The positions that requests have reached, their masks, and the tokens that lead between them.
+
+It is a deterministic automaton over token ids, built only where requests go.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..compiled import Compiled
+from ..cursor.cursor import KEY, STRING, Event, Position
+from .bits import set_bit
+from .cache import Mask, MaskCache
+from .follower import Follower
+
+# What CPython spends on each, with its entry in a dictionary.
+_PLACE_BYTES, _FRAME_BYTES, _EDGE_BYTES, _EVENT_BYTES = 700, 900, 70, 150
+_MAX_STOP_SETS = 16
+
+
+class Place:
+    """A position. `ready` is its mask where that needs no second look."""
+
+    __slots__ = ("by_length", "edges", "mask", "position", "ready", "risky")
+
+    def __init__(self, position: Any) -> None:
+        self.position: Position = position
+        self.mask: Mask | None = None
+        self.ready: Mask | None = None
+        #: For each legal token, the next place, with the guard's events if there are any.
+        self.edges: dict[int, Place | tuple[Place, list[Event]]] = {}
+        #: In a string whose text does not matter, the edge of a plain token is minus its length.
+        self.by_length = False
+        self.risky: dict[int, dict[int, list[str] | None]] | None = None
+
+
+def graph_of(compiled: Compiled, stop_ids: tuple[int, ...], cache: MaskCache) -> "Graph":
+    graph: Graph | None = compiled.graphs.get(stop_ids)
+    if graph is None:
+        if len(compiled.graphs) >= _MAX_STOP_SETS:
+            compiled.graphs.clear()
+        graph = compiled.graphs.setdefault(stop_ids, Graph(compiled, stop_ids, cache))
+    return graph
+
+
+class Graph:
+    """For one constraint and one set of stop tokens."""
+
+    def __init__(self, compiled: Compiled, stop_ids: tuple[int, ...], cache: MaskCache) -> None:
+        self.size = 0
+        self._places: dict[Position, Place] = {}
+        self.cache = cache
+        self.backend, self.matcher, self.vocabulary = (
+            compiled.backend,
+            compiled.start,
+            compiled.vocabulary,
+        )
+        self.cursor, self.index = compiled.cursor, compiled.index
+        self.stop_ids = stop_ids
+        self.shares = bool(self.cursor and cache.limit)
+        self._frame_count = 0
+        row = np.zeros(self.vocabulary.words, np.int32)
+        for stop in stop_ids:
+            set_bit(row, stop, True)
+        self.stop_mask = cache.intern(row)
+        #: Where a request is after its stop token.
+        self.end = Place(None)
+        self.end.mask = self.end.ready = self.stop_mask
+
+    def __del__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        """A request at one of these places goes on: it finds no edges, and makes them anew."""
+        places, self._places = self._places, {}
+        for place in list(places.values()):
+            place.mask = place.ready = place.risky = None
+            place.edges = {}
+        if self.cursor:
+            self.cursor.frames.forget()
+        self.cache.graph_bytes -= self.size
+        self.size = self._frame_count = 0
+
+    def start(self) -> Place:
+        self.cache.touch(self)
+        return self.place(self.cursor.start if self.cursor else None)
+
+    def place(self, position: Any) -> Place:
+        if not self.shares:
+            return Place(position)
+        place = self._places.get(position)
+        if place is None:
+            assert self.cursor
+            place = self._places.setdefault(position, Place(position))
+            _, frame, phase, detail, pending = position
+            if phase == STRING and not pending and not self.cursor.watched:
+                place.by_length = frame.choices.lexer.only_length_matters(detail)
+            frames, self._frame_count = self._frame_count, len(self.cursor.frames)
+            self._charge(_PLACE_BYTES + max(self._frame_count - frames, 0) * _FRAME_BYTES)
+        return place
+
+    def owner(self, place: Place) -> Place:
+        """The place that stands for all those that are sure to have this one's mask."""
+        if not self.shares:
+            return place
+        stack, frame, phase, detail, pending = place.position
+        if phase == STRING or phase == KEY:
+            lexer = frame.lexer if phase == KEY else frame.choices.lexer
+            detail = lexer.same_mask(detail, self.index.reach)
+        return self.place((stack, frame, phase, detail, pending))
+
+    def assign(self, place: Place, mask: Mask) -> None:
+        if self.shares:
+            place = self.place(place.position)
+        place.mask = mask
+        watched = self.cursor and self.cursor.watched
+        if not (watched or mask.is_empty or any(map(mask.allows, self.index.two_keys))):
+            place.ready = mask
+
+    def follow(self, place: Place, token: int) -> tuple[Place, list[Event] | None]:
+        """Where a token leads that the place's mask allows, and that is not a stop token."""
+        length = self.index.plain_length[token] if place.by_length else 0
+        key = -length if length else token
+        edge = place.edges.get(key)
+        if edge is None:
+            position, events = self.peek(place, token)
+            edge = (self.place(position), events) if events else self.place(position)
+            if self._holds(place):
+                place.edges[key] = edge
+                self._charge(_EDGE_BYTES + len(events) * _EVENT_BYTES)
+        return edge if isinstance(edge, tuple) else (edge, None)
+
+    def peek(self, place: Place, token: int) -> tuple[Position, list[Event]]:
+        """As `follow`, but nothing is kept."""
+        assert self.cursor
+        if data := self.vocabulary.tokens[token]:
+            return self.cursor.after_bytes(place.position, data)
+        return self.cursor.after_control(place.position, token)
+
+    def keep_risky(self, place: Place, risky: dict[int, dict[int, list[str] | None]]) -> None:
+        if not self.shares or self._holds(place):
+            place.risky = risky
+        if self.shares:
+            self._charge(sum(map(len, risky.values())) * _EDGE_BYTES)
+
+    def take_follower(self, idle: list[Follower]) -> Follower:
+        """Taking it out of the list is what keeps other threads off it."""
+        try:
+            return idle.pop()
+        except IndexError:
+            return Follower(self.matcher.fork())
+
+    def _holds(self, place: Place) -> bool:
+        return self._places.get(place.position) is place
+
+    def _charge(self, size: int) -> None:
+        cache = self.cache
+        if not self.size:
+            cache.touch(self)
+        self.size += size
+        cache.graph_bytes += size
+        if cache.size > cache.limit:
+            cache.trim()

@@ -1,0 +1,86 @@
+"""Take out of a shared mask the tokens that one request's guard forbids."""
+
+from collections.abc import Iterable
+
+from ..cursor import guard, suspects
+from ..cursor.cursor import BARE, STRING, VALUE_END
+from ..cursor.guard import Memory, Violation
+from .cache import Mask
+from .graph import Graph, Place
+
+_FEW_TOKENS = 3_000
+
+
+def guarded_step(
+    graph: Graph, place: Place, mask: Mask, memory: Memory | None, token: int
+) -> tuple[Place, Memory | None]:
+    """Follow a token that `mask` allows. Raises `Violation`."""
+    assert graph.cursor
+    if token in graph.stop_ids:
+        guard.remember(memory, graph.cursor.at_end(place.position)[1])
+        return graph.end, None
+    target, events = graph.follow(place, token)
+    after = guard.remember(memory, events) if events else memory
+    if (
+        after
+        and after.seen
+        and (graph.cursor.watched or (memory and memory.seen and memory.seen.tight))
+    ):
+        rests = _risky(graph, place, mask, memory).get(token)
+        if rests and guard.is_exhausted(target.position, rests, after):
+            raise Violation
+    return target, after
+
+
+def guarded_mask(graph: Graph, place: Place, mask: Mask, memory: Memory | None) -> Mask:
+    if graph.cursor is None:
+        return mask
+    candidates = set(graph.index.two_keys)
+    if memory:
+        candidates.update(graph.index.repeating_a_key(place.position, memory))
+    if graph.cursor.watched or (memory and memory.seen and memory.seen.tight):
+        candidates.update(_worth_trying(graph, place, mask, memory), graph.stop_ids)
+    data = None
+    for token in filter(mask.allows, candidates):
+        try:
+            guarded_step(graph, place, mask, memory, token)
+        except Violation:
+            data = data or bytearray(mask.data)
+            data[token >> 3] &= ~(1 << (token & 7))
+    return mask if data is None else Mask(bytes(data), not data.strip(b"\0"))
+
+
+def _worth_trying(graph: Graph, place: Place, mask: Mask, memory: Memory | None) -> Iterable[int]:
+    risky = _risky(graph, place, mask, memory)
+    _, frame, phase, _, _ = place.position
+    if phase == STRING and frame.distinct and memory and memory.seen:
+        # A string that has left all the earlier ones behind cannot become one of them.
+        begun = memory.source[memory.starts[0] + 1 :]
+        earlier = (value for value in memory.seen.values if isinstance(value, str))
+        if "\\" not in begun and not any(value.startswith(begun) for value in earlier):
+            return risky.keys() & graph.index.past_a_string
+    return risky
+
+
+def _risky(
+    graph: Graph, place: Place, mask: Mask, memory: Memory | None
+) -> dict[int, list[str] | None]:
+    """The tokens that end a watched value, and those after which it has few possible endings."""
+    distance = suspects.distance(place.position, memory)
+    known = place.risky or {}
+    if distance not in known:
+        candidates: Iterable[int] = filter(mask.allows, graph.index.near(distance))
+        if distance == suspects.AT:
+            allowed = mask.tokens()
+            if len(allowed) <= _FEW_TOKENS or place.position[2] == BARE:
+                candidates = allowed.tolist()
+        found = {}
+        for token in candidates:
+            if token not in graph.stop_ids:
+                position, events = graph.peek(place, token)
+                rests = guard.endings(position)
+                if rests or any(event[0] == VALUE_END for event in events):
+                    found[token] = rests
+        known = known | {distance: found}
+        graph.keep_risky(place, known)
+    return known[distance]

@@ -1,0 +1,36 @@
+"""`structured-output check`."""
+
+import argparse
+import json
+
+from ..compiler import Compiler
+from ..config import ManagerConfig
+from ..constraint import Constraint
+from ..errors import ConstraintError
+from ..schema.lowering import plan_of
+from ..schema.reader import Reader
+from ..schema.report import describe
+from ..tokenizer.vocabulary import Vocabulary
+from .generate import file_or_text, utf8_output
+
+
+def run_check(arguments: argparse.Namespace) -> int:
+    config = ManagerConfig(None, arguments.backend)
+    source = file_or_text(arguments.file, r"^\s*\{")
+    constraint = Constraint.json_schema(source, closed=arguments.closed)
+    utf8_output()
+    # A vocabulary of single bytes is enough to learn what the backend makes of the schema.
+    vocabulary = Vocabulary([bytes([byte]) for byte in range(256)], {}, 256, False)
+    try:
+        Compiler(config, vocabulary, None, 1).submit(constraint).result()
+    except ConstraintError as error:
+        print(f"refused: {error}")
+        return 1
+    reader = Reader(json.loads(constraint._source)["schema"], {})
+    rows = describe(reader, plan_of(reader, arguments.closed, compact=False))
+    width = min(max((len(pointer) for pointer, _ in rows), default=0), 60)
+    for pointer, verdict in rows:
+        print(f"{pointer:{width}}  {verdict}")
+    constrains = any(verdict == "grammar" or verdict == "guard" for _, verdict in rows)
+    print("ok: the schema can be enforced" if constrains else "ok, but the schema allows any JSON")
+    return 0

@@ -1,0 +1,67 @@
+"""Decide whether the cursor can follow a language."""
+
+from ..errors import ConstraintError
+from ..language import charset
+from ..language.automaton import SHARED
+from ..language.expr import Expr, Island, Rule
+from .cursor import Cursor
+
+_MAX_STATES = 100_000
+_IN_A_NUMBER = charset.of("0123456789.eE")
+
+
+def cursor_for(language: Expr) -> Cursor | None:
+    """`None` where only the backend can tell the position. Raises if the guard needs it told."""
+    parts, pending = {language}, [language]
+    while pending:
+        node = pending.pop()
+        if not node.regular and not isinstance(node, Island | Rule):
+            fresh = set(node.children) - parts
+            parts |= fresh
+            pending += fresh
+    plans = [part.plan for part in parts if isinstance(part, Island)]
+    watched = any(plan.checks for plan in plans)
+    recursive = any(isinstance(part, Rule) for part in parts)
+    if not recursive and (not plans or _islands_are_distinct(language)):
+        return Cursor(language, watched)
+    if watched or any(plan.has_extras for plan in plans):
+        raise ConstraintError(
+            "#: a JSON Schema here needs the guard, which cannot tell where its JSON starts and "
+            "ends; put markers around it, use no recursive grammar beside it, or close its objects"
+        )
+    return None
+
+
+def _islands_are_distinct(language: Expr) -> bool:
+    """Whether no character can belong both to a document and to the text around it."""
+    seen, pending = {language}, [language]
+    while pending:
+        state = pending.pop()
+        if len(seen) > _MAX_STATES:
+            return False
+        targets = set(SHARED.edges(state))
+        for symbol in SHARED.symbols(state):
+            after = SHARED.step(state, symbol.code)
+            targets.add(after)
+            if isinstance(symbol, Island) and not _is_distinct(symbol, state, after):
+                return False
+        pending += targets - seen
+        seen |= targets
+    return True
+
+
+def _is_distinct(island: Island, before: Expr, after: Expr) -> bool:
+    root = island.plan.root
+    if not (SHARED.edges(before) or SHARED.edges(after) or SHARED.symbols(after)):
+        return True
+    brackets = ("[" if hasattr(plan, "items") else "{" for plan in root.containers)
+    bare = [members for part in root.bare for members in SHARED.edges(part.language).values()]
+    starts = charset.union(charset.of([*brackets, *'"' * bool(root.strings)]), *bare)
+    adjacent = root.bare and any(isinstance(symbol, Island) for symbol in SHARED.symbols(after))
+    return not (
+        adjacent or _can_start(before, starts) or (root.bare and _can_start(after, _IN_A_NUMBER))
+    )
+
+
+def _can_start(state: Expr, members: charset.CharSet) -> bool:
+    return any(charset.intersection(on, members) for on in SHARED.edges(state).values())

@@ -1,0 +1,97 @@
+"""Find the constraint in the body of an OpenAI or vLLM request."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .errors import ConstraintError
+
+_KINDS = {"json": "json_schema"} | {k: k for k in ("regex", "choice", "grammar", "structural_tag")}
+_OPTIONS = {"disable_any_whitespace": "compact", "disable_additional_properties": "closed"}
+
+
+def find_constraint(body: Mapping[str, Any]) -> tuple[str, Any, dict[str, bool]] | None:
+    """The name of a `Constraint` method, its argument and its options."""
+    body = {**_object(body, "extra_body"), **body}
+    settings = _object(body, "structured_outputs")
+    for name, value in settings.items():
+        if value and name not in (*_KINDS, *_OPTIONS, "json_object") and not name.startswith("_"):
+            raise ConstraintError(f"structured_outputs.{name} is not supported; remove it")
+    found: dict[str, tuple[str, Any]] = {}
+    if settings.get("json_object") or body.get("guided_json_object"):
+        found["json_object"] = "json_schema", {"type": "object"}
+    if body.get("structural_tag") is not None:
+        found["structural_tag"] = "structural_tag", body["structural_tag"]
+    for name, kind in _KINDS.items():
+        for label, value in {
+            f"structured_outputs.{name}": settings.get(name),
+            f"guided_{name}": body.get(f"guided_{name}"),
+        }.items():
+            if value is not None:
+                found[label] = kind, value
+    text = body.get("text")
+    formats = {"response_format": body, "format": text if isinstance(text, Mapping) else {}}
+    for name, holder in formats.items():
+        if (form := _object(holder, name)) and form.get("type") != "text":
+            found[name] = _format(name, form)
+    if len(found) > 1:
+        raise ConstraintError(f"the request has several constraints ({', '.join(found)}); keep one")
+    chosen = _forced_tool(body) or next(iter(found.values()), None)
+    if chosen is None:
+        return None
+    options = {ours: True for theirs, ours in _OPTIONS.items() if settings.get(theirs)}
+    return *chosen, options if chosen[0] == "json_schema" else {}
+
+
+def _object(holder: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    value = holder.get(name)
+    if value is not None and not isinstance(value, Mapping):
+        raise ConstraintError(f"{name} should be an object, not {type(value).__name__}")
+    return value or {}
+
+
+def _format(name: str, form: Mapping[str, Any]) -> tuple[str, Any]:
+    kind = form.get("type")
+    if kind not in ("json_schema", "json_object", "structural_tag"):
+        raise ConstraintError(
+            f"{name}.type is {kind!r}; use text, json_object, json_schema or structural_tag"
+        )
+    return "structural_tag" if kind == "structural_tag" else "json_schema", form
+
+
+def _forced_tool(body: Mapping[str, Any]) -> tuple[str, Any] | None:
+    """As in vLLM: the arguments of a named tool, or a list of calls for `required`."""
+    choice, tools = body.get("tool_choice"), body.get("tools") or []
+    if choice in (None, "auto", "none"):
+        return None
+    if not isinstance(tools, list) or not all(isinstance(tool, Mapping) for tool in tools):
+        raise ConstraintError("tools should be a list of objects")
+    functions = [_object(tool, "function") or tool for tool in tools]
+    schemas = {f["name"]: _arguments(f) for f in functions if isinstance(f.get("name"), str)}
+    if choice == "required" and schemas:
+        calls = [_call(index, *entry) for index, entry in enumerate(schemas.items())]
+        single = {"maxItems": 1} if body.get("parallel_tool_calls") is False else {}
+        return "json_schema", {"type": "array", "items": {"anyOf": calls}, "minItems": 1, **single}
+    name = (
+        (_object(choice, "function") or choice).get("name") if isinstance(choice, Mapping) else None
+    )
+    if not isinstance(name, str) or name not in schemas:
+        raise ConstraintError(f"tool_choice {choice!r:.80} names none of the tools; correct it")
+    return "json_schema", schemas[name]
+
+
+def _arguments(function: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        **(_object(function, "parameters") or {"additionalProperties": False}),
+    }
+
+
+def _call(index: int, name: str, schema: dict[str, Any]) -> dict[str, Any]:
+    # With an identifier of its own, a tool's "#" goes on meaning that tool's schema.
+    properties = {"name": {"const": name}, "parameters": {"$id": f"tool-{index}", **schema}}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }

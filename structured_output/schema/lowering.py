@@ -1,0 +1,53 @@
+"""From a schema to its plan."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import ConstraintError
+from .formulas import FALSE, Every, Located, pointer_of
+from .plan import Plan, Value
+from .planner import Planner, TooLargeError
+from .pruning import prune
+from .reader import Reader
+
+MAX_WHITESPACE = 96
+
+_FAN_OUT = 24
+_MAX_UNFOLDED = 12_000
+
+
+def lower(
+    schema: Any,
+    documents: Mapping[str, Any] | None = None,
+    closed: bool = False,
+    compact: bool = False,
+) -> Plan:
+    """Raises `ConstraintError`, with the JSON pointer of the cause."""
+    return plan_of(Reader(schema, documents or {}), closed, compact)
+
+
+def plan_of(reader: Reader, closed: bool, compact: bool) -> Plan:
+    try:
+        values = Planner(_FAN_OUT, closed, _MAX_UNFOLDED).values(reader.root)
+    except TooLargeError:
+        # Negations can multiply from level to level. Leave them to the guard.
+        values = Planner(0, closed).values(reader.root)
+    blamed = prune(values)
+    if not values[0]:
+        raise ConstraintError(_why_empty(values[0], blamed))
+    return Plan(values[0], values, 0 if compact else MAX_WHITESPACE)
+
+
+def _why_empty(value: Value, blamed: dict[Value, Value]) -> str:
+    trail = {value}
+    while value in blamed and blamed[value].formula is not FALSE:
+        if blamed[value] in trail:
+            return (
+                f"{pointer_of(value.formula)}: it requires another of itself, without end; "
+                "take the recursive part out of 'required', or allow null or an empty array"
+            )
+        value = blamed[value]
+        trail.add(value)
+    parts = value.formula.parts if isinstance(value.formula, Every) else [value.formula]
+    found = dict.fromkeys(k for part in parts if isinstance(part, Located) for k in part.keywords)
+    return f"{pointer_of(value.formula)}: no value satisfies {', '.join(found) or 'it'}; loosen it"

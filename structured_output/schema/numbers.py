@@ -1,0 +1,229 @@
+"""Number shapes as languages of JSON texts.
+
+A text is in range both as the decimal that it spells and as the double that a parser makes of it.
+"""
+
+import math
+import sys
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+
+from ..language.expr import EMPTY, NOTHING, Expr, alt, chars, literals, optional, repeat, seq, text
+from ..language.regex import regex_language
+from .multiples import only_multiples
+from .shapes import Bound, Number, exact
+
+MAX_DIGITS = 32
+
+# A double tells a multiple from its neighbours only up to this many digits.
+_EXACT_DIGITS = 15
+_MAX_LISTED = 500
+_LARGEST = exact(sys.float_info.max)
+_SMALLEST = exact(5e-324)
+_DIGIT = chars((48, 58))
+_UNBOUNDED = regex_language(
+    rf"-?(?:(?:0|[1-9]\d{{0,{MAX_DIGITS - 1}}})(?:\.\d{{1,{MAX_DIGITS}}})?"
+    r"(?:[eE](?:\+?\d\d?|-\d{1,3}))?"
+    rf"|[1-9](?:\.\d{{1,{MAX_DIGITS}}})?[eE]\+?(?:[12]\d\d|30[0-7]))"
+)
+
+
+@lru_cache(maxsize=2048)
+def number_language(shape: Number) -> tuple[Expr, bool]:
+    """The texts of a shape's numbers, and whether the guard must still check its steps."""
+    if shape == Number():
+        return _UNBOUNDED, False
+    if shape.values is not None:
+        return literals(map(_spell, shape.values)), False
+    step = shape.step
+    if step and any(step % other == 0 for other in shape.off_steps):
+        return NOTHING, False
+    if not shape.off_steps and step in (None, 1):
+        whole = _signed(shape, places=0, digits=MAX_DIGITS)
+        return whole if step else alt(
+            whole, _signed(shape, MAX_DIGITS, MAX_DIGITS), _scientific(shape)
+        ), False
+    places = _places(step) if step else max(6, *map(_places, shape.off_steps))
+    if step and shape.low and shape.high:
+        first, last = math.ceil(shape.low.value / step), math.floor(shape.high.value / step)
+        if last - first < _MAX_LISTED:
+            listed = filter(shape.holds, (step * n for n in range(first, last + 1)))
+            return literals(t for value in listed for t in _spellings(value, places)), False
+    digits = max(_EXACT_DIGITS - places, 1) if places else 19
+    in_range = alt(_signed(shape, 0, digits), _signed(shape, places, digits))
+    if not shape.off_steps and step == Fraction(1, 10**places):
+        return in_range, False
+    language = only_multiples(in_range, shape, places)
+    return (in_range, True) if language is None else (language, False)
+
+
+def has_numbers(shape: Number) -> bool:
+    """Whether a shape may hold a number, by arithmetic alone."""
+    if shape.step and any(shape.step % other == 0 for other in shape.off_steps):
+        return False
+    if not (shape.low and shape.high):
+        return True
+    low, high, step = shape.low.value, shape.high.value, shape.step
+    if not step:
+        return low < high or shape.holds(low)
+    first, last = math.ceil(low / step), math.floor(high / step)
+    return last - first > 8 or any(shape.holds(step * n) for n in range(first, last + 1))
+
+
+def _places(value: Fraction) -> int:
+    return next(n for n in range(2000) if 10**n % value.denominator == 0)
+
+
+def _spell(value: Fraction) -> str:
+    return str(value.numerator) if value.denominator == 1 else repr(float(value))
+
+
+def _spellings(value: Fraction, places: int) -> list[str]:
+    return [f"{Decimal(_spell(value)):.{n}f}" for n in range(_places(value), places + 1)]
+
+
+def _as_double(bound: Bound, inward: float) -> Fraction:
+    """The bound moved inward until no text within it can be rounded to a double outside it."""
+    near = float(max(min(bound.value, _LARGEST), -_LARGEST))
+    sign = 1 if inward > 0 else -1
+    # An integer bound is compared exactly; any other was itself a double.
+    inside = (Fraction(near) - bound.value) * sign if bound.value.denominator == 1 else 0
+    if inside < 0 or (inside == 0 and bound.exclusive):
+        near = math.nextafter(near, inward)
+    moved = exact(near) if math.isfinite(near) else bound.value * 2
+    return max(moved, bound.value) if sign > 0 else min(moved, bound.value)
+
+
+def _double_range(shape: Number) -> tuple[Fraction, Fraction]:
+    return (
+        _as_double(shape.low, math.inf) if shape.low else -_LARGEST,
+        _as_double(shape.high, -math.inf) if shape.high else _LARGEST,
+    )
+
+
+def _signed(shape: Number, places: int, digits: int) -> Expr:
+    """Texts with no exponent: integers if `places` is 0, and otherwise texts with a point."""
+    scale = 10**places
+    if places:
+        low, high = _double_range(shape)
+        first, last = math.ceil(low * scale), math.floor(high * scale)
+    else:
+        first, last = _integer_range(shape)
+    # The limit on digits gives way to a range that lies wholly beyond it.
+    limit = 10 ** max(digits + places, len(str(max(first, -last, 0))) + 1) - 1
+    if places and limit >= 10 ** (digits + places + 2):
+        return NOTHING
+    first, last = max(first, -limit), min(last, limit)
+    negative = _magnitudes(max(-last, 1), -first, places)
+    return alt(_magnitudes(max(first, 0), last, places), seq(text("-"), negative))
+
+
+def _integer_range(shape: Number) -> tuple[int, int]:
+    def inner(bound: Bound, sign: int) -> int:
+        # A large bound that was written as a double is compared as that double.
+        as_double = Fraction(float(bound.value)) if abs(bound.value) <= _LARGEST else bound.value
+        was_double = as_double == bound.value or exact(float(as_double)) == bound.value
+        value = max(bound.value * sign, as_double * sign if was_double else bound.value * sign)
+        return (math.floor(value) + 1 if bound.exclusive else math.ceil(value)) * sign
+
+    far = 10**1000
+    return inner(shape.low, 1) if shape.low else -far, inner(shape.high, -1) if shape.high else far
+
+
+def _magnitudes(first: int, last: int, places: int) -> Expr:
+    """Unsigned texts whose value, times `10 ** places`, is from `first` to `last`."""
+    if first > last:
+        return NOTHING
+    if not places:
+        return _integers(first, last)
+    (low, low_part), (high, high_part) = divmod(first, 10**places), divmod(last, 10**places)
+    top = 10**places - 1
+
+    def with_fraction(start: int, end: int, least: int, most: int) -> Expr:
+        fraction = _digits(f"{least:0{places}}", f"{most:0{places}}", may_stop=True)
+        return seq(_integers(start, end), text("."), fraction)
+
+    if low == high:
+        return with_fraction(low, low, low_part, high_part)
+    return alt(
+        with_fraction(low, low, low_part, top) if low_part else NOTHING,
+        with_fraction(low + (low_part > 0), high - (high_part < top), 0, top),
+        with_fraction(high, high, 0, high_part) if high_part < top else NOTHING,
+    )
+
+
+def _integers(first: int, last: int) -> Expr:
+    if first > last:
+        return NOTHING
+    low, high = str(first), str(last)
+    if len(low) == len(high):
+        return _digits(low, high)
+    ends_full = high == "9" * len(high)
+    return alt(
+        _digits(low, "9" * len(low)),
+        seq(chars((49, 58)), repeat(_DIGIT, len(low), len(high) - 1 - (not ends_full))),
+        NOTHING if ends_full else _digits("1".ljust(len(high), "0"), high),
+    )
+
+
+def _digits(low: str, high: str, may_stop: bool = False) -> Expr:
+    """Strings of digits from `low` to `high`. With `may_stop`, final zeros may be left out."""
+    size = len(low)
+    if not low.strip("0") and (not high.strip("9") or not high.strip("0")):
+        return repeat(_DIGIT if high[0] == "9" else text("0"), 1 if may_stop else size, size)
+
+    def branch(first: int, last: int, least: str, most: str) -> Expr:
+        if first > last:
+            return NOTHING
+        rest = _digits(least, most, may_stop) if least else EMPTY
+        stops = may_stop and not least.strip("0")
+        return seq(chars((48 + first, 49 + last)), optional(rest) if stops else rest)
+
+    a, b, zeros, nines = int(low[0]), int(high[0]), "0" * (size - 1), "9" * (size - 1)
+    if a == b:
+        return branch(a, a, low[1:], high[1:])
+    return alt(
+        branch(a, a, low[1:], nines) if low[1:] != zeros else NOTHING,
+        branch(a + (low[1:] != zeros), b - (high[1:] != nines), zeros, nines),
+        branch(b, b, zeros, high[1:]) if high[1:] != nines else NOTHING,
+    )
+
+
+def _scientific(shape: Number) -> Expr:
+    """Texts such as `1.5e-07`, with one digit before the point."""
+    low, high = _double_range(shape)
+    negative = _with_exponent(max(-high, _SMALLEST), min(-low, _LARGEST))
+    return alt(_with_exponent(max(low, _SMALLEST), min(high, _LARGEST)), seq(text("-"), negative))
+
+
+def _with_exponent(low: Fraction, high: Fraction) -> Expr:
+    if low > high:
+        return NOTHING
+    places = 16
+
+    def split(value: Fraction) -> tuple[Fraction, int]:
+        power = len(str(value.numerator)) - len(str(value.denominator))
+        power -= value < Fraction(10) ** power
+        return value / Fraction(10) ** (power - places), power
+
+    def texts(least: int, most: int, first: int, last: int) -> Expr:
+        whole = _integers(-(-least // 10**places), most // 10**places)
+        mantissa = alt(whole, _magnitudes(least, most, places))
+        plus = seq(optional(text("+")), _padded(max(first, 0), last))
+        exponent = alt(plus, seq(text("-"), _padded(max(-last, 1), -first)))
+        return seq(mantissa, chars((69, 70, 101, 102)), exponent)
+
+    (least, first), (most, last) = split(low), split(high)
+    bottom, top = 10**places, 10 ** (places + 1) - 1
+    if first == last:
+        return texts(math.ceil(least), math.floor(most), first, first)
+    return alt(
+        texts(math.ceil(least), top, first, first) if low > _SMALLEST else NOTHING,
+        texts(bottom, top, first + 1, last - 1),
+        texts(bottom, math.floor(most), last, last),
+    )
+
+
+def _padded(first: int, last: int) -> Expr:
+    return alt(_integers(first, last), seq(text("0"), _integers(first, min(last, 9))))

@@ -1,0 +1,201 @@
+"""Read the keywords of a schema into a formula."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from ..errors import ConstraintError
+from ..language.expr import Expr
+from ..language.limits import MAX_REPEAT, checkpoint
+from . import keywords
+from .documents import Documents, Place, Scope, escape
+from .formats import format_shape
+from .formulas import FALSE, TRUE, ExactlyOne, Formula, Leaf, Located, every, negation, some
+from .patterns import pattern_language
+from .shapes import (
+    BY_TYPE,
+    ONE,
+    Array,
+    Bound,
+    Contains,
+    KeyRule,
+    Members,
+    Number,
+    Object,
+    Shape,
+    String,
+    exact,
+    intersect,
+    only_if,
+    shapes_of_values,
+)
+from .unevaluated import unevaluated
+
+
+class Reader:
+    def __init__(self, schema: Any, others: Mapping[str, Any]) -> None:
+        self.documents = Documents(schema, others)
+        #: The schemas that have been read so far.
+        self.places: list[Place] = []
+        self._formulas: dict[tuple[str, Scope], Formula] = {}
+        self.root = self.formula(self.documents.root)
+
+    def formula(self, place: Place) -> Formula:
+        if type(place.schema) is bool or place.schema == {}:
+            return FALSE if place.schema is False else TRUE
+        key = place.pointer, place.scope
+        formula = self._formulas.get(key)
+        if formula is None:
+            formula = self._formulas[key] = Located(place.pointer, partial(self._read, place))
+        return formula
+
+    def child(self, place: Place, keyword: str, key: str | int | None = None) -> Place:
+        if key is None:
+            return self.documents.descend(place, place.schema.get(keyword, True), keyword)
+        path = f"{keyword}/{escape(str(key))}"
+        return self.documents.descend(place, place.schema[keyword][key], path)
+
+    def children(self, place: Place, keyword: str) -> list[Place]:
+        return [self.child(place, keyword, index) for index in range(len(place.schema[keyword]))]
+
+    def under(self, place: Place, keyword: str, key: str | int | None = None) -> Formula:
+        return self.formula(self.child(place, keyword, key))
+
+    def pattern(self, source: str, pointer: str) -> Expr:
+        try:
+            return pattern_language(source)
+        except ConstraintError as error:
+            raise ConstraintError(f"{pointer}: {error}") from None
+
+    def key_patterns(self, place: Place) -> dict[str, Expr]:
+        return {
+            source: self.pattern(source, f"{place.pointer}/patternProperties/{escape(source)}")
+            for source in place.schema.get("patternProperties", ())
+        }
+
+    def _read(self, place: Place, located: Located) -> Formula:
+        checkpoint()
+        found = keywords.in_force(place)
+        located.keywords += found
+        self.places.append(place)
+        own = Leaf(self._shapes(place, found), place.pointer)
+        if found.keys() <= keywords.SHAPING:
+            return own
+        # The order of the parts is the order in which their properties are generated.
+        parts = [] if "properties" in found or keywords.SHAPING.isdisjoint(found) else [own]
+        return every(
+            *parts,
+            *(
+                part
+                for keyword in found
+                for part in ([own] if keyword == "properties" else self._apply(place, keyword))
+            ),
+        )
+
+    def _apply(self, place: Place, keyword: str) -> Iterator[Formula]:
+        """The conditions of a keyword that combines schemas or lists values."""
+        value, pointer = place.schema[keyword], f"{place.pointer}/{keyword}"
+        if keyword in keywords.REFERENCES:
+            yield self.formula(self.documents.resolve(place, keyword))
+        elif keyword in ("enum", "const"):
+            yield Leaf(shapes_of_values(value if keyword == "enum" else [value]), pointer)
+        elif keyword in ("allOf", "anyOf", "oneOf"):
+            parts = tuple(map(self.formula, self.children(place, keyword)))
+            combine = every if keyword == "allOf" else some
+            yield ExactlyOne(parts, pointer) if keyword == "oneOf" else combine(*parts)
+        elif keyword == "not":
+            yield negation(self.under(place, "not"), pointer)
+        elif keyword == "if" and ("then" in place.schema or "else" in place.schema):
+            test, then, otherwise = (self.under(place, name) for name in ("if", "then", "else"))
+            yield some(every(test, then), every(negation(test, pointer), otherwise))
+        elif keyword in keywords.DEPENDENCIES:
+            for name, needs in value.items():
+                absent = only_if(Object(Members({name: FALSE})), pointer)
+                listed = needs if type(needs) is list else []
+                present = Leaf((Object(required=tuple(dict.fromkeys([name, *listed]))),), pointer)
+                schema = TRUE if needs is listed else self.under(place, keyword, name)
+                yield some(absent, every(present, schema))
+        elif keyword in ("unevaluatedProperties", "unevaluatedItems"):
+            yield unevaluated(self, place, keyword)
+
+    def _shapes(self, place: Place, found: dict[str, Any]) -> tuple[Shape, ...]:
+        types = found.get("type", [*BY_TYPE])
+        types = [types] if type(types) is str else types
+        shapes: list[Shape | None] = []
+        for name in dict.fromkeys([*types, "null"] if found.get("nullable") else types):
+            if name == "integer":
+                shapes += [] if "number" in types else [intersect(_number(found), Number(step=ONE))]
+            elif name in _READERS and not _READERS[name][0].isdisjoint(found):
+                shapes.append(_READERS[name][1](self, place, found))
+            else:
+                shapes += BY_TYPE[name]
+        return tuple(shape for shape in shapes if shape is not None)
+
+    def _string(self, place: Place, found: dict[str, Any]) -> Shape | None:
+        shape = String(String().language, *_counts(place, found, "Length"))
+        if "pattern" in found:
+            language = self.pattern(found["pattern"], f"{place.pointer}/pattern")
+            shape = shape._replace(language=language)
+        return intersect(shape, format_shape(found.get("format")))
+
+    def _array(self, place: Place, found: dict[str, Any]) -> Shape:
+        prefix, rest = ("prefixItems", "items")
+        if type(found.get("items")) is list:
+            prefix, rest = "items", "additionalItems"
+        contains: tuple[Contains, ...] = ()
+        if "contains" in found:
+            least, most = _counts(place, {"minContains": 1} | found, "Contains")
+            contains = (Contains(self.under(place, "contains"), least, most),)
+        return Array(
+            tuple(map(self.formula, self.children(place, prefix))) if prefix in found else (),
+            self.under(place, rest),
+            *_counts(place, found, "Items"),
+            found.get("uniqueItems", False),
+            contains,
+        )
+
+    def _object(self, place: Place, found: dict[str, Any]) -> Shape:
+        names = found.get("properties", ())
+        members = Members({name: self.under(place, "properties", name) for name in names})
+        patterns = self.key_patterns(place)
+        rules = [
+            KeyRule(self.under(place, "patternProperties", source), (language,), inverted=False)
+            for source, language in patterns.items()
+        ]
+        if "additionalProperties" in found:
+            others = self.under(place, "additionalProperties")
+            rules.append(KeyRule(others, tuple(patterns.values()), exempt=frozenset(names)))
+        return Object(
+            members,
+            tuple(names) if "properties" in found else None,
+            tuple(dict.fromkeys(found.get("required", ()))),
+            tuple(rules),
+            self.under(place, "propertyNames") if "propertyNames" in found else TRUE,
+            *_counts(place, found, "Properties"),
+        )
+
+
+def _number(found: dict[str, Any]) -> Number:
+    shape: Any = Number(step=exact(found["multipleOf"]) if "multipleOf" in found else None)
+    for side, field in (("Minimum", "low"), ("Maximum", "high")):
+        inclusive, exclusive = found.get(side.lower()), found.get(f"exclusive{side}", False)
+        bounds = [] if inclusive is None else [Bound(exact(inclusive), exclusive is True)]
+        bounds += [] if type(exclusive) is bool else [Bound(exact(exclusive), True)]
+        for bound in bounds:
+            shape = intersect(shape, Number()._replace(**{field: bound}))  # type: ignore[arg-type]
+    return shape  # type: ignore[no-any-return]
+
+
+def _counts(place: Place, found: dict[str, Any], noun: str) -> tuple[int, int | None]:
+    least, most = int(found.get(f"min{noun}", 0)), found.get(f"max{noun}")
+    if least > MAX_REPEAT:
+        raise ConstraintError(f"{place.pointer}/min{noun}: the limit is {MAX_REPEAT:,}; lower it")
+    return least, None if most is None else int(most)
+
+
+_READERS: dict[str, tuple[set[str], Callable[[Reader, Place, dict[str, Any]], Shape | None]]] = {
+    "number": (keywords.NUMBER, lambda _reader, _place, found: _number(found)),
+    "string": (keywords.STRING, Reader._string),
+    "array": (keywords.ARRAY, Reader._array),
+    "object": (keywords.OBJECT, Reader._object),
+}

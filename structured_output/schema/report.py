@@ -1,0 +1,39 @@
+"""Say how each keyword of a schema is enforced."""
+
+from .documents import escape
+from .formats import FORMATS
+from .formulas import pointer_of
+from .keywords import FORMS, in_force
+from .plan import ObjectPlan, Plan
+from .reader import Reader
+
+_STRUCTURAL = {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs"}
+_STRUCTURAL |= {"definitions", "components", "$comment", "$vocabulary"}
+_ANNOTATIONS = {"title", "description", "default", "examples", "example", "deprecated", "readOnly"}
+_ANNOTATIONS |= {"writeOnly", "contentEncoding", "contentMediaType", "contentSchema"}
+
+
+def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
+    """A JSON pointer and a verdict, for each keyword of the parts that a document can reach."""
+    verdicts: dict[str, str] = {}
+    for place in reader.places:
+        active = in_force(place)
+        for keyword, value in place.schema.items():
+            if keyword == "format" and keyword in active and value not in FORMATS:
+                verdict = f"annotation: {value!r} is not a standard format"
+            elif keyword in active:
+                verdict = "grammar"
+            elif keyword in FORMS:
+                verdict = "ignored: the draft that $schema names says so"
+            else:
+                verdict = "annotation" if keyword in _ANNOTATIONS else "ignored: not a keyword"
+            if keyword not in _STRUCTURAL:
+                verdicts[f"{place.pointer}/{escape(keyword)}"] = verdict
+    for check in plan.checks:
+        verdicts[pointer_of(check)] = "guard"
+    for value in plan.values:
+        pointer = pointer_of(value.formula)
+        is_open = any(isinstance(c, ObjectPlan) and c.extras for c in value.containers)
+        if is_open and (pointer != "#" or value is plan.root):
+            verdicts.setdefault(pointer, "guard: it allows other keys, and none may repeat")
+    return sorted(verdicts.items(), key=lambda entry: entry[0].split("/"))

@@ -1,0 +1,76 @@
+"""Whether a finished value satisfies a formula. The guard asks this of what no grammar can say."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+from .formulas import Every, ExactlyOne, Formula, Leaf, Located, Negation, Some
+from .shapes import Array, Constant, Number, Object, Shape, String, constant, exact, within
+
+
+def holds(formula: Formula, value: Any) -> bool:
+    return _Validation().holds(formula, value)
+
+
+def identity(value: Any) -> Hashable:
+    """Equal for the values that JSON Schema calls equal: 1 and 1.0, but not 1 and true."""
+    if type(value) is list:
+        return tuple(map(identity, value))
+    if type(value) is dict:
+        return frozenset((name, identity(member)) for name, member in value.items())
+    return (bool, value) if type(value) is bool else value
+
+
+class _Validation:
+    def __init__(self) -> None:
+        # Without this, nested alternatives take time exponential in the depth of the value.
+        self._known: dict[tuple[Located, int], bool] = {}
+
+    def holds(self, formula: Formula, value: Any) -> bool:
+        match formula:
+            case Located():
+                key = formula, id(value)
+                if key not in self._known:
+                    self._known[key] = self.holds(formula.body, value)
+                return self._known[key]
+            case Leaf(shapes):
+                return any(self._fits(shape, value) for shape in shapes)
+            case Every(parts):
+                return all(self.holds(part, value) for part in parts)
+            case Some(parts):
+                return any(self.holds(part, value) for part in parts)
+            case ExactlyOne(parts):
+                return sum(self.holds(part, value) for part in parts) == 1
+            case Negation(part):
+                return not self.holds(part, value)
+        raise AssertionError(formula)
+
+    def _fits(self, shape: Shape, value: Any) -> bool:
+        match shape, value:
+            case Constant(), None | bool():
+                return shape == constant(value)
+            case Number(), int() | float() if type(value) is not bool:
+                return (type(value) is int or math.isfinite(value)) and shape.holds(exact(value))
+            case String(), str():
+                return shape.holds(value)
+            case Array(), list():
+                return self._fits_array(shape, value)
+            case Object(), dict():
+                return (
+                    within(len(value), shape.least, shape.most)
+                    and all(name in value for name in shape.required)
+                    and all(self.holds(shape.names, name) for name in value)
+                    and all(self.holds(shape.member(name), v) for name, v in value.items())
+                )
+        return False
+
+    def _fits_array(self, shape: Array, items: list[Any]) -> bool:
+        return (
+            within(len(items), shape.least, shape.most)
+            and all(self.holds(shape.item(index), item) for index, item in enumerate(items))
+            and (not shape.unique or len(set(map(identity, items))) == len(items))
+            and all(
+                within(sum(self.holds(formula, item) for item in items[start:]), least, most)
+                for formula, least, most, start in shape.contains
+            )
+        )
