@@ -5,6 +5,7 @@ from structured_output.language.automaton import Automaton, TooManyStatesError, 
 from structured_output.language.expr import (
     Alt,
     And,
+    Assortment,
     Chars,
     Expr,
     Island,
@@ -64,6 +65,8 @@ class _Writer:
         if node.regular and (rules := self._as_automaton(node)):
             return self._symbol(rules)
         match node:
+            case Assortment():
+                return self._symbol(node.as_rules())
             case Rule(item) | Island(item):
                 return self._inline(item, 3)
         return self._inline(node, 3, force=True)

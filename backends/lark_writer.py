@@ -10,8 +10,10 @@ from weakref import WeakKeyDictionary
 from structured_output.language import charset
 from structured_output.language.automaton import Automaton, as_rules
 from structured_output.language.expr import (
+    NOTHING,
     Alt,
     And,
+    Assortment,
     Chars,
     Expr,
     Island,
@@ -84,9 +86,29 @@ class _Writer:
                 return " | ".join([self._symbol(item, depth) for item in items])
             case Repeat(item, low, high):
                 return self._symbol(item, 0) + _quantifier(low, high)
+            case Assortment():
+                return self._assortment(node, self._rules[node])
             case Text(value):
                 return " ".join(self._terminal(text(character)) for character in value)
         return self._symbol(as_rules(Automaton().table(node)), 0)
+
+    def _assortment(self, node: Assortment, name: str) -> str:
+        """Two rules, whose parameter has a bit for each item that has come."""
+        previous = dict(zip(node.required[1:], node.required, strict=False))
+        complete = f" %if bit_set({node.required[-1]})" if node.required else ""
+        options = []
+        for index, item in enumerate(node.items):
+            due = f"bit_clear({index})"
+            due = f"and({due}, bit_set({previous[index]}))" if index in previous else due
+            options.append(f"{self._symbol(item, 1)} {name}b::set_bit({index}) %if {due}")
+        more = f"{self._symbol(node.separator, 0)} {name}a::_"
+        if node.extra is NOTHING:
+            more += f" %if not(is_ones([0:{len(node.items)}]))"
+        else:
+            options.append(f"{self._symbol(node.extra, 0)} {name}b::_{complete}")
+        self._lines.append(f"{name}a::_ : {' | '.join(options)}")
+        self._lines.append(f'{name}b::_ : {more} | ""{complete}')
+        return f"{name}a::0x0"
 
     def _terminal(self, node: Expr) -> str:
         name = self._terminals.get(node)

@@ -22,7 +22,7 @@ _PARALLEL_ROWS = 24
 _LIMITS = llguidance.LLParserLimits(
     max_items_in_row=1 << 20,
     initial_lexer_fuel=50_000_000,
-    step_lexer_fuel=50_000_000,
+    step_lexer_fuel=20_000_000,
     step_max_items=50_000_000,
     max_lexer_states=1_000_000,
     max_grammar_size=5_000_000,
@@ -44,6 +44,8 @@ class _Tokenizer:
 
 
 class LLGuidanceBackend:
+    max_unordered = 64  # A rule's parameter has a bit for each.
+
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         self._pool = NativePool(llguidance.LLExecutor, threads)
         self._table = TokenTable(vocabulary)
@@ -56,7 +58,7 @@ class LLGuidanceBackend:
         grammar = '%llguidance {"no_forcing": true}\n' + write_lark(language)
         matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0, limits=_LIMITS)
         if matcher.is_error():
-            raise ConstraintError(_reason(matcher))
+            raise ConstraintError(f"#: {_reason(matcher).partition(';')[0]}; simplify its patterns")
         return _Matcher(matcher)
 
     def fill(self, matchers: Sequence["_Matcher"]) -> list[NDArray[np.int32] | MatcherError]:
@@ -90,6 +92,9 @@ class _Matcher:
     def rollback(self, count: int) -> None:
         if count:
             self._matcher.rollback(count)
+            # llguidance keeps its last mask under the lexer's state and depth alone, and would give
+            # it again on another branch of that depth. Computing one here replaces it.
+            self._matcher.compute_bitmask()
             self._check()
 
     def is_complete(self) -> bool:

@@ -16,12 +16,16 @@ class NativePool(Generic[_Pool]):
         self._threads = threads
         self._lock = threading.Lock()
         self._pool: _Pool | None = None
+        self._process = os.getpid()
         self._started: set[str] = set()
 
     def get(self) -> _Pool | None:
         """`None` where the caller should do the work itself."""
         with self._lock:
+            if self._pool is not None and self._process != os.getpid():
+                return None  # A forked child has none of the threads.
             if self._pool is None and self._threads > 1:
+                self._process = os.getpid()
                 before = _thread_ids()
                 self._pool = self._create(self._threads)
                 self._started = _thread_ids() - before

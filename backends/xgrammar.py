@@ -16,6 +16,8 @@ from .token_table import TokenTable
 
 
 class XGrammarBackend:
+    max_unordered = 5  # Each set of them costs a rule.
+
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         self._table = TokenTable(vocabulary)
         info = xgrammar.TokenizerInfo(self._table.tokens, stop_token_ids=[self._table.end])

@@ -41,6 +41,9 @@ class Matcher(Protocol):
 class Backend(Protocol):
     """Compiles languages for one vocabulary, from any number of threads."""
 
+    #: The most optional items that it takes in an `Assortment`.
+    max_unordered: int
+
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         """`fill` may use up to `threads` threads. With 1, it starts none."""
 

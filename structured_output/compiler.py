@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 
 from .backend import Backend, MatcherError, create_backend
 from .compiled import Compiled
@@ -12,15 +12,18 @@ from .cursor.coverage import cursor_for
 from .cursor.suspects import TokenIndex
 from .errors import ConstraintError, StructuredOutputError, UsageError, summarise
 from .language.automaton import TooManyStatesError
-from .language.expr import Expr, Island, walk
+from .language.expr import Expr, Island, Repeat, walk
 from .language.limits import checkpoint, time_limit
+from .pool import Pool
 from .tokenizer.vocabulary import Vocabulary
 from .translation import translate
+
+_XGRAMMAR_MAX_COUNT = 20
 
 
 class Compiler:
     def __init__(
-        self, config: ManagerConfig, vocabulary: Vocabulary, pool: Executor | None, threads: int
+        self, config: ManagerConfig, vocabulary: Vocabulary, pool: Pool | None, threads: int
     ) -> None:
         self._config = config
         self._vocabulary = vocabulary
@@ -33,7 +36,7 @@ class Compiler:
         self._closed = threading.Event()
         self._backends_lock = threading.Lock()
         self._backends: dict[str, Backend] = {}
-        self._backend("llguidance" if config.backend == "auto" else config.backend)
+        self._default = self._backend("llguidance" if config.backend == "auto" else config.backend)
 
     def submit(self, constraint: Constraint) -> Future[Compiled]:
         with self._lock:
@@ -79,9 +82,9 @@ class Compiler:
     def _compile(self, constraint: Constraint) -> Compiled:
         with time_limit(self._config.compile_timeout, self._closed):
             checkpoint()
-            language = translate(constraint, self._vocabulary)
+            language = translate(constraint, self._vocabulary, self._default.max_unordered)
             cursor = cursor_for(language)
-        backend = self._backend(self._choose(constraint, language))
+        backend = self._choose(constraint, language)
         with time_limit(self._config.compile_timeout, self._closed):
             try:
                 matcher = backend.compile(language)
@@ -95,13 +98,18 @@ class Compiler:
             raise ConstraintError("no text can satisfy the constraint; loosen it")
         return Compiled(backend, matcher, cursor, self._vocabulary, self._index)
 
-    def _choose(self, constraint: Constraint, language: Expr) -> str:
-        if self._config.backend != "auto":
-            return self._config.backend
+    def _choose(self, constraint: Constraint, language: Expr) -> Backend:
         # llguidance's lexer is greedy, so it is exact on a recursive grammar only when it goes a
-        # character at a time, which is slow. xgrammar has no lexer.
-        recursive = constraint._kind == "grammar" and not language.regular
-        return "xgrammar" if recursive else "llguidance"
+        # character at a time, which is slow. xgrammar has no lexer, but long counts slow it more.
+        if (
+            self._config.backend == "auto"
+            and constraint._kind == "grammar"
+            and not language.regular
+        ):
+            repeats = (part for part in walk(language) if isinstance(part, Repeat))
+            if all(max(part.low, part.high or 0) <= _XGRAMMAR_MAX_COUNT for part in repeats):
+                return self._backend("xgrammar")
+        return self._default
 
     def _backend(self, name: str) -> Backend:
         if name not in self._backends:

@@ -44,6 +44,7 @@ class Constraint:
         schema: Any,
         *,
         closed: bool | None = None,
+        ordered: bool | None = None,
         compact: bool = False,
         documents: Mapping[str, Any] | None = None,
     ) -> "Constraint":
@@ -54,11 +55,14 @@ class Constraint:
                 OpenAI's wrappers around a schema are removed.
             closed: An object that lists its properties takes no others unless it says so. By
                 default this holds for Python types, while other schemas follow the standard.
+            ordered: Optional properties keep the schema's order, as required ones always do.
+                By default this too holds for Python types alone.
             compact: Allow no whitespace outside strings.
             documents: Other schemas, by the URI under which a `$ref` names them.
         """
         if is_python_type(schema):
-            schema, closed = schema_of_type(schema), closed is not False
+            schema = schema_of_type(schema)
+            closed, ordered = closed is not False, ordered is not False
         else:
             schema = unwrap(_json_value(schema))
         if not isinstance(schema, Mapping | bool):
@@ -66,7 +70,8 @@ class Constraint:
         if not isinstance(documents, Mapping | None):
             raise ConstraintError("documents maps each URI to a schema")
         others = {uri: _json_value(other) for uri, other in (documents or {}).items()}
-        options = {"closed": bool(closed), "compact": bool(compact), "documents": others}
+        flags = {"closed": closed, "ordered": ordered, "compact": compact}
+        options = {name: bool(flag) for name, flag in flags.items()} | {"documents": others}
         return cls(
             "json_schema", _json_text({"schema": schema} | {k: v for k, v in options.items() if v})
         )

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,6 +21,7 @@ from .constraint import Constraint
 from .cpus import usable_cpus
 from .errors import ConstraintError, TokenizerError, UsageError
 from .grammar import Grammar
+from .pool import Pool
 from .tokenizer import load_tokenizer
 from .tokenizer.stop_tokens import default_stop_ids
 from .tokenizer.vocabulary import Vocabulary, hold_vocabulary
@@ -159,7 +160,8 @@ class StructuredOutputManager:
             if not config.synchronous:
                 # Two threads at least, so that one slow compile leaves room for the others.
                 size = config.max_workers or max(cpus, 2)
-                pool = resources.enter_context(ThreadPoolExecutor(size, "structured-output"))
+                pool = Pool(size)
+                resources.callback(pool.close)
             compiler = Compiler(config, vocabulary, pool, cpus if pool else 1)
             resources.callback(compiler.close)
             cache = MaskCache(config.mask_cache_bytes, vocabulary.words)

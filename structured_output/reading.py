@@ -1,9 +1,10 @@
 """Text and JSON as people save them."""
 
 import json
+import math
 import os
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from .errors import ConstraintError
 
@@ -30,7 +31,7 @@ def read_text(source: str | bytes | os.PathLike[str]) -> str:
 def parse_json(source: str) -> Any:
     """Strict JSON. Raises `ConstraintError` with the line and column."""
     try:
-        return json.loads(source, parse_constant=_refuse_constant)
+        return json.loads(source, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ConstraintError(f"invalid JSON at {place}: {error.msg}") from None
@@ -40,5 +41,7 @@ def parse_json(source: str) -> Any:
         raise ConstraintError(f"invalid JSON: {error}") from None
 
 
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON number")
+def _finite(spelled: str) -> float:
+    if not math.isfinite(value := float(spelled)):
+        raise ValueError(f"{spelled} is not a finite number")
+    return value

@@ -17,25 +17,28 @@ from .schema.sources import unwrap
 from .tokenizer.vocabulary import Vocabulary
 
 
-def translate(constraint: Constraint, vocabulary: Vocabulary) -> Expr:
+def translate(constraint: Constraint, vocabulary: Vocabulary, max_unordered: int) -> Expr:
     kind, source = constraint._kind, constraint._source
     if kind == "json_schema":
-        document = _island(**json.loads(source))
+        document = _island(max_unordered, **json.loads(source))
         # A SentencePiece model starts its answer with a space, which JSON allows.
         return seq(optional(text(" ")), document) if vocabulary.adds_leading_space else document
     language = _language(
-        vocabulary, kind, source if kind in ("regex", "grammar") else json.loads(source)
+        vocabulary,
+        max_unordered,
+        kind,
+        source if kind in ("regex", "grammar") else json.loads(source),
     )
     if language is NOTHING:
         raise ConstraintError("no text can satisfy the constraint; loosen it")
     return language
 
 
-def _language(vocabulary: Vocabulary, kind: str, value: Any) -> Expr:
-    embed = partial(_language, vocabulary)
+def _language(vocabulary: Vocabulary, max_unordered: int, kind: str, value: Any) -> Expr:
+    embed = partial(_language, vocabulary, max_unordered)
     match kind:
         case "json_schema":
-            return _island(unwrap(value))
+            return _island(max_unordered, unwrap(value))
         case "regex":
             return regex_language(value)
         case "choice":
@@ -51,8 +54,8 @@ def _language(vocabulary: Vocabulary, kind: str, value: Any) -> Expr:
     raise ConstraintError(f"unknown kind {kind!r}; make constraints with the class methods")
 
 
-def _island(schema: Any, **options: Any) -> Expr:
-    plan = lower(schema, **options)
+def _island(max_unordered: int, schema: Any, ordered: bool = False, **options: Any) -> Expr:
+    plan = lower(schema, floating=0 if ordered else max_unordered, **options)
     rules = Rules(plan)
     return Island(rules.root, plan, rules.origins)
 

@@ -4,14 +4,15 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
-from support import BACKENDS, MODEL, Driver
+from hypothesis import HealthCheck, Phase, settings
+from support import AWKWARD, BACKENDS, MODEL, Driver, byte_tokenizer
 
 from structured_output import ManagerConfig, StructuredOutputManager
 
 settings.register_profile(
     "seeded",
     derandomize=True,
+    phases=[Phase.explicit, Phase.generate],
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
@@ -115,6 +116,17 @@ def backend(request):
 @pytest.fixture(scope="session")
 def driver(drivers, tokenizer, backend):
     return drivers(tokenizer, backend)
+
+
+@pytest.fixture(scope="session")
+def awkward():
+    return byte_tokenizer(AWKWARD)
+
+
+@pytest.fixture(scope="session")
+def small(drivers, awkward, backend):
+    """A driver whose masks are quick to compute on either backend."""
+    return drivers(awkward, backend)
 
 
 @pytest.fixture(scope="session")

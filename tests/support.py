@@ -48,6 +48,11 @@ class Driver:
     def allowed(self, grammar):
         return set(allowed_in(self.row(grammar)).tolist())
 
+    def takes(self, grammar, text):
+        """As `passes`, but quicker: by `validate`, which leaves the grammar as it is."""
+        ids = [*self.encode(text), self.stop]
+        return grammar.validate(ids) == len(ids)
+
     def passes(self, constraint, text):
         """Whether the masks let `text` through to a stop token. `accept` must agree with them."""
         grammar = self.grammar(constraint)
@@ -60,6 +65,39 @@ class Driver:
                 return False
         assert grammar.is_finished
         return True
+
+
+def byte_tokenizer(extra=()):
+    """A token for each byte, and tokens that straddle JSON's syntax in awkward ways."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import TokenizersBackend
+
+    spell = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    pieces = sorted(spell.alphabet()) + [spell.pre_tokenize_str(text)[0][0] for text in extra]
+    backend = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, []))
+    backend.pre_tokenizer, backend.decoder = spell, decoders.ByteLevel()
+    return TokenizersBackend(tokenizer_object=backend, eos_token="<end>")
+
+
+AWKWARD = [
+    *('{"', '":', '","', '"}', '"]', "},", "],", "}]", "]}", "}}", "[]", "{}", '""', ', "', '":"'),
+    *('"a"', '"a":', ',"a', ',"b":', 'a"', 'b":', '"a":1,"a"', '"a","a"', "1,", "1,1", "1]", "0}"),
+    *("[1,1]", "true", "false", "null", "ab", "abc", "10", "00", ".0", "é", "\\u00", '\\"', "  "),
+]
+
+
+def sample_document(on, grammar, rng, limit=150):
+    """Random tokens through the masks, leaning to those that end things. `None` if it runs on."""
+    pieces, ids = grammar._graph.vocabulary.tokens, []
+    while not grammar.is_finished and len(ids) < limit:
+        allowed = allowed_in(on.row(grammar)).tolist()
+        if grammar.error:
+            return None
+        wanted = rng.choice([b'"]},', b'"]},', b"ab01", b"[{tn-.", b""])
+        pool = [t for t in allowed if not pieces[t] or any(byte in wanted for byte in pieces[t])]
+        ids.append(rng.choice(pool or allowed))
+        assert grammar.accept(ids[-1:]), "the mask allowed a token that accept refused"
+    return on.tokenizer.decode(ids[:-1]) if grammar.is_finished else None
 
 
 def run_python(code, *arguments, env=None):

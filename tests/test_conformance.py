@@ -15,6 +15,7 @@ from structured_output import (
     StructuredOutputError,
     StructuredOutputManager,
 )
+from structured_output.language.expr import alt, lexeme, repeat, seq, text
 
 DIGITS = Constraint.regex(r"\d{2,4}")
 TAG = {
@@ -89,6 +90,18 @@ def test_rollback_counts_a_stop_token_as_one(on):
     assert on.allowed(grammar) == on.allowed(on.grammar(DIGITS))
 
 
+def test_a_backends_mask_after_a_rollback_belongs_to_the_new_branch(on):
+    letters = lexeme(repeat(text("x"), 1))
+    language = alt(seq(text("a"), letters, text("1")), seq(text("b"), letters, text("2")))
+    backend = on.grammar(DIGITS)._graph.backend
+    matcher, (a, b, x, one, two) = backend.compile(language), (on.encode(c)[0] for c in "abx12")
+    matcher.consume([a, x])
+    assert one in allowed_in(backend.fill([matcher])[0])
+    matcher.rollback(2)
+    matcher.consume([b, x])
+    assert {one, two} & set(allowed_in(backend.fill([matcher])[0])) == {two}
+
+
 def test_a_fork_is_independent_and_can_undo_its_parents_tokens(on):
     grammar, one = on.grammar(DIGITS), on.encode("1")
     grammar.accept(one)
@@ -146,7 +159,7 @@ def test_the_mask_is_exactly_the_tokens_that_a_regex_can_start_with(on):
     grammar.accept(on.encode("x"))
     start = on.encode("x")
     texts = on.tokenizer.batch_decode([[*start, t] for t in range(len(on.tokenizer))])
-    expected = {t for t, text in enumerate(texts) if re.fullmatch("x[a-f ]+", text)}
+    expected = {t for t, found in enumerate(texts) if re.fullmatch("x[a-f ]+", found)}
     assert on.allowed(grammar) == expected | {on.stop}
 
 

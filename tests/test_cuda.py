@@ -115,12 +115,13 @@ def test_a_busy_gpu_neither_stalls_the_host_nor_sees_a_later_bitmask():
     batches = torch.zeros(20, 4, 128256, device="cuda")
     buffer = masks[0].copy()
     apply_bitmask(batches[0], buffer, indices=[0, 2])
-    torch.cuda._sleep(2_000_000_000)
+    torch.cuda._sleep(10_000_000_000)
     torch.cuda.set_sync_debug_mode("error")
     try:
         for logits, mask in zip(batches, masks, strict=True):
             buffer[:] = mask
             apply_bitmask(logits, buffer, indices=[0, 2])
+        assert not torch.cuda.current_stream().query(), "the host waited for the device"
     finally:
         torch.cuda.set_sync_debug_mode("default")
     for logits, mask in zip(batches, masks, strict=True):

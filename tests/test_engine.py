@@ -57,6 +57,7 @@ def test_requests_that_join_and_leave_get_what_transformers_gives_each_alone(mod
     [
         ("gpt2", {}),
         ("mistral", {"sliding_window": 4}),
+        ("mamba", {"state_size": 4}),
         ("lfm2", {"layer_types": ["conv", "full_attention"]}),
     ],
 )
@@ -78,6 +79,16 @@ def test_generate_returns_the_text_the_value_and_the_reason(model, backend):
     result = generate("Ada is 36. Describe her as JSON.", constraint, model=model, backend=backend)
     jsonschema.validate(result.value, PERSON)
     assert result.finish_reason == "stop" and result.value["name"] in result.text
+
+
+def test_a_folder_with_missing_weights_is_refused(tiny_model, sentencepiece, tmp_path):
+    tiny_model.save_pretrained(tmp_path)
+    config = tmp_path / "config.json"
+    config.write_text(
+        config.read_text().replace('"num_hidden_layers": 2', '"num_hidden_layers": 3')
+    )
+    with pytest.raises(StructuredOutputError, match="lacks 9 weights"):
+        Engine(tmp_path, tokenizer=sentencepiece)
 
 
 def test_generate_raises_a_bad_constraint(model):

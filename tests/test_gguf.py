@@ -28,6 +28,7 @@ from structured_output import (
 )
 from structured_output.cli import main
 from structured_output.gguf.pre_tokenizers import PRE_TOKENIZERS
+from structured_output.tokenizer.stop_tokens import default_stop_ids
 
 TOKENIZED = ["deepseek-coder", "deepseek-llm", "falcon", "gpt-2", "llama-spm", "mpt", "phi-3"]
 TOKENIZED += ["refact", "starcoder"]
@@ -124,7 +125,7 @@ def test_token_types_templates_and_stop_tokens_come_from_the_file(tmp_path):
     writer.add_tokenizer_pre("qwen2")
     writer.add_token_list(list(tokens))
     writer.add_token_types(list(tokens.values()))
-    writer.add_token_merges(["x y"])
+    writer.add_token_merges(["x y", "a-merge-longer-than every-token"])
     writer.add_eos_token_id(5)
     writer.add_eot_token_id(6)
     writer.add_chat_template([{"name": n, "template": n} for n in ("default", "tool_use")])
@@ -133,6 +134,8 @@ def test_token_types_templates_and_stop_tokens_come_from_the_file(tmp_path):
         on = Driver(manager)
         assert on.allowed(on.grammar(Constraint.regex(".*"))) == {0, 1, 2, 5, 6, 7}
         assert on.tokenizer.decode(on.tokenizer.encode("aü<c>"), skip_special_tokens=True) == "aü"
+        on.tokenizer.save_pretrained(tmp_path / "saved")
+        assert default_stop_ids(load_tokenizer(tmp_path / "saved")) == (5, 6, 7)
         assert on.tokenizer.chat_template == {"default": "default", "tool_use": "tool_use"}
 
 
@@ -167,6 +170,14 @@ def test_missing_weights_are_refused(tiny_model, sentencepiece, tmp_path):
     )
     with pytest.raises(StructuredOutputError, match=r"model\.norm\.weight"):
         generate("Hi", model=path)
+
+
+def test_a_file_without_all_its_tensors_is_refused_early(sentencepiece, tiny_gguf, tmp_path):
+    with pytest.raises(StructuredOutputError, match="no weights"):
+        generate("Hi", model=write_vocabulary(tmp_path / "v.gguf", sentencepiece))
+    (tmp_path / "cut.gguf").write_bytes(tiny_gguf.read_bytes()[:100_000])
+    with pytest.raises(StructuredOutputError, match="truncated"):
+        generate("Hi", model=tmp_path / "cut.gguf")
 
 
 def test_a_file_on_the_hub_is_downloaded_only_for_its_weights(tiny_gguf, tmp_path):

@@ -45,6 +45,7 @@ def test_gbnf_means_what_xgrammars_own_parser_says(drivers, sentencepiece, backe
         '?start: e\n?e: t ("+" t)*\n?t: INT | "(" e ")"\n%import common.INT',
         'start: "A"i NAME -> alias\nNAME: /[a-z]+/\n%ignore " "',
         'start: list{"a", "+"} ["1"]\nlist{x, sep}: x (sep x)*',
+        'start: "a" "1"\nC: /\\+[^\\n]*/\n%ignore C\n%ignore " "',
         'start: X "a" | "(" start~1..2 ")"\nX.2: "a"+',
     ],
 )
@@ -67,6 +68,24 @@ def test_a_lark_string_ends_at_its_first_unescaped_quote(driver):
     constraint = Constraint.grammar("start: ESCAPED_STRING\n%import common.ESCAPED_STRING")
     candidates = [r'"a\"b"', r'"a\\"', '""', '"a"b"', r'"a\"']
     assert language(driver, constraint, candidates) == set(candidates[:3])
+
+
+@pytest.mark.parametrize(
+    ("source", "good", "bad"),
+    [
+        (
+            'start: "a" "b"\n%import common (SH_COMMENT, WS)\n%ignore SH_COMMENT\n%ignore WS',
+            "a#x\nb#",
+            "a#b",
+        ),
+        ('start: "a" "\\n" "b"\n%import common.SH_COMMENT\n%ignore SH_COMMENT', "a#x\nb", "a\n#b"),
+        ('start: /".*?"[a-z]*/', '"a"bc', '"a"b"'),
+        ("start: /a.*?b|xy+/", "xyy", "abb"),
+        ("start: C_COMMENT\n%import common.C_COMMENT", "/* a\n*/", "/**/ */"),
+    ],
+)
+def test_comments_and_lazy_terminals_end_where_lark_ends_them(driver, source, good, bad):
+    assert language(driver, Constraint.grammar(source), [good, bad]) == {good}
 
 
 def test_a_lark_grammar_cannot_read_files(auto, tmp_path, monkeypatch):
@@ -112,6 +131,17 @@ CALLS = {
     ("form", "good", "bad"),
     [
         (CALLS, ["", "a<b", "a<<f1>100;b<f2>x<f!c"], ["<f", "<f3>", "<f1>x0;", "<f2>x"]),
+        ({"type": "optional", "content": CALLS}, ["", "hi", "a<f2>;b"], ["<f"]),
+        (
+            {"type": "sequence", "elements": [CALLS, {"type": "const_string", "value": "END"}]},
+            ["hi END", "<f2>;END"],
+            ["hi"],
+        ),
+        (
+            {"type": "or", "elements": [tag("", {"type": "any_text"}, "</t>"), NUMBER]},
+            ["42", "4a</t>"],
+            ["4a"],
+        ),
         (CALLS | {"at_least_one": True}, ["<f1>10; ok"], ["", "a<f1>10;"]),
         (CALLS | {"stop_after_first": True}, ["a", "a<f2>;"], ["<f2>;b", "<f2>;<f2>;"]),
         (CALLS | {"excludes": ["no"]}, ["n o<f2>;"], ["no", "no<f2>;"]),

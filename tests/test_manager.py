@@ -7,7 +7,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PERSON, Driver, run_python
+from support import MODEL, PERSON, Driver, run_python
 
 from structured_output import (
     Constraint,
@@ -248,9 +248,36 @@ def test_a_containers_quota_limits_the_pool(tmp_path, files):
     assert usable_cpus(tmp_path) == 1
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_can_go_on_using_a_warm_manager():
+    run_python(f"""
+        import os, signal
+        from structured_output import *
+        manager = StructuredOutputManager(ManagerConfig({MODEL!r}, mask_cache_bytes=0))
+        def work(regex):
+            grammars = [manager.grammar_init(Constraint.regex(regex)).result(30) for _ in range(50)]
+            assert manager.grammar_bitmask(grammars).any()
+        work("a+")
+        if not os.fork():
+            signal.alarm(60)
+            work("b+")
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """)
+
+
+def test_a_futures_callback_may_close_the_manager(sentencepiece, compiles):
+    manager, closed = StructuredOutputManager(ManagerConfig(sentencepiece)), threading.Event()
+    manager.grammar_init(SLOW).add_done_callback(lambda _: (manager.close(), closed.set()))
+    compiles.release.set()
+    assert closed.wait(60)
+
+
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux's /proc")
 def test_close_also_ends_the_threads_of_a_parallel_fill(sentencepiece):
-    with StructuredOutputManager(ManagerConfig(sentencepiece, max_workers=2)) as manager:
+    with StructuredOutputManager(
+        ManagerConfig(sentencepiece, max_workers=2, mask_cache_bytes=0)
+    ) as manager:
         grammars = [manager.grammar_init(YES).result(60) for _ in range(100)]
         before = set(os.listdir("/proc/self/task"))
         bitmask = manager.grammar_bitmask([*grammars, grammars[0]])

@@ -51,6 +51,7 @@ def test_a_backend_allows_what_re_matches(drivers, sentencepiece, backend, patte
     ("pattern", "good", "bad"),
     [
         (r"\d{2}", "42", "٤٢"),
+        (r"[^\W\d]\D[\d\D]", "é-٤", "a٤1"),
         (r"(?=.*\d)(?=.*[A-Z])\w{6,12}", "abcD3f", "abcdef1"),
         (r"(?:(?!--).)+", "a-b-c", "a--b"),
         (r".*\bcat\b.*", "a cat!", "concat"),

@@ -46,7 +46,11 @@ def apply_bitmask(logits: Any, bitmask: Any, *, indices: Sequence[int] | Any = N
 
 @cache
 def _has_triton() -> bool:
-    return find_spec("triton") is not None
+    if find_spec("triton") is None:
+        return False
+    from . import cuda
+
+    return cuda.is_usable()
 
 
 def _matrix(name: str, value: Any, dtypes: tuple[str, ...]) -> Any:

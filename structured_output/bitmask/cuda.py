@@ -1,15 +1,29 @@
 """Apply a bitmask on a CUDA device, without ever making the host wait for it."""
 
 import threading
+import warnings
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+import triton
 
 from .staging import Staging
 from .triton_kernel import launch
 
 _local = threading.local()
+
+
+@cache
+def is_usable() -> bool:
+    """Triton builds its launcher with a C compiler, which a slim image may not have."""
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except Exception as error:
+        warnings.warn(f"Triton cannot run, so masks use plain torch: {error}", stacklevel=1)
+        return False
+    return True
 
 
 def apply(logits: torch.Tensor, bitmask: Any, rows: Any) -> None:

@@ -13,6 +13,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Standard error is for our progress bar and our errors.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
     try:
         arguments = parse_arguments(argv)
         status: int = arguments.run(arguments)

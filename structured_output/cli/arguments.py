@@ -17,6 +17,8 @@ _BACKEND = "auto, xgrammar or llguidance (default: auto)"
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if "expected one argument" in message:
+            message += "; write a value that starts with '-' as --option=VALUE"
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 

@@ -50,7 +50,7 @@ def run_batch(
     queue = deque(lines)
     labels: dict[int, dict[str, Any]] = {}
     failures = 0
-    with tqdm(total=len(lines), unit="request", file=sys.stderr) as progress:
+    with tqdm(total=len(lines), unit="request", file=sys.stderr, disable=False) as progress:
 
         def write(record: dict[str, Any]) -> None:
             nonlocal failures

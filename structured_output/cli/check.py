@@ -27,7 +27,7 @@ def run_check(arguments: argparse.Namespace) -> int:
         print(f"refused: {error}")
         return 1
     reader = Reader(json.loads(constraint._source)["schema"], {})
-    rows = describe(reader, plan_of(reader, arguments.closed, compact=False))
+    rows = describe(reader, plan_of(reader, arguments.closed))
     width = min(max((len(pointer) for pointer, _ in rows), default=0), 60)
     for pointer, verdict in rows:
         print(f"{pointer:{width}}  {verdict}")

@@ -62,6 +62,7 @@ def _constraint(arguments: argparse.Namespace) -> Constraint | None:
 def _engine(arguments: argparse.Namespace) -> Engine:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        os.environ.setdefault("TQDM_DISABLE", "1")
     return Engine(
         arguments.model,
         device=arguments.device,

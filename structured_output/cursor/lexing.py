@@ -4,15 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import islice, takewhile
 
-from ..language.automaton import SHARED
+from ..language.automaton import FEW, SHARED
 from ..language.expr import ANY_CHAR, ANY_TEXT, NOTHING, Expr, both, repeat
 from ..schema.shapes import String, within
 
 #: The length so far, up to where it stops mattering; the text so far, while it starts a listed
 #: string; and what each shape's pattern still needs.
 Progress = tuple[int, str | None, tuple[Expr, ...]]
-
-_FEW = 512
 
 
 class StringLexer:
@@ -80,11 +78,11 @@ class StringLexer:
         for shape, state in zip(self.shapes, states, strict=True):
             room = None if shape.longest is None else shape.longest - count
             rest = both(state, repeat(ANY_CHAR, max(shape.shortest - count, 0), room))
-            if (texts := SHARED.few_texts(rest, _FEW)) is None:
+            if (texts := SHARED.few_texts(rest)) is None:
                 return None
             found += texts
         if text is not None:
             later = islice(self.listed, bisect_left(self.listed, text), None)
             words = takewhile(lambda word: word.startswith(text), later)
-            found += [word[len(text) :] for word in islice(words, _FEW + 1)]
-        return found if len(found) <= _FEW else None
+            found += [word[len(text) :] for word in islice(words, FEW + 1)]
+        return found if len(found) <= FEW else None

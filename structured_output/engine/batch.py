@@ -13,7 +13,11 @@ from .model import cache_argument
 
 
 def can_share_cache(model: Any) -> bool:
-    """Whether the model's state is plain keys and values, which padding can line up."""
+    """Whether rows can be padded into one batch without changing each other's logits."""
+    # These rotary embeddings change for every row once any one row is long.
+    rope = str(getattr(model.config.get_text_config(decoder=True), "rope_parameters", ""))
+    if "longrope" in rope or "dynamic" in rope:
+        return False
     plain = (DynamicLayer, DynamicSlidingWindowLayer)
     return all(type(layer) in plain for layer in DynamicCache(config=model.config).layers)
 
@@ -46,7 +50,8 @@ class Batch:
         optional = {"position_ids": positions.to(device), "logits_to_keep": 1}
         output = self._model(
             input_ids=ids.to(device),
-            attention_mask=self._mask.to(device),
+            # A row on its own has no padding, and recurrent layers misread a mask with a cache.
+            attention_mask=self._mask.to(device) if self._shared else None,
             use_cache=True,
             **{self._cache_name: self._cache},
             **{name: value for name, value in optional.items() if name in self._accepted},

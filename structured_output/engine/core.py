@@ -224,7 +224,11 @@ class Engine:
             text = self._model.tokenizer.decode(ids, skip_special_tokens=True)
         value = text if reason == "stop" else None
         if value and request.constraint and request.constraint._kind == "json_schema":
-            value = json.loads(text)
+            try:
+                value = json.loads(text)
+            except (ValueError, RecursionError) as problem:
+                value, reason = None, "error"
+                error = StructuredOutputError(f"cannot parse the output: {summarise(problem)}")
         self._results.append(
             Result(
                 request_id=request.id,

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from .. import checks
@@ -91,20 +92,23 @@ def _load(name: str, device: str | None) -> Any:
     import torch
     from transformers import AutoModelForCausalLM
 
-    from ..gguf.model import load_model
+    from ..gguf.weights import whole_file
 
     try:
         target = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         # Most CPUs have no fast half-precision arithmetic.
         dtype = torch.float32 if target.type == "cpu" else "auto"
-        with no_lasting_progress_bars():
-            module: Any
+        with no_lasting_progress_bars(), ExitStack() as stack:
+            source, options = os.path.expanduser(name), {}
             if location := locate(name):
-                module = load_model(location, dtype)
-            else:
-                module = AutoModelForCausalLM.from_pretrained(
-                    name, dtype=dtype, trust_remote_code=False
-                )
-        return module.to(target)
+                path = stack.enter_context(whole_file(location))
+                source, options = str(path.parent), {"gguf_file": str(path)}
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
+                source, dtype=dtype, trust_remote_code=False, output_loading_info=True, **options
+            )
+        # transformers fills missing weights with random numbers, and only logs it.
+        if missing := sorted(loaded[1]["missing_keys"]):
+            raise ValueError(f"it lacks {len(missing)} weights, such as {missing[0]}")
+        return loaded[0].to(target)
     except Exception as error:
         raise StructuredOutputError(f"cannot load the model {name}: {summarise(error)}") from error

@@ -117,13 +117,14 @@ def _scored_merges(table: TokenTable) -> list[tuple[str, str]]:
 
 
 def _bpe(table: TokenTable, merges: list[tuple[str, str]], **options: Any) -> Any:
+    # llama.cpp tolerates a merge that makes no token, where `tokenizers` raises or even panics.
     ids = table.ids
+    if not all(map(ids.__contains__, map("".join, merges))):
+        merges = [merge for merge in merges if "".join(merge) in ids]
     try:
         return models.BPE(ids, merges, **options)
     except Exception:
-        # llama.cpp tolerates merges of pieces that are not tokens. They are rare, and slow to find.
-        usable = [(a, b) for a, b in merges if a in ids and b in ids and a + b in ids]
-        return models.BPE(ids, usable, **options)
+        return models.BPE(ids, [(a, b) for a, b in merges if a in ids and b in ids], **options)
 
 
 def _add_tokens(backend: Any, table: TokenTable, control: set[int], model_name: str) -> None:

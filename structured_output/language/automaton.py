@@ -36,6 +36,9 @@ from .expr import (
 )
 from .limits import MAX_AUTOMATON_STATES, checkpoint
 
+FEW = 1_024
+_MAX_FEW_LENGTH = 100
+
 Edges = dict[Expr, CharSet]
 _S = TypeVar("_S")
 _Table = dict[_S, dict[_S, CharSet]]
@@ -54,6 +57,7 @@ class Automaton:
         self._capacity = capacity
         self._steps: dict[tuple[Expr, int], Expr] = {}
         self._edges: dict[Expr, Edges] = {}
+        self._counts: dict[Expr, int] = {}
         self._first: dict[Expr, frozenset[CharSet]] = {}
 
     def step(self, state: Expr, code: int) -> Expr:
@@ -61,7 +65,7 @@ class Automaton:
         result = self._steps.get((state, code))
         if result is None:
             if len(self._steps) >= self._capacity:
-                self._steps, self._edges, self._first = {}, {}, {}
+                self._steps, self._edges, self._first, self._counts = {}, {}, {}, {}
             result = self._steps[state, code] = self._derive(state, code)
         return result
 
@@ -107,17 +111,30 @@ class Automaton:
         parts = _leading(state.items) if type(state) is Seq else state.children
         return {symbol for part in parts if not part.regular for symbol in self.symbols(part)}
 
-    def few_texts(self, start: Expr, limit: int = 512) -> list[str] | None:
-        """All the texts of `start`, or `None` if a short search does not exhaust them."""
+    def few_texts(self, start: Expr) -> list[str] | None:
+        """All the texts of `start`, or `None` if it may have more than `FEW`."""
+        if self._count(start, 0) > FEW:
+            return None
         found, pending = [], [("", start)]
         for prefix, state in pending:
             found += [prefix] if state.nullable else []
             for target, members in self.edges(state).items():
-                if len(found) > limit or len(pending) + charset.size(members) > 4 * limit:
-                    return None
-                codes = (c for a, b in charset.ranges(members) for c in range(a, b + 1))
-                pending += [(prefix + chr(code), target) for code in codes]
+                spans = charset.ranges(members) if self._count(target, 0) else ()
+                pending += [(prefix + chr(c), target) for a, b in spans for c in range(a, b + 1)]
         return found
+
+    def _count(self, state: Expr, depth: int) -> int:
+        """The number of texts, up to just over `FEW`. A loop or a very long text counts as many."""
+        count = self._counts.get(state)
+        if count is None:
+            count = int(state.nullable) if depth < _MAX_FEW_LENGTH else FEW + 1
+            for target, members in self.edges(state).items():
+                if count > FEW:
+                    break
+                each = FEW + 1 if target is state else self._count(target, depth + 1)
+                count = min(count + charset.size(members) * each, FEW + 1)
+            self._counts[state] = count
+        return count
 
     def table(self, start: Expr, limit: int = MAX_AUTOMATON_STATES) -> dict[Expr, Edges]:
         """The whole automaton, without the states from which no text can end."""

@@ -166,6 +166,51 @@ class Island(_Wrapper):
         return -2 * self.serial - 2
 
 
+class Assortment(Expr):
+    """One or more items with separators between them, each of `items` at most once.
+
+    The `required` ones all come, in their order, and the others anywhere. Once the required ones
+    are in, `extra` may come any number of times.
+    """
+
+    __slots__ = ("extra", "items", "required", "separator")
+
+    def __init__(
+        self, items: list[Expr], required: list[int], extra: Expr, separator: Expr
+    ) -> None:
+        super().__init__(False, False)
+        self.items, self.required, self.extra, self.separator = items, required, extra, separator
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (*self.items, self.extra, self.separator)
+
+    def as_rules(self) -> Expr:
+        """With a rule for each set of items that may have been used."""
+        previous = dict(zip(self.required[1:], self.required, strict=False))
+        needed, everything = sum(1 << i for i in self.required), (1 << len(self.items)) - 1
+        rules: dict[int, Rule] = {}
+
+        def after(used: int) -> Expr:
+            ended = used == everything and self.extra is NOTHING
+            more = NOTHING if ended else seq(self.separator, rest(used))
+            return optional(more) if used & needed == needed else more
+
+        def rest(used: int) -> Expr:
+            if used not in rules:
+                rules[used] = Rule()
+                options = [
+                    seq(item, after(used | 1 << i))
+                    for i, item in enumerate(self.items)
+                    if not used >> i & 1 and (i not in previous or used >> previous[i] & 1)
+                ]
+                options += [seq(self.extra, after(used))] if used & needed == needed else []
+                rules[used].item = alt(*options)
+            return rules[used]
+
+        return rest(0)
+
+
 _E = TypeVar("_E", bound=Expr)
 _interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 _interning = threading.RLock()

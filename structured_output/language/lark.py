@@ -6,12 +6,30 @@ A terminal stands for every text that it matches, as under Lark's `dynamic_compl
 import pkgutil
 import re
 from collections import defaultdict
+from functools import cache, partial
 from typing import Any
 
 from ..errors import ConstraintError, summarise
-from .expr import Expr, Rule, Seq, alt, repeat, seq, shortest_match, text
+from . import charset
+from .automaton import SHARED
+from .expr import (
+    ANY_TEXT,
+    EMPTY,
+    NOTHING,
+    Expr,
+    Rule,
+    Seq,
+    alt,
+    both,
+    chars,
+    containing,
+    negate,
+    repeat,
+    seq,
+    text,
+)
 from .limits import checkpoint
-from .regex import has_lazy_quantifier, regex_language
+from .regex import regex_language
 from .rules import link
 
 _LIBRARY = re.compile(r"(common|unicode|python|lark)\.lark")
@@ -23,7 +41,8 @@ def lark_language(source: str) -> Expr:
     """The language of the rule `start`."""
     terminals, productions, ignored = _load(source)
     languages = {terminal.name: _terminal(terminal) for terminal in terminals}
-    gap = repeat(alt(*(languages[name] for name in ignored)))
+    skipped = [languages[name] for name in ignored]
+    after_gap = cache(partial(_after_gap, skipped, _line_comments(skipped)))
     rules: defaultdict[str, Rule] = defaultdict(Rule)
     options = defaultdict(list)
     for production in productions:
@@ -32,13 +51,15 @@ def lark_language(source: str) -> Expr:
         for symbol in production.expansion:
             if symbol.is_term and symbol.name not in languages:
                 raise ConstraintError(f"terminal {symbol.name} is declared but has no pattern")
-            items += [languages[symbol.name], gap] if symbol.is_term else [rules[symbol.name]]
+            items.append(
+                after_gap(languages[symbol.name]) if symbol.is_term else rules[symbol.name]
+            )
         options[production.origin.name].append(seq(*items))
     if "start" not in options:
         raise ConstraintError("the grammar has no rule named 'start'; add 'start: ...'")
     for name, bodies in options.items():
         rules[name].item = _without_left_recursion(rules[name], bodies)
-    return seq(gap, link(rules["start"], rules))
+    return seq(link(rules["start"], rules), after_gap(EMPTY))
 
 
 def _load(source: str) -> Any:
@@ -64,10 +85,30 @@ def _terminal(terminal: Any) -> Expr:
         return text(terminal.pattern.value)
     pattern = terminal.pattern.to_regexp().replace(*_ESCAPED_STRING_BODY)
     try:
-        language = regex_language(pattern, fragment=True)
+        return regex_language(pattern, fragment=True)
     except ConstraintError as error:
         raise ConstraintError(f"terminal {terminal.name}: {error}") from None
-    return shortest_match(language) if has_lazy_quantifier(pattern) else language
+
+
+def _line_comments(ignored: list[Expr]) -> list[Expr]:
+    """The ignored terminals that take all of the rest of their line."""
+    rest_of_line = repeat(chars(charset.complement((10, 11))))
+    return [
+        item
+        for item in ignored
+        if SHARED.is_empty(both(seq(item, rest_of_line), negate(item)))
+        and SHARED.is_empty(both(item, containing(text("\n"))))
+    ]
+
+
+def _after_gap(ignored: list[Expr], comments: list[Expr], terminal: Expr) -> Expr:
+    """A terminal with what may be ignored before it. Only a line break ends a line comment."""
+    others, comment = alt(*(item for item in ignored if item not in comments)), alt(*comments)
+    new_line = seq(text("\n"), ANY_TEXT)
+    gap = repeat(alt(others, seq(comment, both(others, new_line))))
+    breaks = terminal is EMPTY or SHARED.step(terminal, 10) is not NOTHING
+    commented = seq(comment, terminal if terminal is EMPTY else both(terminal, new_line))
+    return seq(gap, alt(terminal, commented if breaks else NOTHING))
 
 
 def _without_left_recursion(rule: Rule, bodies: list[Expr]) -> Expr:

@@ -7,6 +7,7 @@ or the class of the previous character. Continuations are tuples, with one langu
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from ..errors import ConstraintError
@@ -28,6 +29,7 @@ from .expr import (
     optional,
     repeat,
     seq,
+    shortest_match,
     text,
     walk,
 )
@@ -57,13 +59,30 @@ def regex_language(pattern: str, *, search: bool = False, fragment: bool = False
     tree, flags = parse(pattern)
     if fragment and _has_assertion(tree):
         raise ConstraintError("an anchor or look-around cannot be enforced here; remove it")
+    if fragment:
+        return _with_lazy_ends(tree, flags)
     language = _Translator(tree, flags, search).language
     subtle = any(isinstance(part, And | Not) for part in walk(language))
     return NOTHING if subtle and Automaton().is_empty(language) else language
 
 
-def has_lazy_quantifier(pattern: str) -> bool:
-    return any(op is sre.MIN_REPEAT for op, _, _ in _nodes(*parse(pattern)))
+def _with_lazy_ends(tree: Tree, flags: int) -> Expr:
+    """In a terminal, a lazy quantifier stops at the first match of the characters after it."""
+    items, nodes = [], list(tree)
+    while nodes:
+        op, argument = node = nodes.pop(0)
+        if op is sre.SUBPATTERN and (argument[1] | argument[2]) == 0:
+            nodes[:0] = argument[3]
+        elif op is sre.MIN_REPEAT:
+            closer = list(takewhile(lambda later: members(later[0], later[1], flags), nodes))
+            del nodes[: len(closer)]
+            lazy = _plain([node, *closer], flags)
+            items.append(shortest_match(lazy) if closer else lazy)
+        elif parts := [_with_lazy_ends(*subtree) for subtree in _subtrees(op, argument, flags)]:
+            items.append(repeat(parts[0], *_bounds(argument)) if op in _REPEATS else alt(*parts))
+        else:
+            items.append(_plain([node], flags))
+    return seq(*items)
 
 
 def _subtrees(op: Any, argument: Any, flags: int) -> list[tuple[Tree, int]]:

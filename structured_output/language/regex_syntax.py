@@ -38,7 +38,7 @@ def _every_character() -> str:
 
 @lru_cache(maxsize=256)
 def unicode_class(spelling: str) -> CharSet:
-    """The members of `\\w`, `\\s` or a property such as `\\p{L}`."""
+    """The members of `\\d`, `\\w`, `\\s` or a property such as `\\p{L}`."""
     engine: Any = regex if "{" in spelling else re
     try:
         runs = engine.finditer(spelling + "+", _every_character())
@@ -64,10 +64,15 @@ def members(op: Any, argument: Any, flags: int) -> CharSet | None:
         argument = [(sre.NEGATE, None)] * (op is sre.NOT_LITERAL) + [(sre.LITERAL, argument)]
     elif op is not sre.IN:
         return None
-    listed, classes = [], []
+    if {(sre.CATEGORY, sre.CATEGORY_DIGIT), (sre.CATEGORY, sre.CATEGORY_NOT_DIGIT)} <= {*argument}:
+        return () if argument[0][0] is sre.NEGATE else charset.ALL
+    listed, classes, negated = [], [], argument[0][0] is sre.NEGATE
     for kind, value in argument:
         if kind is sre.CATEGORY:
-            found = shorthand(value.name.rpartition("_")[2], flags)
+            name = value.name.rpartition("_")[2]
+            found = shorthand(name, flags)
+            if name == "DIGIT" and not flags & re.ASCII and negated != ("_NOT_" in value.name):
+                found = unicode_class(r"\d")  # What `re` takes for a digit is never a non-digit.
             classes.append(charset.complement(found) if "_NOT_" in value.name else found)
         elif kind is not sre.NEGATE:
             listed.append(value if kind is sre.RANGE else (value, value))
@@ -75,7 +80,7 @@ def members(op: Any, argument: Any, flags: int) -> CharSet | None:
     if result and flags & re.IGNORECASE:
         result = _in_any_case(result, flags & re.ASCII)
     result = charset.union(result, *classes)
-    return charset.complement(result) if argument[0][0] is sre.NEGATE else result
+    return charset.complement(result) if negated else result
 
 
 def class_body(found: CharSet) -> str:

@@ -1,6 +1,6 @@
 """Structural tags: free text with constrained islands, in the format of xgrammar and vLLM."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..errors import ConstraintError
@@ -25,6 +25,10 @@ from .limits import MAX_REPEAT, checkpoint
 
 # Fields that would change the language, with the only value of each that is supported.
 _FIXED = {"style": "json", "any_order": False, "max_tokens": None, "max_chars": None}
+
+# Free text may be one greedy lexeme only where no other reading competes for it (alone) and, if
+# no marker closes it, where nothing follows either (at the end).
+_CONTESTED, _ALONE, _END = range(3)
 
 
 class _Node:
@@ -69,11 +73,10 @@ class TagReader:
     def language(self, specification: Any) -> Expr:
         root = _Node(specification, "#")
         if "structures" in root.fields:
-            return self._triggered(root, root.children("structures"), last=True)
-        return self._format(root.child("format") if "format" in root.fields else root, last=True)
+            return self._triggered(root, root.children("structures"), _END)
+        return self._format(root.child("format") if "format" in root.fields else root, _END)
 
-    def _format(self, node: _Node, last: bool = False) -> Expr:
-        """`last` says that nothing follows, so that free text may be matched greedily."""
+    def _format(self, node: _Node, setting: int = _CONTESTED) -> Expr:
         checkpoint()
         for name, supported in _FIXED.items():
             if node.fields.get(name, supported) != supported:
@@ -95,15 +98,15 @@ class TagReader:
                 return _text_without(node.strings("excludes", []))
             case "sequence":
                 items = node.children("elements")
-                return seq(*(self._format(item, last and item is items[-1]) for item in items))
+                return seq(*map(self._format, items, _settings(items, setting)))
             case "or":
                 return alt(*map(self._format, node.children("elements")))
             case "optional" | "star" | "plus" | "repeat":
                 return repeat(self._format(node.child("content")), *_counts(node, kind))
             case "tag":
-                return self._tag(node)
+                return self._tag(node, setting)
             case "triggered_tags":
-                return self._triggered(node, node.children("tags"), last)
+                return self._triggered(node, node.children("tags"), setting)
             case "tags_with_separator":
                 tag = alt(*(self._tag(item) for item in node.children("tags")))
                 more = repeat(seq(self._marker(node, "separator"), tag))
@@ -126,10 +129,10 @@ class TagReader:
             seq(*self._spell(value)) if isinstance(value, str) else self._format(node.child(name))
         )
 
-    def _tag(self, node: _Node) -> Expr:
-        return seq(self._marker(node, "begin"), self._after_begin(node))
+    def _tag(self, node: _Node, setting: int = _CONTESTED) -> Expr:
+        return seq(self._marker(node, "begin"), self._after_begin(node, setting))
 
-    def _after_begin(self, node: _Node) -> Expr:
+    def _after_begin(self, node: _Node, setting: int) -> Expr:
         end = node.get("end", str | list | dict)
         ends = [end] if isinstance(end, str) else node.strings("end") if type(end) is list else []
         closing = alt(*(seq(*self._spell(e)) for e in ends)) if ends else self._marker(node, "end")
@@ -139,12 +142,16 @@ class TagReader:
         body = self._format(content)
         if content.fields["type"] != "any_text" or not closing.regular or closing.nullable:
             return seq(body, closing)
-        return lexeme(both(seq(body, closing), _ends_at_first(closing)))
+        closed = both(seq(body, closing), _ends_at_first(closing))
+        return closed if setting == _CONTESTED else lexeme(closed)
 
-    def _triggered(self, node: _Node, tags: list[_Node], last: bool) -> Expr:
+    def _triggered(self, node: _Node, tags: list[_Node], setting: int) -> Expr:
         triggers, excludes = node.strings("triggers"), node.strings("excludes", [])
         free = _text_without(triggers + excludes)
         leading = both(_text_without(excludes), _ends_at_first(literals(triggers)))
+        begins = sorted(tag.get("begin", str) for tag in tags)
+        inner = _CONTESTED if any(map(str.startswith, begins[1:], begins)) else setting
+        greedy: Callable[[Expr], Expr] = lexeme if setting == _END else seq
         by_opening: dict[Expr, list[Expr]] = {}
         for tag in tags:
             begin = tag.get("begin", str)
@@ -153,19 +160,30 @@ class TagReader:
                 raise ConstraintError(f"{tag.pointer}/begin: it starts with none of the triggers")
             first, *rest = self._spell(begin)
             if isinstance(first, Text) and first.value.startswith(trigger):
-                opening = lexeme(both(seq(ANY_TEXT, text(trigger)), leading))
+                opening = greedy(both(seq(ANY_TEXT, text(trigger)), leading))
                 rest.insert(0, text(first.value[len(trigger) :]))
             elif isinstance(first, Text):
-                opening = lexeme(both(free, seq(ANY_TEXT, first)))
+                opening = greedy(both(free, seq(ANY_TEXT, first)))
             else:
-                opening = seq(lexeme(free), first)
-            by_opening.setdefault(opening, []).append(seq(*rest, self._after_begin(tag)))
+                opening = seq(greedy(free), first)
+            by_opening.setdefault(opening, []).append(seq(*rest, self._after_begin(tag, inner)))
         island = alt(*(seq(opening, alt(*rests)) for opening, rests in by_opening.items()))
-        tail = lexeme(free) if last else free
+        tail = greedy(free)
         single = node.get("stop_after_first", bool, False)
         if node.get("at_least_one", bool, False):
             return seq(alt(*map(self._tag, tags)), EMPTY if single else seq(repeat(island), tail))
         return alt(island, tail) if single else seq(repeat(island), tail)
+
+
+def _settings(items: list[_Node], setting: int) -> Iterator[int]:
+    """An element has the text to itself as long as each one before it had a definite end."""
+    for item in items:
+        yield setting if item is items[-1] else min(setting, _ALONE)
+        end = item.fields.get("end") if item.fields.get("type") == "tag" else None
+        if item.fields.get("type") not in ("const_string", "token") and not (
+            end and type(end) is not list
+        ):
+            setting = _CONTESTED
 
 
 def _counts(node: _Node, kind: str) -> tuple[int, int | None]:

@@ -42,9 +42,9 @@ def _of_number(shape: Number) -> Iterator[Shape]:
         ends = [None, *(Bound(value, True) for value in sorted(shape.values)), None]
         yield from (Number(low, high) for low, high in pairwise(ends))
     if shape.low:
-        yield Number(high=Bound(shape.low.value, not shape.low.exclusive))
+        yield Number(high=shape.low._replace(exclusive=not shape.low.exclusive))
     if shape.high:
-        yield Number(low=Bound(shape.high.value, not shape.high.exclusive))
+        yield Number(low=shape.high._replace(exclusive=not shape.high.exclusive))
     if shape.step:
         yield Number(off_steps=frozenset([shape.step]))
     yield from (Number(step=step) for step in shape.off_steps)

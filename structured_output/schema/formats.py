@@ -96,7 +96,7 @@ FORMATS = {
     "iri-reference": _uri(_INTERNATIONAL, relative=True),
     "uri-template": rf"(?:{_LITERAL}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*",
     "json-pointer": _POINTER,
-    "relative-json-pointer": rf"(?:0|[1-9]\d{{0,8}})(?:#|{_POINTER})",
+    "relative-json-pointer": rf"(?:0|[1-9]\d?)(?:#|{_POINTER})",
     "regex": _regex(2),
 }
 

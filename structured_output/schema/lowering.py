@@ -21,18 +21,22 @@ def lower(
     documents: Mapping[str, Any] | None = None,
     closed: bool = False,
     compact: bool = False,
+    floating: int = 0,
 ) -> Plan:
-    """Raises `ConstraintError`, with the JSON pointer of the cause."""
-    return plan_of(Reader(schema, documents or {}), closed, compact)
+    """An object with at most `floating` optional properties takes those in any order.
+
+    Raises `ConstraintError`, with the JSON pointer of the cause.
+    """
+    return plan_of(Reader(schema, documents or {}), closed, compact, floating)
 
 
-def plan_of(reader: Reader, closed: bool, compact: bool) -> Plan:
+def plan_of(reader: Reader, closed: bool, compact: bool = False, floating: int = 0) -> Plan:
     try:
         values = Planner(_FAN_OUT, closed, _MAX_UNFOLDED).values(reader.root)
     except TooLargeError:
         # Negations can multiply from level to level. Leave them to the guard.
         values = Planner(0, closed).values(reader.root)
-    blamed = prune(values)
+    blamed = prune(values, floating)
     if not values[0]:
         raise ConstraintError(_why_empty(values[0], blamed))
     return Plan(values[0], values, 0 if compact else MAX_WHITESPACE)

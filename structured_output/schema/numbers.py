@@ -87,9 +87,9 @@ def _as_double(bound: Bound, inward: float) -> Fraction:
     """The bound moved inward until no text within it can be rounded to a double outside it."""
     near = float(max(min(bound.value, _LARGEST), -_LARGEST))
     sign = 1 if inward > 0 else -1
-    # An integer bound is compared exactly; any other was itself a double.
-    inside = (Fraction(near) - bound.value) * sign if bound.value.denominator == 1 else 0
-    if inside < 0 or (inside == 0 and bound.exclusive):
+    is_integer = bound.value.denominator == 1 and not bound.is_double
+    inside = (Fraction(near) - bound.value) * sign if is_integer else 0
+    if inside < 0 or (bound.exclusive and (inside == 0 or exact(near) == bound.value)):
         near = math.nextafter(near, inward)
     moved = exact(near) if math.isfinite(near) else bound.value * 2
     return max(moved, bound.value) if sign > 0 else min(moved, bound.value)
@@ -121,10 +121,8 @@ def _signed(shape: Number, places: int, digits: int) -> Expr:
 
 def _integer_range(shape: Number) -> tuple[int, int]:
     def inner(bound: Bound, sign: int) -> int:
-        # A large bound that was written as a double is compared as that double.
-        as_double = Fraction(float(bound.value)) if abs(bound.value) <= _LARGEST else bound.value
-        was_double = as_double == bound.value or exact(float(as_double)) == bound.value
-        value = max(bound.value * sign, as_double * sign if was_double else bound.value * sign)
+        compared = Fraction(float(bound.value)) if bound.is_double else bound.value
+        value = max(bound.value * sign, compared * sign)
         return (math.floor(value) + 1 if bound.exclusive else math.ceil(value)) * sign
 
     far = 10**1000

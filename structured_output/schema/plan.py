@@ -44,13 +44,18 @@ class Extra(NamedTuple):
     value: Value
 
 
-#: An index into the members (past their end, it counts extras), and the number of keys so far.
+#: How far an object has got, and its number of keys. In order, the first is an index into the
+#: members that goes on to count extras; otherwise it has a bit for each member that has come.
 ObjectState = tuple[int, int]
 
 
 @dataclass(eq=False, slots=True)
 class ObjectPlan:
-    """Named members in their order, and then any number of extras."""
+    """Named members, and then any number of extras.
+
+    Unless it is `ordered`, only the required members keep their order: an optional one may come
+    anywhere, and an extra anywhere after the last required one.
+    """
 
     members: list[Member]
     extras: list[Extra]
@@ -61,48 +66,56 @@ class ObjectPlan:
     #: How many different keys the extras have, if that is few.
     most_extras: int | None
     checks: tuple[Formula, ...]
+    ordered: bool = True
+    #: A bit for each required member.
+    _required: int = 0
     _index: dict[str, int] = field(default_factory=dict)
-    _next_required: list[int] = field(default_factory=list)
 
     start = (0, 0)
 
-    def seal(self) -> None:
-        """Called once the members are final."""
+    def seal(self, floating: int) -> None:
+        """Called once the members are final. Up to `floating` optional ones are left unordered."""
         self._index = dict.fromkeys(self.reserved, -1)
-        self._next_required = [len(self.members)]
-        for index in reversed(range(len(self.members))):
-            self._index[self.members[index].name] = index
-            self._next_required.append(
-                index if self.members[index].required else self._next_required[-1]
-            )
-        self._next_required.reverse()
+        for index, member in enumerate(self.members):
+            self._index[member.name] = index
+            self._required |= member.required << index
+        optional = len(self.members) - self._required.bit_count()
+        counts = self.least or self.most is not None or self.most_extras
+        self.ordered = bool(counts) or not 0 < optional <= floating or len(self.members) > 64
 
     def counted(self, count: int) -> int:
         """The count after one more key. It stops rising where it stops mattering."""
         return count + 1 if self.most is not None else min(count + 1, self.least)
 
-    def has_all_required(self, index: int) -> bool:
-        return self._next_required[min(index, len(self.members))] == len(self.members)
-
     def can_close(self, state: ObjectState) -> bool:
-        return self.has_all_required(state[0]) and within(state[1], self.least, self.most)
+        return not self._missing(state) and within(state[1], self.least, self.most)
 
     def is_reserved(self, name: str) -> bool:
         return name in self._index
 
     def after_member(self, state: ObjectState, name: str) -> tuple[Value, ObjectState] | None:
         index = self._index[name]
-        if not state[0] <= index or index > self._next_required[state[0]]:
+        if index < 0 or self._passed(state) >> index & 1:
             return None
-        return self.members[index].value, (index + 1, self.counted(state[1]))
+        _, value, required = self.members[index]
+        if (required or self.ordered) and self._missing(state) & (1 << index) - 1:
+            return None
+        return value, (index + 1 if self.ordered else state[0] | 1 << index, self.counted(state[1]))
 
     def after_extra(self, state: ObjectState) -> ObjectState | None:
-        index = max(state[0], len(self.members)) + (self.most_extras is not None)
-        if not self.has_all_required(state[0]) or not within(
-            index - len(self.members), 0, self.most_extras
-        ):
+        if self._missing(state):
             return None
-        return index, self.counted(state[1])
+        if not self.ordered:
+            return state
+        index = max(state[0], len(self.members)) + (self.most_extras is not None)
+        fits = within(index - len(self.members), 0, self.most_extras)
+        return (index, self.counted(state[1])) if fits else None
+
+    def _passed(self, state: ObjectState) -> int:
+        return (1 << min(state[0], len(self.members))) - 1 if self.ordered else state[0]
+
+    def _missing(self, state: ObjectState) -> int:
+        return self._required & ~self._passed(state)
 
 
 #: The number of items so far, and how many of them count for each `contains`.

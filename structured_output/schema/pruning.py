@@ -5,7 +5,7 @@ from .plan import ArrayPlan, ObjectPlan, Value
 from .shapes import smaller
 
 
-def prune(values: list[Value]) -> dict[Value, Value]:
+def prune(values: list[Value], floating: int) -> dict[Value, Value]:
     """Returns, for each value that is left empty, an empty part of it that is to blame."""
     unproven = [(value, plan) for value in reversed(values) for plan in value.containers]
     for value in values:
@@ -24,7 +24,11 @@ def prune(values: list[Value]) -> dict[Value, Value]:
         unproven = waiting
     for value in values:
         for plan in value.containers:
-            (_trim_object if isinstance(plan, ObjectPlan) else _trim_array)(plan)  # type: ignore[arg-type]
+            if isinstance(plan, ObjectPlan):
+                _trim_object(plan)
+                plan.seal(floating)
+            else:
+                _trim_array(plan)
     return {value: part for value, plan in unproven if (part := _blame(plan)) is not None}
 
 
@@ -59,7 +63,6 @@ def _trim_object(plan: ObjectPlan) -> None:
         plan.most = None if plan.most >= len(plan.members) + plan.most_extras else plan.most
     if plan.least and plan.least <= sum(member.required for member in plan.members):
         plan.least = 0
-    plan.seal()
 
 
 def _trim_array(plan: ArrayPlan) -> None:

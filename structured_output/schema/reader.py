@@ -179,11 +179,15 @@ def _number(found: dict[str, Any]) -> Number:
     shape: Any = Number(step=exact(found["multipleOf"]) if "multipleOf" in found else None)
     for side, field in (("Minimum", "low"), ("Maximum", "high")):
         inclusive, exclusive = found.get(side.lower()), found.get(f"exclusive{side}", False)
-        bounds = [] if inclusive is None else [Bound(exact(inclusive), exclusive is True)]
-        bounds += [] if type(exclusive) is bool else [Bound(exact(exclusive), True)]
+        bounds = [] if inclusive is None else [_bound(inclusive, exclusive is True)]
+        bounds += [] if type(exclusive) is bool else [_bound(exclusive, True)]
         for bound in bounds:
             shape = intersect(shape, Number()._replace(**{field: bound}))  # type: ignore[arg-type]
     return shape  # type: ignore[no-any-return]
+
+
+def _bound(value: float, exclusive: bool) -> Bound:
+    return Bound(exact(value), exclusive, type(value) is float)
 
 
 def _counts(place: Place, found: dict[str, Any], noun: str) -> tuple[int, int | None]:

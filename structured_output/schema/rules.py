@@ -7,6 +7,7 @@ from ..errors import ConstraintError
 from ..language import charset
 from ..language.expr import (
     NOTHING,
+    Assortment,
     Expr,
     Rule,
     alt,
@@ -115,6 +116,12 @@ class Rules:
                 for keys, value in plan.extras
             )
         )
+        if not plan.ordered:
+            pairs = [seq(lexeme(text(spell(m.name))), colon, self._rules[m.value]) for m in members]
+            needed = [index for index, member in enumerate(members) if member.required]
+            return self._bracketed(
+                "{}", Assortment(pairs, needed, extra, self._marks[","]), not needed
+            )
         top = min(plan.least if plan.most is None else plan.most, len(members))
         if top * len(members) > _MAX_COUNTED_RULES:
             raise ConstraintError(

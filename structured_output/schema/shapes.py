@@ -18,6 +18,8 @@ class Constant(NamedTuple):
 class Bound(NamedTuple):
     value: Fraction
     exclusive: bool = False
+    #: It was read as a double, which for a large one is not exactly `value`.
+    is_double: bool = False
 
 
 class Number(NamedTuple):

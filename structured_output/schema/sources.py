@@ -33,7 +33,7 @@ def unwrap(schema: Any) -> Any:
             return {"type": "object"}
         elif is_function and "name" in schema and not any(map(schema.get, _HOLDERS)):
             return _NO_ARGUMENTS
-        elif kind or ("name" in schema and schema.keys() <= {*_LABELS, *_HOLDERS}):
+        elif kind or (schema.keys() - {"description"} and schema.keys() <= {*_LABELS, *_HOLDERS}):
             raise ConstraintError("#: this wrapper has no schema in it; put one under 'schema'")
         else:
             break

@@ -1,10 +1,12 @@
 """Subclasses of transformers' tokenizers that any number of threads may share."""
 
 import copy
+import json
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
+from pathlib import Path
 from typing import Any
 
 from transformers import TokenizersBackend
@@ -138,6 +140,14 @@ class _Shared:
     @classmethod
     def from_pretrained(cls, *arguments: Any, **options: Any) -> Any:
         return thread_safe(cls._original.from_pretrained(*arguments, **options))
+
+    def save_pretrained(self, save_directory: Any, *arguments: Any, **options: Any) -> Any:
+        """A tokenizer's own files have room for one stop token, and a GGUF file may have more."""
+        saved = self._original.save_pretrained(self, save_directory, *arguments, **options)
+        config = Path(save_directory, "generation_config.json")
+        if (stops := vars(self).get("_end_of_generation_ids")) and not config.exists():
+            config.write_text(json.dumps({"eos_token_id": stops}))
+        return saved
 
     def train_new_from_iterator(self, *arguments: Any, **options: Any) -> Any:
         return thread_safe(self._plain().train_new_from_iterator(*arguments, **options))

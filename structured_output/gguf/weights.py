@@ -1,44 +1,39 @@
-"""Load the weights of a GGUF file, whole or split, through transformers."""
+"""The weights of a GGUF model, whole or split, as one file that transformers can load."""
 
 import gc
 import shutil
 import struct
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from ..errors import StructuredOutputError
 from .location import Location, open_file
 
 
-def load_model(location: Location, dtype: Any) -> Any:
-    from transformers import AutoModelForCausalLM
-
-    with _one_file(location.fetch()) as path:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            path.parent, gguf_file=str(path.absolute()), dtype=dtype, output_loading_info=True
-        )
-        gc.collect()  # The file stays mapped, and so open, until its reader is collected.
-    model, report = loaded
-    # transformers fills missing weights with random numbers, and only logs it.
-    if missing := sorted(report["missing_keys"]):
-        raise StructuredOutputError(f"it lacks {len(missing)} weights, such as {missing[0]}")
-    return model
-
-
 @contextmanager
-def _one_file(shards: list[Path]) -> Iterator[Path]:
+def whole_file(location: Location) -> Iterator[Path]:
     """transformers reads only a single file, so shards are joined in a temporary one."""
-    if len(shards) == 1:
-        yield shards[0]
-        return
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        path = Path(folder, "joined.gguf")
-        with path.open("wb") as joined:
-            _join(shards, joined)
-        yield path
+    shards = location.fetch()
+    # transformers would build the whole model before it noticed either of these.
+    for shard in shards:
+        with open_file(shard) as reader:
+            reader.metadata()
+            offsets = [tensor.offset for tensor in reader.tensors()]
+        if not offsets and len(shards) == 1:
+            raise StructuredOutputError("it holds a vocabulary but no weights")
+        if offsets and reader.position + max(offsets) >= shard.stat().st_size:
+            raise StructuredOutputError(f"{shard} is truncated; download it again")
+    with ExitStack() as stack:
+        path = shards[0]
+        if len(shards) > 1:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+            with (path := Path(folder, "joined.gguf")).open("wb") as joined:
+                _join(shards, joined)
+        stack.callback(gc.collect)  # The file stays mapped until transformers' reader is collected.
+        yield path.absolute()
 
 
 def _join(shards: list[Path], joined: BinaryIO) -> None:
