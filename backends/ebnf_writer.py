@@ -22,6 +22,8 @@ from structured_output.language.limits import checkpoint
 
 # Up to this size, an automaton is faster in xgrammar than the expression that it comes from.
 _SMALL_AUTOMATON = 2_000
+# Few tokens are made of so few different characters, such as digits or whitespace.
+_NARROW = 22
 
 
 def write_ebnf(language: Expr) -> str:
@@ -91,7 +93,9 @@ class _Writer:
             return as_rules(self._automaton.table(node))
         if any(isinstance(part, Rule) for part in walk(node)):
             return None
-        if any(isinstance(part, Repeat | And | Not) for part in walk(node)):
+        parts = list(walk(node))
+        wide = any(isinstance(p, Chars) and charset.size(p.members) > _NARROW for p in parts)
+        if wide and any(isinstance(part, Repeat | And | Not) for part in parts):
             try:
                 return as_rules(self._automaton.table(node, _SMALL_AUTOMATON))
             except TooManyStatesError:

@@ -1,0 +1,98 @@
+"""Count the real schemas that each engine passes, enforces wrongly, or refuses.
+
+A schema passes if it compiles, and its valid instances and no others get through to a stop token.
+The verdicts do not depend on the vocabulary, so by default it is single bytes, which is quick.
+"""
+
+import json
+import sys
+import tempfile
+from collections import Counter
+
+from common import check_target, make_parser, print_table, read_records
+from peers import installed
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+from tqdm import tqdm
+from transformers import AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
+
+from structured_output import ConstraintError
+
+VERDICTS = ("allows invalid output", "refused", "rejects valid output", "crashed")
+TARGET = 0.97
+
+
+def write_byte_tokenizer(folder):
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    backend = Tokenizer(models.BPE({piece: index for index, piece in enumerate(alphabet)}, []))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>").save_pretrained(folder)
+    config = LlamaConfig(architectures=["LlamaForCausalLM"], vocab_size=257, eos_token_id=256)
+    config.save_pretrained(folder)
+    return folder
+
+
+def gets_through(engine, request, ids):
+    for token in ids:
+        if not engine.fill([request])[0, token >> 5] >> (token & 31) & 1:
+            return False
+        if not engine.accept([request], [token])[0]:
+            return False
+    return True
+
+
+def verdict(engine, record, encode):
+    def admit():
+        return engine.admit(record["schema"])
+
+    try:
+        first = admit()
+    except Exception as error:
+        return "crashed" if isinstance(error, ConstraintError) and error.__cause__ else "refused"
+    copy = getattr(first, "fork", None) or getattr(first, "deep_copy", admit)
+    try:
+        wrong = [
+            t for t in record["tests"] if gets_through(engine, copy(), encode(t)) != t["valid"]
+        ]
+    except Exception:
+        return "crashed"
+    if not all(test["valid"] for test in wrong):
+        return "allows invalid output"
+    return "rejects valid output" if wrong else "pass"
+
+
+def main():
+    parser = make_parser(__doc__)
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth schema")
+    parser.add_argument("--only", nargs="+", default=["xgrammar", "llguidance", "vLLM", "ours"])
+    arguments = parser.parse_args()
+    records = read_records(arguments.data, "schemas.jsonl.gz")[:: arguments.every]
+    counts = {}
+    with tempfile.TemporaryDirectory() as folder:
+        source = arguments.tokenizer or write_byte_tokenizer(folder)
+        tokenizer = AutoTokenizer.from_pretrained(source)
+
+        def encode(test):
+            text = json.dumps(test["data"], ensure_ascii=False)
+            return [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
+
+        for name, make in installed(*arguments.only):
+            engine = make(source)
+            counts[name] = Counter(
+                verdict(engine, r, encode) for r in tqdm(records, name, mininterval=5)
+            )
+    print_table(
+        [f"{len(records):,} schemas", "pass", *VERDICTS],
+        [
+            [n, f"{c['pass'] / len(records):.1%}", *(c[v] for v in VERDICTS)]
+            for n, c in counts.items()
+        ],
+    )
+    if ours := counts.get("ours"):
+        rate, unsound = ours["pass"] / len(records), ours[VERDICTS[0]] + ours["crashed"]
+        met = check_target(f"{TARGET:.0%} pass", f"{rate:.1%}", rate >= TARGET)
+        sys.exit(not (check_target("none invalid or crashed", unsound, not unsound) and met))
+
+
+if __name__ == "__main__":
+    main()
