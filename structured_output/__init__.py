@@ -1,12 +1,14 @@
 """Make a language model's output obey a JSON Schema, a regex or a grammar."""
 
 from .bitmask import apply_bitmask
+from .bitmask.batch import MaskBatch
 from .config import ManagerConfig
 from .constraint import Constraint
 from .engine import Engine, EngineProcess, Result, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
 from .grammar import Grammar
 from .manager import StructuredOutputManager
+from .stats import Stats
 from .tokenizer import load_tokenizer
 
 __all__ = [
@@ -16,7 +18,9 @@ __all__ = [
     "EngineProcess",
     "Grammar",
     "ManagerConfig",
+    "MaskBatch",
     "Result",
+    "Stats",
     "StructuredOutputError",
     "StructuredOutputManager",
     "TokenizerError",

@@ -1,6 +1,7 @@
 """Compiles each constraint once, on a bounded pool, and keeps the latest results."""
 
 import threading
+import time
 from collections import OrderedDict
 from concurrent.futures import Future
 
@@ -15,6 +16,7 @@ from .language.automaton import TooManyStatesError
 from .language.expr import Expr, Island, Repeat, walk
 from .language.limits import checkpoint, time_limit
 from .pool import Pool
+from .stats import Stats
 from .tokenizer.vocabulary import Vocabulary
 from .translation import translate
 
@@ -25,6 +27,7 @@ class Compiler:
     def __init__(
         self, config: ManagerConfig, vocabulary: Vocabulary, pool: Pool | None, threads: int
     ) -> None:
+        self.stats = Stats()
         self._config = config
         self._vocabulary = vocabulary
         self._index = TokenIndex(vocabulary.tokens)
@@ -64,20 +67,31 @@ class Compiler:
             backend.close()
 
     def _run(self, constraint: Constraint, future: Future[Compiled]) -> None:
+        start = time.perf_counter()
         try:
             compiled = self._compile(constraint)
         except BaseException as error:
             with self._lock:
+                self._record(time.perf_counter() - start, failed=True)
                 del self._running[constraint]
             future.set_exception(_as_refusal(error))
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise
         else:
             with self._lock:
+                self._record(time.perf_counter() - start, failed=False)
                 self._cache[constraint] = self._running.pop(constraint)
                 if len(self._cache) > self._config.max_cached_constraints:
                     self._cache.popitem(last=False)
             future.set_result(compiled)
+
+    def _record(self, seconds: float, failed: bool) -> None:
+        self.stats = Stats(
+            compiles=self.stats.compiles + 1,
+            compile_failures=self.stats.compile_failures + failed,
+            compile_seconds=self.stats.compile_seconds + seconds,
+            max_compile_seconds=max(self.stats.max_compile_seconds, seconds),
+        )
 
     def _compile(self, constraint: Constraint) -> Compiled:
         with time_limit(self._config.compile_timeout, self._closed):

@@ -149,7 +149,7 @@ def _json_value(source: Any) -> Any:
 def _json_text(value: Any) -> str:
     # Keys keep their order, since it is the order in which properties are generated.
     try:
-        return json.dumps(value, separators=(",", ":"), allow_nan=False, default=_plain)
+        return _ENCODER.encode(value)
     except RecursionError:
         raise ConstraintError("the constraint is nested too deeply; flatten it") from None
     except (TypeError, ValueError) as error:
@@ -160,3 +160,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+# A loop shows as nesting that is too deep, so there is no need to pay for looking for one.
+_ENCODER = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
+)

@@ -14,6 +14,7 @@ from .bitmask.guarding import guarded_mask, guarded_step
 from .bitmask.misses import compute_masks
 from .cursor.guard import Violation
 from .errors import UsageError
+from .jump import MAX_JUMP, forced_tokens
 
 
 class Grammar:
@@ -56,13 +57,24 @@ class Grammar:
 
     def accept(self, tokens: Iterable[int]) -> bool:
         """Advance over all of `tokens`, or return `False` and stay put."""
+        if type(tokens) is not list:
+            tokens = token_list(tokens)
         with self._lock:
             point = self._point
-            for token in _ids(tokens):
+            for token in tokens:
+                if type(token) is not int:
+                    (token,) = token_list([token])
                 place, memory, length, _, _ = point
-                target = place.edges.get(token) if token >= 0 else None
-                if type(target) is Place and memory is None and length < self._plain_until:
-                    point = target, None, length + 1, token, point
+                key = token
+                if place.by_length and 0 <= token < len(lengths := self._graph.plain_length):
+                    key = -lengths[token] or token
+                target = place.edges.get(key) if token >= 0 else None
+                if (
+                    type(target) is Place
+                    and length < self._plain_until
+                    and (memory is None or not (memory.source or memory.is_tight))
+                ):
+                    point = target, memory, length + 1, token, point
                 elif after := self._step(point, token):
                     point = after
                 else:
@@ -73,7 +85,7 @@ class Grammar:
     def validate(self, tokens: Iterable[int]) -> int:
         """How many of `tokens`, from the first on, could be accepted."""
         point = start = self._point
-        for token in _ids(tokens):
+        for token in token_list(tokens):
             if (after := self._step(point, token)) is None:
                 break
             point = after
@@ -103,6 +115,27 @@ class Grammar:
             twin._idle.append(follower.fork())
             self._idle.append(follower)
         return twin
+
+    def forced_tokens(self) -> list[int]:
+        """The tokens that must come next, for an engine to accept and feed in one forward pass.
+
+        They are split as the tokenizer would split them, and end with a stop token if nothing else
+        can follow. The grammar does not advance.
+        """
+        point, graph = self._point, self._graph
+        if self.is_finished:
+            return []
+        place = point[0]
+        if point[1] or place.ready is None or not graph.shares or point[2] + MAX_JUMP >= self._last:
+            return forced_tokens(self, point)
+        if (forced := place.forced) is None:
+            forced = place.forced = forced_tokens(self, point)
+            graph.charge(64 + 8 * len(forced))
+        return list(forced)
+
+    def _mask_at(self, point: Point) -> Mask:
+        shared = point[0].mask or compute_masks([(self._graph, point, self._idle)])[0]
+        return self._own_mask(point, shared)
 
     def _step(self, point: Point, token: int) -> Point | None:
         """The point after `token`, or `None` if it is not legal."""
@@ -156,10 +189,11 @@ class Grammar:
         """A failure further on, in a draft, is not the grammar's own."""
         if point is self._point:
             self._error, self._plain_until = reason, -1
+            self._graph.cache.failures += 1
         return self._graph.stop_mask
 
 
-def _ids(tokens: Iterable[int]) -> list[int]:
+def token_list(tokens: Iterable[int]) -> list[int]:
     try:
         return list(map(operator.index, tokens))
     except TypeError:

@@ -3,16 +3,17 @@
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import checks
+from .bitmask.batch import Drafts, MaskBatch
+from .bitmask.buffers import Buffers
 from .bitmask.cache import MaskCache
-from .bitmask.filler import Buffers, find_masks
 from .bitmask.graph import graph_of
 from .compiled import Compiled
 from .compiler import Compiler
@@ -22,6 +23,7 @@ from .cpus import usable_cpus
 from .errors import ConstraintError, TokenizerError, UsageError
 from .grammar import Grammar
 from .pool import Pool
+from .stats import Stats
 from .tokenizer import load_tokenizer
 from .tokenizer.stop_tokens import default_stop_ids
 from .tokenizer.vocabulary import Vocabulary, hold_vocabulary
@@ -35,6 +37,7 @@ class _Runtime:
     stop_ids: tuple[int, ...]
     compiler: Compiler
     cache: MaskCache
+    mask_pool: Pool | None
     resources: ExitStack
 
 
@@ -108,18 +111,34 @@ class StructuredOutputManager:
     def grammar_bitmask(
         self,
         grammars: Sequence[Grammar | None],
-        draft_tokens: Sequence[Sequence[int] | None] | None = None,
+        draft_tokens: Drafts | None = None,
     ) -> NDArray[np.int32]:
         """The allowed tokens of each grammar: bit `t & 31` of word `t >> 5` allows token `t`.
 
         `None` gives a free row. With drafts, each grammar gets `1 + longest draft` rows. The array
         belongs to the calling thread, and holds until that thread calls again.
         """
-        if self._closed:
-            raise UsageError("the manager is closed")
-        words = (self._width() + 31) // 32
-        cache = self._runtime.cache if self._runtime else None
-        return self._buffers.write(find_masks(grammars, draft_tokens, cache), words)
+        return self._batch(grammars, draft_tokens, background=False).bitmask()
+
+    def masks(
+        self, grammars: Sequence[Grammar | None], draft_tokens: Drafts | None = None
+    ) -> MaskBatch:
+        """Start the masks of a batch, to be collected after the forward pass."""
+        return self._batch(grammars, draft_tokens, background=True)
+
+    def stats(self) -> Stats:
+        """The hit rate and size of the mask cache, compile times, and failures."""
+        if (runtime := self._runtime) is None:
+            return Stats()
+        cache = runtime.cache
+        return replace(
+            runtime.compiler.stats,
+            masks_served=cache.served,
+            masks_computed=cache.computed,
+            cache_bytes=cache.size,
+            cache_evictions=cache.evictions,
+            decode_failures=cache.failures,
+        )
 
     def warm_up(self, constraints: Iterable[Constraint] = ()) -> None:
         """Load the tokenizer and the backend, and compile `constraints`, before requests come."""
@@ -156,21 +175,28 @@ class StructuredOutputManager:
         with ExitStack() as resources:
             vocabulary = resources.enter_context(hold_vocabulary(tokenizer, config.vocab_size))
             stop_ids = tuple(config.stop_token_ids or default_stop_ids(tokenizer))
-            pool = None
+            pool = mask_pool = None
             if not config.synchronous:
                 # Two threads at least, so that one slow compile leaves room for the others.
-                size = config.max_workers or max(cpus, 2)
-                pool = Pool(size)
-                resources.callback(pool.close)
+                pool = resources.enter_context(closing(Pool(config.max_workers or max(cpus, 2))))
+                mask_pool = resources.enter_context(closing(Pool(cpus)))
             compiler = Compiler(config, vocabulary, pool, cpus if pool else 1)
             resources.callback(compiler.close)
             cache = MaskCache(config.mask_cache_bytes, vocabulary.words)
-            return _Runtime(vocabulary, stop_ids, compiler, cache, resources.pop_all())
+            resources.callback(cache.trim, 0)
+            return _Runtime(vocabulary, stop_ids, compiler, cache, mask_pool, resources.pop_all())
 
-    def _width(self) -> int:
-        """With `vocab_size` set, a batch of free rows needs no tokenizer."""
+    def _batch(
+        self, grammars: Sequence[Grammar | None], drafts: Drafts | None, background: bool
+    ) -> MaskBatch:
+        if self._closed:
+            raise UsageError("the manager is closed")
+        # With `vocab_size` set, a batch of free rows needs no tokenizer.
         if self._config.vocab_size is None and self._config.skip_tokenizer_init:
-            raise TokenizerError(
-                "with skip_tokenizer_init=True, a bitmask needs vocab_size; set it"
-            )
-        return self._config.vocab_size or self._start().vocabulary.size
+            raise TokenizerError("with skip_tokenizer_init=True, a bitmask needs vocab_size")
+        words = ((self._config.vocab_size or self._start().vocabulary.size) + 31) // 32
+        runtime = self._runtime
+        cache, pool = (runtime.cache, runtime.mask_pool) if runtime else (None, None)
+        return MaskBatch(
+            grammars, drafts, cache, pool if background else None, self._buffers, words
+        )

@@ -90,36 +90,71 @@ static int all_allowed(const uint32_t *mask, Py_ssize_t count) {
     return 1;
 }
 
-static PyObject *apply(PyObject *self, PyObject *args) {
-    unsigned long long logits, bitmask, indices;
-    Py_ssize_t row_stride, column_stride, width, mask_stride, words, rows;
-    int item_size, portable;
+typedef struct {
+    unsigned long long address;
+    Py_ssize_t row_stride, column_stride, width;
+    int item_size;
     unsigned int fill;
-    if (!PyArg_ParseTuple(args, "KnnniIKnnKnp", &logits, &row_stride, &column_stride, &width,
-                          &item_size, &fill, &bitmask, &mask_stride, &words, &indices, &rows,
-                          &portable))
-        return NULL;
-    const kernel run = choose_kernel(item_size, portable);
-    const Py_ssize_t whole = column_stride != item_size ? 0 : Py_MIN(width / 32, words);
+    int portable;
+} logits_t;
 
+#define LOGITS_FORMAT "(KnnniIp)"
+#define LOGITS_FIELDS(l) \
+    &l.address, &l.row_stride, &l.column_stride, &l.width, &l.item_size, &l.fill, &l.portable
+
+static void mask_row(const logits_t *l, Py_ssize_t index, const uint32_t *mask, Py_ssize_t words) {
+    char *row = (char *)(uintptr_t)l->address + index * l->row_stride;
+    const Py_ssize_t whole = l->column_stride != l->item_size ? 0 : Py_MIN(l->width / 32, words);
+    if (!all_allowed(mask, whole)) choose_kernel(l->item_size, l->portable)(row, mask, whole, l->fill);
+    for (Py_ssize_t t = whole * 32; t < l->width; t++) {
+        if (t >> 5 < words && mask[t >> 5] >> (t & 31) & 1) continue;
+        if (l->item_size == 4) *(uint32_t *)(row + t * l->column_stride) = l->fill;
+        else *(uint16_t *)(row + t * l->column_stride) = (uint16_t)l->fill;
+    }
+}
+
+static PyObject *apply(PyObject *self, PyObject *args) {
+    logits_t logits;
+    unsigned long long bitmask, indices;
+    Py_ssize_t stride, words, rows;
+    if (!PyArg_ParseTuple(args, LOGITS_FORMAT "KnnKn", LOGITS_FIELDS(logits), &bitmask, &stride,
+                          &words, &indices, &rows))
+        return NULL;
     Py_BEGIN_ALLOW_THREADS
     for (Py_ssize_t r = 0; r < rows; r++) {
         const Py_ssize_t index = indices ? (Py_ssize_t)((const int64_t *)(uintptr_t)indices)[r] : r;
-        char *row = (char *)(uintptr_t)logits + index * row_stride;
-        const uint32_t *mask = (const uint32_t *)((char *)(uintptr_t)bitmask + index * mask_stride);
-        if (!all_allowed(mask, whole)) run(row, mask, whole, fill);
-        for (Py_ssize_t t = whole * 32; t < width; t++) {
-            if (t >> 5 < words && mask[t >> 5] >> (t & 31) & 1) continue;
-            if (item_size == 4) *(uint32_t *)(row + t * column_stride) = fill;
-            else *(uint16_t *)(row + t * column_stride) = (uint16_t)fill;
-        }
+        mask_row(&logits, index, (const uint32_t *)((char *)(uintptr_t)bitmask + index * stride), words);
     }
     Py_END_ALLOW_THREADS
     Py_RETURN_NONE;
 }
 
+static PyObject *apply_rows(PyObject *self, PyObject *args) {
+    logits_t logits;
+    PyObject *masks;
+    if (!PyArg_ParseTuple(args, LOGITS_FORMAT "O!", LOGITS_FIELDS(logits), &PyTuple_Type, &masks))
+        return NULL;
+    const Py_ssize_t rows = PyTuple_Size(masks);
+    struct { char *data; Py_ssize_t size; } *found = PyMem_Calloc(rows + 1, sizeof *found);
+    if (!found) return PyErr_NoMemory();
+    for (Py_ssize_t r = 0; r < rows; r++) {
+        PyObject *mask = PyTuple_GetItem(masks, r);
+        if (mask != Py_None && PyBytes_AsStringAndSize(mask, &found[r].data, &found[r].size) < 0) {
+            PyMem_Free(found);
+            return NULL;
+        }
+    }
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t r = 0; r < rows; r++)
+        if (found[r].data) mask_row(&logits, r, (const uint32_t *)found[r].data, found[r].size / 4);
+    Py_END_ALLOW_THREADS
+    PyMem_Free(found);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
     {"apply", apply, METH_VARARGS, "Write minus infinity over the logits that a bitmask bans."},
+    {"apply_rows", apply_rows, METH_VARARGS, "The same, with bytes or None for each row."},
     {NULL, NULL, 0, NULL}};
 
 static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_native", NULL, 0, methods};

@@ -1,15 +1,4 @@
 def apply(
-    logits: int,
-    row_stride: int,
-    column_stride: int,
-    width: int,
-    item_size: int,
-    fill: int,
-    bitmask: int,
-    mask_stride: int,
-    words: int,
-    indices: int,
-    rows: int,
-    portable: bool,
-    /,
+    logits: tuple[int, ...], bitmask: int, stride: int, words: int, indices: int, rows: int, /
 ) -> None: ...
+def apply_rows(logits: tuple[int, ...], masks: tuple[bytes | None, ...], /) -> None: ...

@@ -9,6 +9,8 @@ import numpy as np
 
 from ..errors import UsageError
 from . import cpu
+from .buffers import Buffers
+from .cache import Mask
 
 _FLOATS = ("float32", "float16", "bfloat16", "float64")
 
@@ -42,6 +44,25 @@ def apply_bitmask(logits: Any, bitmask: Any, *, indices: Sequence[int] | Any = N
         from . import any_device
 
         any_device.apply(logits, bitmask, rows)
+
+
+def apply_masks(logits: Any, masks: Sequence[Mask | None], words: int, buffers: Buffers) -> None:
+    """As `apply_bitmask`, from the cache's own masks. A free row is left alone."""
+    logits = _matrix("logits", logits, _FLOATS)
+    _rows(None, len(logits), len(masks))
+    if getattr(logits, "requires_grad", False):
+        logits = logits.detach()
+    if not any(masks):
+        return
+    if isinstance(logits, np.ndarray) or logits.is_cpu:
+        cpu.apply_rows(logits, [mask.data if mask else None for mask in masks])
+    elif logits.is_cuda and _has_triton():
+        from . import cuda
+
+        cuda.apply_masks(logits, masks, words, buffers.device_tables)
+    else:
+        rows = [row for row, mask in enumerate(masks) if mask]
+        apply_bitmask(logits, buffers.write(masks, words), indices=rows)
 
 
 @cache

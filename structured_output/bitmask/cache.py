@@ -2,53 +2,85 @@
 
 import threading
 from collections import OrderedDict
-from typing import Protocol
+from collections.abc import Hashable
 from weakref import ReferenceType, WeakValueDictionary, ref
 
 import numpy as np
 from numpy.typing import NDArray
 
+_KEY_BYTES = 400
+
 
 class Mask:
     """One row of a bitmask. It never changes, so whoever holds it can outlast an eviction."""
 
-    __slots__ = ("__weakref__", "data", "is_empty")
+    __slots__ = ("__weakref__", "data", "is_empty", "outline")
 
     def __init__(self, data: bytes, is_empty: bool = False) -> None:
         self.data = data
         self.is_empty = is_empty
+        #: The byte that all its tokens start with, or -1, and the length of the longest.
+        self.outline: tuple[int, int] | None = None
 
     def allows(self, token: int) -> bool:
         return bool(self.data[token >> 3] >> (token & 7) & 1)
 
     def tokens(self) -> NDArray[np.intp]:
-        return np.flatnonzero(np.unpackbits(np.frombuffer(self.data, np.uint8), bitorder="little"))
+        bits = np.unpackbits(np.frombuffer(self.data, np.uint8), bitorder="little")
+        return np.flatnonzero(bits.view(bool))
 
 
-class Evictable(Protocol):
-    size: int
+class MaskTable:
+    """Masks by signature. It is the unit of eviction, and `size` is what it has been charged."""
 
-    def clear(self) -> None: ...
+    def __init__(self, cache: "MaskCache") -> None:
+        self.cache = cache
+        self.masks: dict[Hashable, Mask] = {}
+        self.size = 0
+        self.reference = ref(self)
+
+    def __del__(self) -> None:
+        self.cache.forget(self)
+        self.clear()
+
+    def put(self, key: Hashable, mask: Mask) -> None:
+        self.masks[key] = mask
+        self.charge(_KEY_BYTES)
+
+    def charge(self, size: int) -> None:
+        cache = self.cache
+        if not self.size:
+            cache.touch(self)
+        self.size += size
+        cache.table_bytes += size
+        if cache.size > cache.limit:
+            cache.trim()
+
+    def clear(self) -> None:
+        size, self.size, self.masks = self.size, 0, {}
+        self.cache.table_bytes -= size
 
 
 class MaskCache:
-    """Holds the graphs to `limit` bytes, by emptying those that were used longest ago."""
+    """Holds its tables to `limit` bytes, by emptying those that were used longest ago."""
 
     def __init__(self, limit: int, words: int) -> None:
         self.limit = limit
-        #: The bytes of all the graphs, without their masks.
-        self.graph_bytes = 0
-        self.evictions = 0
+        #: The bytes of all the tables, without their masks.
+        self.table_bytes = 0
+        self.served = self.computed = self.evictions = self.failures = 0
         self._mask_bytes = 4 * words + 200
         self._weights = np.random.default_rng(0).integers(1 << 30, size=words, dtype=np.int32) | 1
         self._nothing = bytes(4 * words)
         self._masks: WeakValueDictionary[int, Mask] = WeakValueDictionary()
-        self._graphs: OrderedDict[ReferenceType[Evictable], None] = OrderedDict()
+        self._tables: OrderedDict[ReferenceType[MaskTable], None] = OrderedDict()
         self._lock = threading.RLock()
+        #: For the signatures that hold for every schema.
+        self.common = MaskTable(self)
 
     @property
     def size(self) -> int:
-        return self.graph_bytes + len(self._masks) * self._mask_bytes
+        return self.table_bytes + len(self._masks) * self._mask_bytes
 
     def intern(self, row: NDArray[np.int32]) -> Mask:
         data = row.tobytes()
@@ -60,15 +92,17 @@ class MaskCache:
             mask = self._masks[key] = Mask(data, data == self._nothing)
         return mask
 
-    def touch(self, graph: Evictable) -> None:
+    def touch(self, table: MaskTable) -> None:
         with self._lock:
-            reference = ref(graph)
-            self._graphs[reference] = None
-            self._graphs.move_to_end(reference)
+            self._tables[table.reference] = None
+            self._tables.move_to_end(table.reference)
 
-    def trim(self) -> None:
+    def forget(self, table: MaskTable) -> None:
+        self._tables.pop(table.reference, None)
+
+    def trim(self, limit: int | None = None) -> None:
         with self._lock:
-            while self.size > self.limit and self._graphs:
-                if graph := self._graphs.popitem(last=False)[0]():
-                    graph.clear()
+            while self.size > (self.limit if limit is None else limit) and self._tables:
+                if table := self._tables.popitem(last=False)[0]():
+                    table.clear()
                     self.evictions += 1

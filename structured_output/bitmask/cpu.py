@@ -33,20 +33,26 @@ def apply(
         for row in range(len(values)) if rows is None else rows:
             _apply_row(values[row], bitmask[row], fill)
         return
+    indices, count = (0, len(values)) if rows is None else (rows.ctypes.data, len(rows))
+    address, stride = bitmask.ctypes.data, bitmask.strides[0]
     _native.apply(
-        values.ctypes.data,
-        values.strides[0],
-        values.strides[1],
-        values.shape[1],
-        values.itemsize,
-        fill,
-        bitmask.ctypes.data,
-        bitmask.strides[0],
-        bitmask.shape[1],
-        0 if rows is None else rows.ctypes.data,
-        len(values) if rows is None else len(rows),
-        portable,
+        _layout(values, fill, portable), address, stride, bitmask.shape[1], indices, count
     )
+
+
+def apply_rows(logits: Any, masks: list[bytes | None]) -> None:
+    """Each row has a mask of its own, or none."""
+    values, fill = _raw_bits(logits)
+    if _native is not None and values.itemsize != 8:
+        _native.apply_rows(_layout(values, fill, False), tuple(masks))
+        return
+    for row, mask in zip(values, masks, strict=True):
+        if mask:
+            _apply_row(row, np.frombuffer(mask, np.int32), fill)
+
+
+def _layout(values: NDArray[Any], fill: int, portable: bool) -> tuple[int, ...]:
+    return values.ctypes.data, *values.strides, values.shape[1], values.itemsize, fill, portable
 
 
 def _raw_bits(logits: Any) -> tuple[NDArray[Any], int]:

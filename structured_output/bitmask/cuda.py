@@ -2,6 +2,7 @@
 
 import threading
 import warnings
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 import torch
 import triton
 
+from .cache import Mask
+from .device_table import DeviceTable
 from .staging import Staging
 from .triton_kernel import launch
 
@@ -31,6 +34,16 @@ def apply(logits: torch.Tensor, bitmask: Any, rows: Any) -> None:
         _local.staging = Staging()
     with torch.cuda.device(logits.device):
         apply_staged(_local.staging, logits, bitmask, rows)
+
+
+def apply_masks(
+    logits: torch.Tensor, masks: Sequence[Mask | None], words: int, tables: dict[Any, DeviceTable]
+) -> None:
+    with torch.cuda.device(logits.device):
+        stream = torch.cuda.current_stream()
+        if stream not in tables:
+            tables[stream] = DeviceTable(Staging(), words)
+        tables[stream].apply(logits, masks)
 
 
 def apply_staged(staging: Staging, logits: torch.Tensor, bitmask: Any, rows: Any) -> None:

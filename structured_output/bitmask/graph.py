@@ -3,14 +3,16 @@
 It is a deterministic automaton over token ids, built only where requests go.
 """
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from ..compiled import Compiled
-from ..cursor.cursor import KEY, STRING, Event, Position
+from ..cursor.cursor import STRING, Event, Position
+from ..cursor.signature import Signatures
 from .bits import set_bit
-from .cache import Mask, MaskCache
+from .cache import Mask, MaskCache, MaskTable
 from .follower import Follower
 
 # What CPython spends on each, with its entry in a dictionary.
@@ -21,7 +23,7 @@ _MAX_STOP_SETS = 16
 class Place:
     """A position. `ready` is its mask where that needs no second look."""
 
-    __slots__ = ("by_length", "edges", "mask", "position", "ready", "risky")
+    __slots__ = ("by_length", "edges", "forced", "mask", "position", "ready", "risky")
 
     def __init__(self, position: Any) -> None:
         self.position: Position = position
@@ -31,6 +33,7 @@ class Place:
         self.edges: dict[int, Place | tuple[Place, list[Event]]] = {}
         #: In a string whose text does not matter, the edge of a plain token is minus its length.
         self.by_length = False
+        self.forced: list[int] | None = None
         self.risky: dict[int, dict[int, list[str] | None]] | None = None
 
 
@@ -43,13 +46,12 @@ def graph_of(compiled: Compiled, stop_ids: tuple[int, ...], cache: MaskCache) ->
     return graph
 
 
-class Graph:
+class Graph(MaskTable):
     """For one constraint and one set of stop tokens."""
 
     def __init__(self, compiled: Compiled, stop_ids: tuple[int, ...], cache: MaskCache) -> None:
-        self.size = 0
+        super().__init__(cache)
         self._places: dict[Position, Place] = {}
-        self.cache = cache
         self.backend, self.matcher, self.vocabulary = (
             compiled.backend,
             compiled.start,
@@ -57,7 +59,11 @@ class Graph:
         )
         self.cursor, self.index = compiled.cursor, compiled.index
         self.stop_ids = stop_ids
+        self.plain_length = self.index.plain_length
+        if any(self.plain_length[stop] for stop in stop_ids if stop < len(self.plain_length)):
+            self.plain_length = [0 if i in stop_ids else n for i, n in enumerate(self.plain_length)]
         self.shares = bool(self.cursor and cache.limit)
+        self._signatures = Signatures(self.index)
         self._frame_count = 0
         row = np.zeros(self.vocabulary.words, np.int32)
         for stop in stop_ids:
@@ -67,22 +73,20 @@ class Graph:
         self.end = Place(None)
         self.end.mask = self.end.ready = self.stop_mask
 
-    def __del__(self) -> None:
-        self.clear()
-
     def clear(self) -> None:
         """A request at one of these places goes on: it finds no edges, and makes them anew."""
         places, self._places = self._places, {}
         for place in list(places.values()):
-            place.mask = place.ready = place.risky = None
+            place.mask = place.ready = place.risky = place.forced = None
             place.edges = {}
         if self.cursor:
             self.cursor.frames.forget()
-        self.cache.graph_bytes -= self.size
-        self.size = self._frame_count = 0
+        self._frame_count = 0
+        super().clear()
 
     def start(self) -> Place:
         self.cache.touch(self)
+        self.cache.touch(self.cache.common)
         return self.place(self.cursor.start if self.cursor else None)
 
     def place(self, position: Any) -> Place:
@@ -96,30 +100,27 @@ class Graph:
             if phase == STRING and not pending and not self.cursor.watched:
                 place.by_length = frame.choices.lexer.only_length_matters(detail)
             frames, self._frame_count = self._frame_count, len(self.cursor.frames)
-            self._charge(_PLACE_BYTES + max(self._frame_count - frames, 0) * _FRAME_BYTES)
+            self.charge(_PLACE_BYTES + max(self._frame_count - frames, 0) * _FRAME_BYTES)
         return place
 
-    def owner(self, place: Place) -> Place:
-        """The place that stands for all those that are sure to have this one's mask."""
+    def mask_key(self, place: Place) -> tuple[MaskTable, Hashable]:
+        """Where the mask is kept for all the places that are sure to have this one's."""
         if not self.shares:
-            return place
-        stack, frame, phase, detail, pending = place.position
-        if phase == STRING or phase == KEY:
-            lexer = frame.lexer if phase == KEY else frame.choices.lexer
-            detail = lexer.same_mask(detail, self.index.reach)
-        return self.place((stack, frame, phase, detail, pending))
+            return self, place
+        key, portable = self._signatures.of(place.position)
+        return (self.cache.common, (key, self.stop_ids)) if portable else (self, key)
 
     def assign(self, place: Place, mask: Mask) -> None:
-        if self.shares:
+        if self.shares and not self._holds(place):
             place = self.place(place.position)
         place.mask = mask
-        watched = self.cursor and self.cursor.watched
-        if not (watched or mask.is_empty or any(map(mask.allows, self.index.two_keys))):
+        watched, two_keys = self.cursor and self.cursor.watched, self.index.two_keys
+        if not (watched or mask.is_empty or (two_keys and any(map(mask.allows, two_keys)))):
             place.ready = mask
 
     def follow(self, place: Place, token: int) -> tuple[Place, list[Event] | None]:
         """Where a token leads that the place's mask allows, and that is not a stop token."""
-        length = self.index.plain_length[token] if place.by_length else 0
+        length = self.plain_length[token] if place.by_length else 0
         key = -length if length else token
         edge = place.edges.get(key)
         if edge is None:
@@ -127,7 +128,7 @@ class Graph:
             edge = (self.place(position), events) if events else self.place(position)
             if self._holds(place):
                 place.edges[key] = edge
-                self._charge(_EDGE_BYTES + len(events) * _EVENT_BYTES)
+                self.charge(_EDGE_BYTES + len(events) * _EVENT_BYTES)
         return edge if isinstance(edge, tuple) else (edge, None)
 
     def peek(self, place: Place, token: int) -> tuple[Position, list[Event]]:
@@ -141,7 +142,7 @@ class Graph:
         if not self.shares or self._holds(place):
             place.risky = risky
         if self.shares:
-            self._charge(sum(map(len, risky.values())) * _EDGE_BYTES)
+            self.charge(sum(map(len, risky.values())) * _EDGE_BYTES)
 
     def take_follower(self, idle: list[Follower]) -> Follower:
         """Taking it out of the list is what keeps other threads off it."""
@@ -152,12 +153,3 @@ class Graph:
 
     def _holds(self, place: Place) -> bool:
         return self._places.get(place.position) is place
-
-    def _charge(self, size: int) -> None:
-        cache = self.cache
-        if not self.size:
-            cache.touch(self)
-        self.size += size
-        cache.graph_bytes += size
-        if cache.size > cache.limit:
-            cache.trim()

@@ -21,11 +21,7 @@ def guarded_step(
         return graph.end, None
     target, events = graph.follow(place, token)
     after = guard.remember(memory, events) if events else memory
-    if (
-        after
-        and after.seen
-        and (graph.cursor.watched or (memory and memory.seen and memory.seen.tight))
-    ):
+    if after and after.seen and (graph.cursor.watched or (memory and memory.is_tight)):
         rests = _risky(graph, place, mask, memory).get(token)
         if rests and guard.is_exhausted(target.position, rests, after):
             raise Violation
@@ -38,7 +34,7 @@ def guarded_mask(graph: Graph, place: Place, mask: Mask, memory: Memory | None) 
     candidates = set(graph.index.two_keys)
     if memory:
         candidates.update(graph.index.repeating_a_key(place.position, memory))
-    if graph.cursor.watched or (memory and memory.seen and memory.seen.tight):
+    if graph.cursor.watched or (memory and memory.is_tight):
         candidates.update(_worth_trying(graph, place, mask, memory), graph.stop_ids)
     data = None
     for token in filter(mask.allows, candidates):

@@ -1,50 +1,55 @@
 """Compute the masks that are not cached: each once, and all of a backend's in one call."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..backend import Backend, Matcher, MatcherError
 from .bits import get_bit, set_bit
-from .cache import Mask
+from .cache import Mask, MaskTable
 from .follower import Follower, Point
-from .graph import Graph, Place
+from .graph import Graph
 
 #: A request's graph, the point that needs a mask, and the request's idle followers.
 Miss = tuple[Graph, Point, list[Follower]]
+_Key = tuple[MaskTable, Hashable]
 
 
 def compute_masks(misses: Sequence[Miss]) -> list[Mask | MatcherError]:
-    owners = [graph.owner(point[0]) for graph, point, _ in misses]
-    found: dict[Place, Mask | MatcherError] = {}
-    batches: dict[Backend, dict[Place, tuple[Miss, Follower]]] = {}
-    for owner, miss in zip(owners, misses, strict=True):
-        graph, point, idle = miss
-        batch = batches.setdefault(graph.backend, {})
-        if mask := owner.mask:
-            found[owner] = mask
-        elif owner not in batch and owner not in found:
+    keys = [graph.mask_key(point[0]) for graph, point, _ in misses]
+    found: dict[_Key, Mask | MatcherError | None] = {}
+    batches: dict[Backend, list[tuple[_Key, Miss, Follower]]] = {}
+    for key, miss in zip(keys, misses, strict=True):
+        if key not in found and found.setdefault(key, key[0].masks.get(key[1])) is None:
+            graph, point, idle = miss
             try:
                 follower = graph.take_follower(idle)
                 follower.move_to(point)
-                batch[owner] = miss, follower
+                batches.setdefault(graph.backend, []).append((key, miss, follower))
             except MatcherError as error:
-                found[owner] = error
+                found[key] = error
     for backend, batch in batches.items():
-        rows = backend.fill([follower.matcher for _, follower in batch.values()]) if batch else []
-        for (owner, ((graph, _, idle), follower)), row in zip(batch.items(), rows, strict=True):
+        rows = backend.fill([follower.matcher for _, _, follower in batch])
+        for (key, (graph, _, idle), follower), row in zip(batch, rows, strict=True):
+            graph.cache.computed += 1
             try:
-                found[owner] = mask = _finished_mask(graph, follower.matcher, row)
+                found[key] = mask = _finished_mask(graph, follower.matcher, row)
             except MatcherError as error:
-                found[owner] = error
+                found[key] = error
             else:
-                graph.assign(owner, mask)
                 idle[:] = [follower]
-    results = [found[owner] for owner in owners]
-    for (graph, point, _), result in zip(misses, results, strict=True):
-        if isinstance(result, Mask) and point[0].mask is None:
-            graph.assign(point[0], result)
+                if graph.shares:
+                    key[0].put(key[1], mask)
+    results = []
+    for key, miss in zip(keys, misses, strict=True):
+        result = found[key]
+        assert result is not None
+        if isinstance(result, Mask):
+            miss[0].assign(miss[1][0], result)
+        elif len(misses) > 1:
+            result = compute_masks([miss])[0]  # Another request's failure is not this one's.
+        results.append(result)
     return results
 
 

@@ -2,7 +2,7 @@
 
 from ..errors import ConstraintError
 from ..language import charset
-from ..language.automaton import SHARED
+from ..language.automaton import Automaton
 from ..language.expr import Expr, Island, Rule
 from .cursor import Cursor
 
@@ -22,7 +22,9 @@ def cursor_for(language: Expr) -> Cursor | None:
     plans = [part.plan for part in parts if isinstance(part, Island)]
     watched = any(plan.checks for plan in plans)
     recursive = any(isinstance(part, Rule) for part in parts)
-    if not recursive and (not plans or _islands_are_distinct(language)):
+    if not recursive and (
+        not plans or isinstance(language, Island) or _islands_are_distinct(language)
+    ):
         return Cursor(language, watched)
     if watched or any(plan.has_extras for plan in plans):
         raise ConstraintError(
@@ -34,34 +36,36 @@ def cursor_for(language: Expr) -> Cursor | None:
 
 def _islands_are_distinct(language: Expr) -> bool:
     """Whether no character can belong both to a document and to the text around it."""
-    seen, pending = {language}, [language]
+    automaton, seen, pending = Automaton(), {language}, [language]
     while pending:
         state = pending.pop()
         if len(seen) > _MAX_STATES:
             return False
-        targets = set(SHARED.edges(state))
-        for symbol in SHARED.symbols(state):
-            after = SHARED.step(state, symbol.code)
+        targets = set(automaton.edges(state))
+        for symbol in automaton.symbols(state):
+            after = automaton.step(state, symbol.code)
             targets.add(after)
-            if isinstance(symbol, Island) and not _is_distinct(symbol, state, after):
+            if isinstance(symbol, Island) and not _is_distinct(automaton, symbol, state, after):
                 return False
         pending += targets - seen
         seen |= targets
     return True
 
 
-def _is_distinct(island: Island, before: Expr, after: Expr) -> bool:
+def _is_distinct(automaton: Automaton, island: Island, before: Expr, after: Expr) -> bool:
     root = island.plan.root
-    if not (SHARED.edges(before) or SHARED.edges(after) or SHARED.symbols(after)):
+    if not (automaton.edges(before) or automaton.edges(after) or automaton.symbols(after)):
         return True
     brackets = ("[" if hasattr(plan, "items") else "{" for plan in root.containers)
-    bare = [members for part in root.bare for members in SHARED.edges(part.language).values()]
+    bare = [members for part in root.bare for members in automaton.edges(part.language).values()]
     starts = charset.union(charset.of([*brackets, *'"' * bool(root.strings)]), *bare)
-    adjacent = root.bare and any(isinstance(symbol, Island) for symbol in SHARED.symbols(after))
+    adjacent = root.bare and any(isinstance(symbol, Island) for symbol in automaton.symbols(after))
     return not (
-        adjacent or _can_start(before, starts) or (root.bare and _can_start(after, _IN_A_NUMBER))
+        adjacent
+        or _can_start(automaton, before, starts)
+        or (root.bare and _can_start(automaton, after, _IN_A_NUMBER))
     )
 
 
-def _can_start(state: Expr, members: charset.CharSet) -> bool:
-    return any(charset.intersection(on, members) for on in SHARED.edges(state).values())
+def _can_start(automaton: Automaton, state: Expr, members: charset.CharSet) -> bool:
+    return any(charset.intersection(on, members) for on in automaton.edges(state).values())

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..backend import MatcherError
 from ..language.automaton import SHARED
-from ..language.expr import NOTHING, Expr, token
+from ..language.expr import NOTHING, Expr, Token
 from ..schema.strings import spell
 from .frames import Container, Frames, Outcome, Slot, root_slot
 from .lexing import Progress
@@ -46,7 +46,8 @@ class Cursor:
 
     def after_control(self, position: Position, token_id: int) -> tuple[Position, list[Event]]:
         (_, state, *_), events = self.at_end(position)
-        return (None, SHARED.step(state, token(token_id).code), TEXT, None, b""), events  # type: ignore[attr-defined]
+        state = self.frames.automaton.step(state, Token(token_id).code)
+        return (None, state, TEXT, None, b""), events
 
     def at_end(self, position: Position) -> tuple[Position, list[Event]]:
         """A document that is a bare number ends only when something else comes."""
@@ -85,7 +86,7 @@ class Cursor:
                 else:
                     ending, at = frame.bare_outcomes(detail), start
             elif phase == TEXT:
-                if (state := SHARED.step(frame, ord(character))) is NOTHING:
+                if (state := self.frames.automaton.step(frame, ord(character))) is NOTHING:
                     frame, phase, at = root_slot(self.frames, frame), BEFORE_VALUE, start
                 else:
                     frame = state

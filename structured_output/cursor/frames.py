@@ -6,7 +6,7 @@ and never a product of levels. Frames are made on demand, and equal frames are o
 
 from typing import Any
 
-from ..language.automaton import SHARED
+from ..language.automaton import Automaton
 from ..language.expr import Expr, Island, alt
 from ..schema.formulas import Formula
 from ..schema.plan import ArrayPlan, ObjectPlan, Value
@@ -24,9 +24,11 @@ class Frames:
 
     def __init__(self) -> None:
         self._made: dict[Any, Any] = {}
+        #: For the text around documents. The shared one would keep their plans alive.
+        self.automaton = Automaton()
 
     def __len__(self) -> int:
-        return len(self._made)
+        return len(self._made) + len(self.automaton) // 2
 
     def get(self, kind: Any, *key: Any) -> Any:
         frame = self._made.get((kind, key))
@@ -36,7 +38,7 @@ class Frames:
 
     def forget(self) -> None:
         """Frames that are in use stay correct; they only stop being shared."""
-        made, self._made = self._made, {}
+        made, self._made, self.automaton = self._made, {}, Automaton()
         for frame in list(made.values()):
             frame.memo.clear()
 
@@ -111,7 +113,7 @@ class Slot:
         if frame is None:
             taken = dict.fromkeys([then for i, (_, then) in enumerate(self.ways) if bits >> i & 1])
             if self.is_root:
-                frame = alt(*(SHARED.step(self.outside, island.code) for island in taken))
+                frame = alt(*(self._frames.automaton.step(self.outside, i.code) for i in taken))
             else:
                 frame = self._frames.get(Container, tuple(taken), *self.outside)
             self.memo[bits] = frame
@@ -137,7 +139,7 @@ class Slot:
 
 
 def root_slot(frames: Frames, state: Expr) -> Slot:
-    islands = [symbol for symbol in SHARED.symbols(state) if isinstance(symbol, Island)]
+    islands = [symbol for symbol in frames.automaton.symbols(state) if isinstance(symbol, Island)]
     ways = tuple((island.plan.root, island) for island in sorted(islands, key=lambda i: i.serial))
     return frames.get(Slot, ways, state)  # type: ignore[no-any-return]
 

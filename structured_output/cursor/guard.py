@@ -44,6 +44,10 @@ class Memory(NamedTuple):
     #: A check ruled out a reading that the grammar still follows, so the whole must be checked.
     doubt: bool = False
 
+    @property
+    def is_tight(self) -> bool:
+        return self.seen is not None and self.seen.tight
+
 
 class Violation(Exception):
     """The token would break the constraint."""

@@ -8,6 +8,9 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..schema.strings import spell
 from .cursor import BARE, KEY, TEXT, Position
 from .guard import Memory
@@ -34,12 +37,26 @@ class TokenIndex:
         self._quoted = sorted((t, index) for index, t in enumerate(tokens) if b'"' in t)
         self._twice_quoted = [(t, index) for t, index in self._quoted if t.count(b'"') > 1]
         self.two_keys = [i for t, i in self._twice_quoted if re.search(rb'(?s)".*:.*,.*".*"', t)]
+        after_comma = (re.findall(rb'(?s)(?=,\s*"(.+))', t) for t, _ in self._quoted if b"," in t)
+        keys = [key for found in after_comma for key in found]
+        #: The bytes with which a token can start a key after a comma, and whether one gets as far
+        #: as that key's value.
+        self.key_starts = frozenset(key[0] for key in keys)
+        self.sees_values = any(re.search(rb'(?s)".*:\s*\S', key) for key in keys)
+        self.commas = max(token.count(b",") for token in tokens)
+        self.single_bytes = {t[0]: index for index, t in enumerate(tokens) if len(t) == 1}
         self._holding = lru_cache(4096)(self._find_holding)
 
     @cached_property
     def past_a_string(self) -> set[int]:
         """The tokens that may end a string and then end, or narrow down, something else."""
         return {i for t, i in self._quoted if re.search(rb'(?s)".*(?:[\]}]|,\s*\S)', t)}
+
+    @cached_property
+    def outlines(self) -> tuple[NDArray[np.int16], NDArray[np.int32]]:
+        """The first byte of each token, or -1, and its length."""
+        firsts = np.array([token[0] if token else -1 for token in self._tokens], np.int16)
+        return firsts, np.array(list(map(len, self._tokens)), np.int32)
 
     def near(self, distance: int) -> list[int]:
         return self._by_distance[distance]
@@ -92,7 +109,7 @@ def distance(position: Position, memory: Memory | None) -> int:
     stack, frame, phase, _, _ = position
     if phase == TEXT:
         return FAR
-    if frame.distinct or (memory and memory.seen and memory.seen.tight):
+    if frame.distinct or (memory and memory.is_tight):
         return AT
     if phase == BARE and frame.choices.has_checks:
         return AT

@@ -11,6 +11,9 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from .model import cache_argument
 
+# What a pass costs whatever its size, in the time of one more token.
+_PASS_COST_ON_CPU, _PASS_COST_ELSEWHERE = 24, 256
+
 
 def can_share_cache(model: Any) -> bool:
     """Whether rows can be padded into one batch without changing each other's logits."""
@@ -32,9 +35,24 @@ class Batch:
         self._cache_name = str(cache_argument(model))
         self._cache: Any = None
         self._mask = torch.zeros(0, 0, dtype=torch.long)
+        # Rows that are fed different amounts leave gaps, which a model that counts the distance
+        # between tokens by their index would take for text.
+        layers = DynamicCache(config=model.config).layers if shared else []
+        windowed = any(type(layer) is not DynamicLayer for layer in layers)
+        self._takes_gaps = shared and "position_ids" in self._accepted and not windowed
 
     def __len__(self) -> int:
         return len(self._mask)
+
+    def best_width(self, lengths: Sequence[int]) -> int:
+        """How many of their pending tokens the rows should be fed in the next pass."""
+        if not (self._takes_gaps or (self._shared and len(lengths) == 1)):
+            return 1
+        fixed = _PASS_COST_ON_CPU if self._model.device.type == "cpu" else _PASS_COST_ELSEWHERE
+        return max(
+            sorted({1, *lengths}),
+            key=lambda width: sum(min(n, width) for n in lengths) / (fixed + width * len(lengths)),
+        )
 
     def forward(self, feeds: Sequence[Sequence[int]]) -> torch.Tensor:
         """Append `feeds[i]` to row `i`, and return the logits that follow each row."""
@@ -72,19 +90,20 @@ class Batch:
         self._mask = _stack(self._mask[..., None], other._mask[..., None])[..., 0]
 
     def keep(self, rows: list[int]) -> None:
-        """Drop the other rows, and the padding that only they needed."""
+        """Drop the other rows, and close up the padding and the gaps."""
         if len(rows) == len(self):
             return
         self._mask = self._mask[rows]
         if not rows:
             self._cache = None
             return
-        start = int(self._mask.any(dim=0).byte().argmax())
-        self._mask = self._mask[:, start:]
+        columns = self._mask.argsort(dim=1, stable=True)[:, -int(self._mask.sum(dim=1).max()) :]
+        self._mask = self._mask.gather(1, columns)
+        index = torch.tensor(rows)[:, None], slice(None), columns
         for layer in self._cache.layers:
             if layer.is_initialized:
-                layer.keys = layer.keys[rows, ..., start:, :]
-                layer.values = layer.values[rows, ..., start:, :]
+                layer.keys = layer.keys[index].transpose(1, 2)
+                layer.values = layer.values[index].transpose(1, 2)
 
 
 def _stack(*parts: torch.Tensor) -> torch.Tensor:

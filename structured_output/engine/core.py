@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Self
 
 from .. import checks
-from ..bitmask import apply_bitmask
 from ..config import ManagerConfig
 from ..constraint import Constraint
 from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
@@ -32,6 +31,7 @@ class Engine:
         backend: As in `ManagerConfig`.
         max_batch_size: How many requests decode together.
         synchronous: Compile in `add_request`, so that the batches do not depend on timing.
+        jump_forward: Feed the tokens that a grammar forces together, without sampling them.
     """
 
     def __init__(
@@ -43,6 +43,7 @@ class Engine:
         backend: str = "auto",
         max_batch_size: int = 16,
         synchronous: bool = False,
+        jump_forward: bool = True,
     ) -> None:
         from .batch import Batch, can_share_cache
 
@@ -65,6 +66,7 @@ class Engine:
         self._waiting: list[Request] = []
         self._running: list[Request] = []
         self._results: list[Result] = []
+        self._jump_forward = jump_forward
         self._closed = False
 
     @property
@@ -155,7 +157,7 @@ class Engine:
                 fits = not admitted or longest * (len(admitted) + 1) <= _MAX_PREFILL_TOKENS
                 if fits and len(admitted) < room:
                     request.grammar = request.compiling.result() if request.compiling else None
-                    admitted.append(request)
+                    admitted += [] if self._jump(request) else [request]
                 else:
                     self._waiting.append(request)
         return admitted
@@ -165,21 +167,39 @@ class Engine:
 
         from .sampler import sample
 
-        parts = self._run_model(self._batch, self._running, [r.output[-1:] for r in self._running])
+        running = self._running
+        width = self._batch.best_width([len(r.output) - r.fed for r in running]) if running else 0
+        feeds = [r.output[r.fed : r.fed + width] for r in running]
+        for request, feed in zip(running, feeds, strict=True):
+            request.fed += len(feed)
+        for request in admitted:
+            request.fed = len(request.output)
+        # A request that still has forced tokens to feed samples nothing in this step.
+        due = [request for request in running + admitted if request.fed == len(request.output)]
+        masks = self._manager.masks([request.grammar for request in due])
+
+        parts = self._run_model(self._batch, running, feeds)
         if not parts:
             self._batch, self._running = self._new_batch(), []
         fresh = self._new_batch()
-        if started := self._run_model(fresh, admitted, [r.prompt for r in admitted]):
+        if started := self._run_model(fresh, admitted, [r.prompt + r.output for r in admitted]):
             self._batch.join(fresh)
-            self._running += admitted
-        if not self._running:
+            self._running = self._running + admitted
+        rows = [row for row, request in enumerate(self._running) if request in due]
+        if not rows:
             return
-        logits = torch.cat(parts + started)
-        grammars = [request.grammar for request in self._running]
-        if constrained := [row for row, grammar in enumerate(grammars) if grammar]:
-            apply_bitmask(logits, self._manager.grammar_bitmask(grammars), indices=constrained)
-        tokens = sample(logits, self._running)
-        self._retire({r for r, t in zip(self._running, tokens, strict=True) if self._append(r, t)})
+        if len(rows) < len(due):
+            due = [self._running[row] for row in rows]
+            masks = self._manager.masks([request.grammar for request in due])
+        logits = torch.cat(parts + started)[rows]
+        masks.apply(logits)
+        tokens = zip(due, sample(logits, due), strict=True)
+        self._retire({r for r, token in tokens if self._append(r, token) or self._jump(r)})
+
+    def _jump(self, request: Request) -> bool:
+        """Record the tokens that the grammar forces, and tell whether they ended the request."""
+        forced = request.grammar.forced_tokens() if request.grammar and self._jump_forward else []
+        return any(self._append(request, token) for token in forced)
 
     def _run_model(self, batch: Any, requests: list[Request], feeds: list[list[int]]) -> list[Any]:
         """The logits of one pass, in a list that is empty if the pass failed its requests."""

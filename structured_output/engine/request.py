@@ -65,3 +65,5 @@ class Request:
     grammar: Grammar | None = None
     random: Any = None
     output: list[int] = field(default_factory=list)
+    #: How many of the output's tokens the model has seen.
+    fed: int = 0

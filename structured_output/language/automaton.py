@@ -60,6 +60,9 @@ class Automaton:
         self._counts: dict[Expr, int] = {}
         self._first: dict[Expr, frozenset[CharSet]] = {}
 
+    def __len__(self) -> int:
+        return len(self._steps)
+
     def step(self, state: Expr, code: int) -> Expr:
         """What may follow the character `code`."""
         result = self._steps.get((state, code))

@@ -90,6 +90,9 @@ class ObjectPlan:
     def can_close(self, state: ObjectState) -> bool:
         return not self._missing(state) and within(state[1], self.least, self.most)
 
+    def has_members_left(self, state: ObjectState) -> bool:
+        return self._passed(state) != (1 << len(self.members)) - 1
+
     def is_reserved(self, name: str) -> bool:
         return name in self._index
 

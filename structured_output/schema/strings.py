@@ -54,13 +54,16 @@ def _any_spelling() -> Expr:
 _ANY_SPELLING = _any_spelling()
 
 
-@lru_cache(maxsize=2048)
 def simplified(shape: String) -> String | None:
     """The shape without the lengths that its pattern implies, or `None` if it holds no string."""
-    language, shortest, longest, values = shape
-    if values is not None:
-        kept = frozenset(v for v in values if v.isascii() or text(v) is not NOTHING)
-        return String(values=kept) if kept else None
+    if shape.values is None:
+        return _simplified(*shape[:3])
+    kept = frozenset(v for v in shape.values if v.isascii() or text(v) is not NOTHING)
+    return String(values=kept) if kept else None
+
+
+@lru_cache(maxsize=2048)
+def _simplified(language: Expr, shortest: int, longest: int | None) -> String | None:
     if language is NOTHING or (longest is not None and longest < shortest):
         return None
     longest = None if longest is None else min(longest, MAX_REPEAT)

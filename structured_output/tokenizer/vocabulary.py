@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ..errors import TokenizerError, UsageError
@@ -32,12 +33,14 @@ class Vocabulary:
         control_ids: Mapping[str, int],
         size: int,
         adds_leading_space: bool,
+        encoder: Callable[[str], list[int]] = lambda _: [],
     ) -> None:
         self.tokens = tokens
         self.control_ids = control_ids
         self.size = size
         self.words = (size + 31) // 32
         self.adds_leading_space = adds_leading_space
+        self._encoder = encoder
         self._control_names = {i: name for name, i in control_ids.items()}
 
     def is_control(self, token: int) -> bool:
@@ -56,6 +59,19 @@ class Vocabulary:
         names = sorted((name for name in self.control_ids if name in marker), key=len, reverse=True)
         pieces = re.split(f"({'|'.join(map(re.escape, names))})", marker) if names else [marker]
         return [self.control_ids.get(piece, piece) for piece in pieces if piece]
+
+    def encode(self, text: str) -> list[int]:
+        """The tokenizer's own tokens for `text` in mid-output, as far as they spell it exactly."""
+        # A line break goes first to take the space that SentencePiece would add.
+        lead = "\n" if self.adds_leading_space else ""
+        ids = self._encoder(lead + text)[len(self._encoder(lead)) if lead else 0 :] if text else []
+        wanted, at = text.encode(), 0
+        for count, token in enumerate(ids):
+            piece = self.tokens[token] if token < len(self.tokens) else b""
+            if not piece or not wanted.startswith(piece, at):
+                return ids[:count]
+            at += len(piece)
+        return ids
 
     def decode(self, ids: Iterable[int]) -> str:
         """Exactly the text that a grammar saw, with control tokens spelled by name."""
@@ -98,7 +114,7 @@ def read_vocabulary(tokenizer: Any, size: int | None = None) -> Vocabulary:
         tokens[index] = tokens[index] if "\ufffd" in spelled else spelled.encode()
     leading_space = _check_spelling(tokenizer, tokens)
     names = {piece: i for piece, i in pieces.items() if i in control and i < size and piece}
-    return Vocabulary(tokens[:size], names, size, leading_space)
+    return Vocabulary(tokens[:size], names, size, leading_space, partial(_encode, tokenizer))
 
 
 def byte_level_bytes(piece: str) -> bytes:
@@ -138,12 +154,16 @@ def _spelling(tokenizer: Any, pieces: Mapping[str, int]) -> Callable[[str], byte
     return _sentencepiece_bytes if steps & {"Metaspace", "Replace"} else str.encode
 
 
-def _check_spelling(tokenizer: Any, tokens: Sequence[bytes]) -> bool:
-    """Compare our bytes with the tokenizer's own decoding. Tell if encoding adds a first space."""
+def _encode(tokenizer: Any, text: str) -> list[int]:
     # The Rust tokenizer's own `encode` is the only one that starts no pool of threads.
     encoder = getattr(tokenizer, "backend_tokenizer", tokenizer)
-    encoded = encoder.encode(_PROBE, add_special_tokens=False)
-    ids = [i for i in getattr(encoded, "ids", encoded) if tokens[i]]
+    encoded = encoder.encode(text, add_special_tokens=False)
+    return list(getattr(encoded, "ids", encoded))
+
+
+def _check_spelling(tokenizer: Any, tokens: Sequence[bytes]) -> bool:
+    """Compare our bytes with the tokenizer's own decoding. Tell if encoding adds a first space."""
+    ids = [i for i in _encode(tokenizer, _PROBE) if tokens[i]]
     ours = b"".join(tokens[i] for i in ids).decode(errors="replace")
     theirs = tokenizer.decode(ids, clean_up_tokenization_spaces=False)
     if ours.lstrip(" ") != theirs.lstrip(" "):

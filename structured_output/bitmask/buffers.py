@@ -1,0 +1,27 @@
+"""The memory that each calling thread has to itself."""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .cache import Mask
+
+
+class Buffers(threading.local):
+    def __init__(self) -> None:
+        self._buffer = np.empty((0, 0), np.int32)
+        #: A table of masks on each CUDA stream that this thread has used.
+        self.device_tables: dict[Any, Any] = {}
+
+    def write(self, masks: Sequence[Mask | None], words: int) -> NDArray[np.int32]:
+        count, size = len(masks), 4 * words
+        if len(self._buffer) < count or not self._buffer.size:
+            self._buffer = np.empty((count + count // 4 + 1, words), np.int32)
+            self._bytes, self._free = self._buffer.data.cast("B"), b"\xff" * size
+        target, free = self._bytes, self._free
+        for start, mask in zip(range(0, count * size, size), masks, strict=True):
+            target[start : start + size] = free if mask is None else mask.data
+        return self._buffer[:count]

@@ -1,0 +1,69 @@
+"""Jump-forward: the tokens that must come next, so that no forward pass is spent choosing them."""
+
+from codecs import utf_8_decode
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .bitmask.cache import Mask
+from .bitmask.follower import Point
+from .bitmask.graph import Graph
+
+if TYPE_CHECKING:
+    from .grammar import Grammar
+
+#: In bytes, and so in tokens.
+MAX_JUMP = 64
+
+
+def forced_tokens(grammar: "Grammar", point: Point) -> list[int]:
+    """The forced text, as the tokenizer splits it, up to where a token could reach past it."""
+    graph = grammar._graph
+    forced, ends = _forced_bytes(grammar, point)
+    try:
+        text = utf_8_decode(forced, "strict", False)[0]
+    except UnicodeDecodeError:
+        return []  # The output is in the middle of a character.
+    tokens: list[int] = []
+    at = 0
+    for token in graph.vocabulary.encode(text):
+        mask = grammar._mask_at(point)
+        after = grammar._step(point, token)
+        if after is None or (not ends and _outline(graph, mask)[1] > len(forced) - at):
+            return tokens
+        tokens.append(token)
+        point, at = after, at + len(graph.vocabulary.tokens[token])
+    if ends and at == len(forced) and grammar._step(point, graph.stop_ids[0]):
+        tokens.append(graph.stop_ids[0])
+    return tokens
+
+
+def _forced_bytes(grammar: "Grammar", point: Point) -> tuple[bytes, bool]:
+    """The text that every continuation starts with, and whether the output must end after it."""
+    graph, forced = grammar._graph, bytearray()
+    while len(forced) < MAX_JUMP:
+        mask = grammar._mask_at(point)
+        if mask.data == graph.stop_mask.data:
+            return bytes(forced), True
+        byte = _outline(graph, mask)[0]
+        token = graph.index.single_bytes.get(byte)
+        if token is None or any(map(mask.allows, graph.stop_ids)):
+            break
+        if (after := grammar._step(point, token)) is None:
+            break
+        forced.append(byte)
+        point = after
+    return bytes(forced), False
+
+
+def _outline(graph: Graph, mask: Mask) -> tuple[int, int]:
+    if mask.outline is None:
+        firsts, lengths = graph.index.outlines
+        tokens = mask.tokens()
+        tokens = tokens[tokens < len(firsts)]
+        starts = np.unique(firsts[tokens])
+        mask.outline = (
+            int(starts[0]) if len(starts) == 1 else -1,
+            int(lengths[tokens].max(initial=0)),
+        )
+    return mask.outline
