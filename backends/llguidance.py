@@ -1,6 +1,7 @@
 """The llguidance backend."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import llguidance
 import numpy as np
@@ -11,6 +12,7 @@ from structured_output.errors import ConstraintError
 from structured_output.language.expr import Expr
 from structured_output.tokenizer.vocabulary import Vocabulary
 
+from .deep_stack import with_stack_for
 from .lark_writer import write_lark
 from .native_pool import NativePool
 from .token_table import TokenTable
@@ -56,7 +58,10 @@ class LLGuidanceBackend:
         """Releases the GIL while llguidance works."""
         # With forcing, a mask would depend on how the text before it was split into tokens.
         grammar = '%llguidance {"no_forcing": true}\n' + write_lark(language)
-        matcher = llguidance.LLMatcher(self._tokenizer, grammar, log_level=0, limits=_LIMITS)
+        create = partial(
+            llguidance.LLMatcher, self._tokenizer, grammar, log_level=0, limits=_LIMITS
+        )
+        matcher = with_stack_for(grammar, create)
         if matcher.is_error():
             raise ConstraintError(f"#: {_reason(matcher).partition(';')[0]}; simplify its patterns")
         return _Matcher(matcher)

@@ -11,6 +11,7 @@ from structured_output.errors import ConstraintError, summarise
 from structured_output.language.expr import Expr
 from structured_output.tokenizer.vocabulary import Vocabulary
 
+from .deep_stack import with_stack_for
 from .ebnf_writer import write_ebnf
 from .token_table import TokenTable
 
@@ -30,7 +31,7 @@ class XGrammarBackend:
         """Releases the GIL while xgrammar works."""
         grammar = write_ebnf(language)
         try:
-            compiled = self._compiler.compile_grammar(grammar)
+            compiled = with_stack_for(grammar, lambda: self._compiler.compile_grammar(grammar))
         except RuntimeError as error:
             raise ConstraintError(f"xgrammar: {summarise(error)}") from None
         return _Matcher(xgrammar.GrammarMatcher(compiled))

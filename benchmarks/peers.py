@@ -127,7 +127,9 @@ class VLLM:
 
     def __init__(self, source):
         os.environ.update(VLLM_NO_USAGE_STATS="1", DO_NOT_TRACK="1", VLLM_LOGGING_LEVEL="CRITICAL")
-        os.environ.update(VLLM_TARGET_DEVICE="cpu", VLLM_HOST_IP="127.0.0.1")
+        os.environ.update(
+            VLLM_TARGET_DEVICE="cpu", VLLM_HOST_IP="127.0.0.1", CUDA_VISIBLE_DEVICES=""
+        )
         from vllm import EngineArgs, sampling_params
         from vllm.v1.request import Request
         from vllm.v1.structured_output import StructuredOutputManager as Manager

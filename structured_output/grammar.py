@@ -72,7 +72,7 @@ class Grammar:
                 if (
                     type(target) is Place
                     and length < self._plain_until
-                    and (memory is None or not (memory.source or memory.is_tight))
+                    and (memory is None or not (memory.starts or memory.is_tight))
                 ):
                     point = target, memory, length + 1, token, point
                 elif after := self._step(point, token):

@@ -11,7 +11,7 @@ _OPTIONS = {"disable_any_whitespace": "compact", "disable_additional_properties"
 
 def find_constraint(body: Mapping[str, Any]) -> tuple[str, Any, dict[str, bool]] | None:
     """The name of a `Constraint` method, its argument and its options."""
-    body = {**_object(body, "extra_body"), **body}
+    body = {**_object(body, "extra_body"), **{k: v for k, v in body.items() if v is not None}}
     settings = _object(body, "structured_outputs")
     for name, value in settings.items():
         if value and name not in (*_KINDS, *_OPTIONS, "json_object") and not name.startswith("_"):
@@ -60,7 +60,8 @@ def _format(name: str, form: Mapping[str, Any]) -> tuple[str, Any]:
 
 def _forced_tool(body: Mapping[str, Any]) -> tuple[str, Any] | None:
     """As in vLLM: the arguments of a named tool, or a list of calls for `required`."""
-    choice, tools = body.get("tool_choice"), body.get("tools") or []
+    choice = body.get("tool_choice", body.get("function_call"))
+    tools = body.get("tools", body.get("functions")) or []
     if choice in (None, "auto", "none"):
         return None
     if not isinstance(tools, list) or not all(isinstance(tool, Mapping) for tool in tools):

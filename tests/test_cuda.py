@@ -13,6 +13,7 @@ from structured_output import Constraint, apply_bitmask, generate
 from structured_output.bitmask.staging import Staging
 
 triton = pytest.importorskip("triton")
+INTERPRETED = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(__file__).parent)}
 
 
 def test_the_kernel_is_exact_in_tritons_interpreter():
@@ -33,7 +34,34 @@ def test_the_kernel_is_exact_in_tritons_interpreter():
             check_kernel(lambda *arguments: cuda.apply_staged(host, *arguments), dtype)
             check_kernel(resident, dtype, widths=[4096 + 9])
         """,
-        env=os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(__file__).parent)},
+        env=INTERPRETED,
+    )
+
+
+def test_the_device_table_uploads_a_mask_once_and_survives_eviction():
+    run_python(
+        """
+        import types, numpy as np, torch
+        from kernel_cases import expected, random_bitmask
+        from structured_output.bitmask.cache import Mask
+        from structured_output.bitmask.device_table import DeviceTable
+        from structured_output.bitmask.staging import Staging
+        done, sent = types.SimpleNamespace(query=lambda: True), []
+        def send(source, _):
+            sent.append(len(source))
+            return source.clone(), done
+        table = DeviceTable(Staging(lambda n: torch.empty(n, dtype=torch.int32), send), 40, rows=3)
+        rows = random_bitmask(np.random.default_rng(0), 6, 40)
+        masks = [Mask(row.tobytes()) for row in rows]
+        steps = [([0, 2, 0], 2), ([2, None, 0], 0), ([3, 4, 0], 2), ([2, 0], 1), ([0, 2, 3, 5], 4)]
+        for chosen, uploads in steps:
+            logits, sent[:] = torch.randn(len(chosen), 1275), []
+            wanted = expected(logits, rows[[1 if i is None else i for i in chosen]])
+            table.apply(logits, [None if i is None else masks[i] for i in chosen])
+            assert torch.equal(logits, wanted)
+            assert sum(sent) == uploads * 41 + 2 * sum(i is not None for i in chosen)
+        """,
+        env=INTERPRETED,
     )
 
 

@@ -37,6 +37,17 @@ def verdicts(on, schema, texts, **options):
         ({"$schema": DRAFT7, "$ref": "#/x", "maximum": 1, "x": INTEGER}, ["2"], ['"a"']),
         ({"$schema": DRAFT7, "type": "string", "nullable": True}, ['""'], ["null"]),
         ({"format": "date"}, ['"2000-02-29"'], ['"1900-02-29"', '"2023-06-31"', '"0000-01-01"']),
+        ({"$schema": DRAFT7, "prefixItems": [STRING], "items": INTEGER}, ["[1]"], ['["a"]']),
+        ({"$schema": DRAFT7, "contains": {"const": 1}, "minContains": 0}, ["[1]"], ["[]"]),
+        (STRING | {"not": {"format": "email"}}, ['"a"'], ['"a@localhost"']),
+        ({"oneOf": [{"format": "date"}, {"format": "date-time"}]}, ['"2020-01-01"'], ['"a"', "1"]),
+        ({"oneOf": [{"enum": [1, "a"]}, {"enum": [1.0, 2]}, STRING]}, ["2", '"b"'], ["1", '"a"']),
+        ({"anyOf": [{"maxLength": 0}, {"minLength": 200}]}, ['""'], ['"a"']),
+        (
+            {"items": {"enum": [2**63, 2**63 - 1]}, "uniqueItems": True},
+            [str([2**63, 2**63 - 1])],
+            [],
+        ),
         ({"format": "colour"}, ['"any"'], ["any"]),
         ({"pattern": r"^\p{Lu}[\w-.]\s[^]\u{1F600}$"}, ['"É-\xa0\\n😀"'], ['"é- a😀"']),
         ({"pattern": r"\bcat\b"}, ['"a cat."'], ['"cats"']),
@@ -98,6 +109,25 @@ def test_the_guard_leads_into_no_dead_end_when_few_values_are_left(small, schema
     assert all(sample_document(small, grammar.fork(), rng) for _ in range(30))
 
 
+@pytest.mark.parametrize(
+    "bounds",
+    [{}, {"minimum": 10**6, "maximum": 10**9}, {"exclusiveMaximum": -5, "minimum": -(10**8)}],
+)
+@pytest.mark.parametrize("step", [1024, 86400])
+def test_digits_are_steered_towards_a_large_multiple(small, step, bounds):
+    grammar = small.grammar(Constraint.json_schema(INTEGER | bounds | {"multipleOf": step}))
+    rng = random.Random(0)
+    assert all(int(sample_document(small, grammar.fork(), rng)) % step == 0 for _ in range(10))
+
+
+def test_the_guard_checks_a_deep_document(auto):
+    node = {"anyOf": [INTEGER, {"type": "object", "additionalProperties": {"$ref": "#/$defs/n"}}]}
+    schema = {"$defs": {"n": node}, "oneOf": [{"type": "object", "required": ["a"]}, node]}
+    grammar = auto.grammar(Constraint.json_schema(schema))
+    assert auto.takes(grammar, '{"a":' * 100 + '"x"' + "}" * 100)
+    assert not auto.takes(grammar, '{"a":' * 100 + "1" + "}" * 100)
+
+
 def test_a_dead_end_that_only_the_guard_sees_sets_the_error(small):
     pair = {"type": "array", "items": {"const": []}, "minItems": 2, "uniqueItems": True}
     grammar = small.grammar(Constraint.json_schema(pair, compact=True))
@@ -135,6 +165,7 @@ def test_json_whose_start_is_unclear_is_refused_only_if_it_needs_the_guard(small
         ({"$ref": "#/missing"}, r"#/\$ref: cannot find"),
         ({"anyOf": [{"$ref": "#"}]}, "leads back to itself"),
         ({"$schema": "http://json-schema.org/draft-03/schema#"}, "draft 3"),
+        ({"type": "object", "not": {"additionalProperties": {"$ref": "#/x"}}}, "cannot find"),
         (False, "no value satisfies"),
         (
             ABC | {"properties": {"c": INTEGER | {"minimum": 0.2, "maximum": 0.8}}},
@@ -190,10 +221,20 @@ def required_tools(count):
 LARGE = {
     "enum": lambda: (Constraint.json_schema({"enum": WORDS}), json.dumps(WORDS[-1])),
     "integer enum": lambda: (Constraint.json_schema({"enum": [*range(0, 30_000, 3)]}), "29997"),
+    "oneOf of constants": lambda: (
+        Constraint.json_schema({"oneOf": [{"const": word} for word in WORDS]}),
+        json.dumps(WORDS[-1]),
+    ),
     "choices": lambda: (Constraint.choice(WORDS), WORDS[-1]),
     "optional properties": lambda: (
         Constraint.json_schema({"properties": dict.fromkeys(WORDS[:2000], INTEGER)}),
         json.dumps(dict.fromkeys([*WORDS[:2000:97], "other"], 1)),
+    ),
+    "a long chain of rules": lambda: (
+        Constraint.json_schema(
+            {"properties": dict.fromkeys(WORDS, INTEGER), "required": WORDS[-1:]}
+        ),
+        json.dumps({WORDS[-1]: 1}),
     ),
     "tagged tools": lambda: tools(300),
     "required tools": lambda: required_tools(300),

@@ -76,6 +76,7 @@ def test_a_type_with_no_schema_is_refused():
         {"response_format": {"type": "json_schema", "json_schema": {"schema": PERSON}}},
         {"name": "p", "schema": PERSON},
         {"name": "p", "input_schema": PERSON},
+        {"name": "p", "schema": {"name": "p", "schema": PERSON}},
         FUNCTION,
         TOOLS[0],
     ],
@@ -86,7 +87,13 @@ def test_wrappers_are_removed(wrapped):
 
 @pytest.mark.parametrize(
     "wrapped",
-    [{"type": "json_schema"}, {"type": "text"}, {"name": "p", "schema": None}, {"schema": "{}"}],
+    [
+        {"type": "json_schema", "json_schema": {"name": "p", "Schema": PERSON}},
+        {"type": "json_schema"},
+        {"type": "text"},
+        {"name": "p", "schema": None},
+        {"schema": "{}"},
+    ],
 )
 def test_an_empty_wrapper_never_means_any_json(wrapped):
     with pytest.raises(ConstraintError, match="no schema in it"):
@@ -107,6 +114,8 @@ def test_a_function_without_parameters_takes_an_empty_object(auto):
         ({"text": {"format": {"type": "json_schema", "name": "p", "schema": PERSON}}}, PLAIN),
         ({"structured_outputs": {"json": json.dumps(PERSON), "regex": None}}, PLAIN),
         ({"extra_body": {"structured_outputs": {"choice": ["a"]}}}, Constraint.choice(["a"])),
+        ({"guided_json": None, "extra_body": {"guided_json": PERSON}}, PLAIN),
+        ({"functions": [FUNCTION], "function_call": {"name": "f"}}, PLAIN),
         ({"guided_regex": "a+"}, Constraint.regex("a+")),
         (
             {"structured_outputs": {"json": PERSON, "disable_any_whitespace": True}},

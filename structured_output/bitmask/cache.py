@@ -38,6 +38,7 @@ class MaskTable:
         self.masks: dict[Hashable, Mask] = {}
         self.size = 0
         self.reference = ref(self)
+        hash(self.reference)  # Only a live reference can be hashed, and `__del__` needs the hash.
 
     def __del__(self) -> None:
         self.cache.forget(self)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from ..backend import MatcherError
 from ..cursor import guard, suspects
 from ..cursor.cursor import BARE, STRING, VALUE_END
 from ..cursor.guard import Memory, Violation
@@ -20,11 +21,19 @@ def guarded_step(
         guard.remember(memory, graph.cursor.at_end(place.position)[1])
         return graph.end, None
     target, events = graph.follow(place, token)
-    after = guard.remember(memory, events) if events else memory
-    if after and after.seen and (graph.cursor.watched or (memory and memory.is_tight)):
-        rests = _risky(graph, place, mask, memory).get(token)
-        if rests and guard.is_exhausted(target.position, rests, after):
-            raise Violation
+    try:
+        after = guard.remember(memory, events) if events else memory
+    except RecursionError:
+        raise MatcherError("the document is nested too deeply for the guard to check") from None
+    if after and (graph.cursor.watched or (memory and memory.is_tight)):
+        # Only a token that the mask was searched for may be refused for where it leads.
+        can_run_out = after.seen or guard.checked_steps(target.position)
+        if can_run_out and token in (risky := _risky(graph, place, mask, memory)):
+            few = risky[token]
+            if (few and guard.is_exhausted(target.position, few, after)) or (
+                guard.misses_every_multiple(target.position, after)
+            ):
+                raise Violation
     return target, after
 
 
@@ -51,9 +60,8 @@ def _worth_trying(graph: Graph, place: Place, mask: Mask, memory: Memory | None)
     _, frame, phase, _, _ = place.position
     if phase == STRING and frame.distinct and memory and memory.seen:
         # A string that has left all the earlier ones behind cannot become one of them.
-        begun = memory.source[memory.starts[0] + 1 :]
-        earlier = (value for value in memory.seen.values if isinstance(value, str))
-        if "\\" not in begun and not any(value.startswith(begun) for value in earlier):
+        begun = memory.begun[1:]
+        if "\\" not in begun and next(memory.seen.strings_starting(begun), None) is None:
             return risky.keys() & graph.index.past_a_string
     return risky
 
@@ -75,7 +83,8 @@ def _risky(
             if token not in graph.stop_ids:
                 position, events = graph.peek(place, token)
                 rests = guard.endings(position)
-                if rests or any(event[0] == VALUE_END for event in events):
+                ends_a_value = any(event[0] == VALUE_END for event in events)
+                if rests or ends_a_value or guard.checked_steps(position):
                     found[token] = rests
         known = known | {distance: found}
         graph.keep_risky(place, known)

@@ -5,10 +5,13 @@ lowering left. Its memory is kept apart from the position, so that requests stil
 """
 
 import json
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..language.automaton import SHARED
+from ..language.expr import NOTHING
+from ..schema.numbers import can_become_a_multiple
 from ..schema.validation import holds, identity
 from .cursor import (
     BARE,
@@ -27,19 +30,39 @@ from .frames import Outcome, Slot
 
 
 class Seen(NamedTuple):
-    """The keys or the items of one open container."""
+    """The keys or the items of one open container.
 
-    values: frozenset[Hashable]
+    Every point of an output keeps its own, so the newest are held apart to keep copies small.
+    """
+
     outer: "Seen | None"
     #: Some key, here or further out, has few enough extensions for them all to get used.
     tight: bool
+    settled: frozenset[Hashable] = frozenset()
+    recent: frozenset[Hashable] = frozenset()
+
+    def has(self, value: Hashable) -> bool:
+        return value in self.recent or value in self.settled
+
+    def strings_starting(self, begun: str) -> Iterator[str]:
+        values = chain(self.settled, self.recent)
+        return (value for value in values if type(value) is str and value.startswith(begun))
+
+    def adding(self, value: Hashable, tight: bool) -> "Seen":
+        if self.has(value):
+            raise Violation
+        settled, recent = self.settled, self.recent | {value}
+        if len(recent) ** 2 > 64 + len(settled):
+            settled, recent = settled | recent, frozenset()
+        return Seen(self.outer, self.tight or tight, settled, recent)
 
 
 class Memory(NamedTuple):
     seen: Seen | None = None
     key: str = ""
-    #: The document so far, and where its open checked values start, as nested pairs.
-    source: str = ""
+    #: As nested pairs, newest first: the document's pieces, and the last piece before each of its
+    #: open checked values.
+    source: Any = None
     starts: Any = None
     #: A check ruled out a reading that the grammar still follows, so the whole must be checked.
     doubt: bool = False
@@ -47,6 +70,19 @@ class Memory(NamedTuple):
     @property
     def is_tight(self) -> bool:
         return self.seen is not None and self.seen.tight
+
+    @property
+    def begun(self) -> str:
+        """The text so far of the innermost checked value."""
+        return _text_since(self.source, self.starts[0])
+
+
+def _text_since(source: Any, start: Any) -> str:
+    pieces = []
+    while source is not start:
+        piece, source = source
+        pieces.append(piece)
+    return "".join(reversed(pieces))
 
 
 class Violation(Exception):
@@ -63,33 +99,27 @@ def remember(memory: Memory | None, events: Iterable[Event]) -> Memory | None:
     for event in events:
         kind = event[0]
         if kind == SOURCE:
-            source += event[1]
+            source = event[1], source
         elif kind == KEY_PART:
             key += event[1]
         elif kind == KEY_END:
-            seen, key = _with(seen, key + event[1], event[2]), ""
+            seen, key = seen.adding(key + event[1], event[2]), ""
         elif kind == PUSH:
-            seen = Seen(frozenset(), seen, bool(seen and seen.tight))
+            seen = Seen(seen, bool(seen and seen.tight))
         elif kind == POP:
             seen = seen.outer
         elif kind == VALUE_START:
-            starts = len(source), starts
+            starts = source, starts
         else:
             slot, outcomes, bits = event[1:]
             start, starts = starts
             if slot.distinct or (doubt and slot.is_root) or any(checks for checks, _ in outcomes):
-                value = json.loads(source[start:])
-                seen = _with(seen, identity(value), False) if slot.distinct else seen
+                value = json.loads(_text_since(source, start))
+                seen = seen.adding(identity(value), False) if slot.distinct else seen
                 doubt = _check(slot, outcomes, bits, value, doubt)
             if slot.is_root:
-                source, doubt = "", False
+                source, doubt = None, False
     return Memory(seen, key, source, starts, doubt) if seen or key or starts else None
-
-
-def _with(seen: Seen, value: Hashable, tight: bool) -> Seen:
-    if value in seen.values:
-        raise Violation
-    return Seen(seen.values | {value}, seen.outer, seen.tight or tight)
 
 
 def _check(slot: Slot, outcomes: list[Outcome], bits: int, value: Any, doubt: bool) -> bool:
@@ -131,12 +161,28 @@ def endings(position: Position) -> list[str] | None:
 def is_exhausted(position: Position, rests: list[str], memory: Memory) -> bool:
     """Whether each of the position's `endings` would make a repeat, which is a dead end."""
     _, _, phase, detail, _ = position
-    assert memory.seen
-    used = memory.seen.values
+    if not memory.seen:
+        return False
+    used = memory.seen.has
     if phase == KEY:
-        return all(memory.key + (detail[1] or "") + rest in used for rest in rests)
-    begun = memory.source[memory.starts[0] :]
+        return all(used(memory.key + (detail[1] or "") + rest) for rest in rests)
     if phase == STRING:
-        begun = json.loads(begun + '"')
-        return all(begun + rest in used for rest in rests)
-    return all(identity(json.loads(begun + rest)) in used for rest in rests)
+        begun = json.loads(memory.begun + '"')
+        return all(used(begun + rest) for rest in rests)
+    return all(used(identity(json.loads(memory.begun + rest))) for rest in rests)
+
+
+def checked_steps(position: Position) -> list[Any]:
+    """The shapes of a number that is under way, if each has a `multipleOf` left to the guard."""
+    _, frame, phase, detail, _ = position
+    if phase != BARE or not frame.choices.has_checks:
+        return []
+    live = [
+        c for (c, _), state in zip(frame.choices.bare, detail, strict=True) if state is not NOTHING
+    ]
+    return [checks[0].shapes[0] for checks in live] if all(live) else []
+
+
+def misses_every_multiple(position: Position, memory: Memory) -> bool:
+    shapes = checked_steps(position)
+    return bool(shapes) and not any(can_become_a_multiple(s, memory.begun) for s in shapes)

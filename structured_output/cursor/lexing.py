@@ -21,8 +21,9 @@ class StringLexer:
     def __init__(self, listed: Iterable[str], shapes: list[String]) -> None:
         self.listed = sorted(listed)
         self.shapes = shapes
-        self._limits = [n for s in shapes for n in (s.shortest, s.longest) if n]
-        self._cap = max(self._limits, default=-1) + 1 or int(any(s.longest == 0 for s in shapes))
+        self._limits = [s.shortest for s in shapes if s.shortest]
+        self._limits += [s.longest for s in shapes if s.longest is not None]
+        self._cap = max(self._limits, default=-1) + 1
         self._endings: dict[Progress, list[str] | None] = {}
         self.start: Progress = 0, "" if self.listed else None, tuple([s.language for s in shapes])
 

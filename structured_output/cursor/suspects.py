@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..schema.strings import spell
-from .cursor import BARE, KEY, TEXT, Position
+from .cursor import AFTER_COMMA, BARE, BEFORE_VALUE, KEY, OPENED, TEXT, Position
 from .guard import Memory
 
 #: How much of the vocabulary can end something that the guard watches.
@@ -45,7 +45,7 @@ class TokenIndex:
         self.sees_values = any(re.search(rb'(?s)".*:\s*\S', key) for key in keys)
         self.commas = max(token.count(b",") for token in tokens)
         self.single_bytes = {t[0]: index for index, t in enumerate(tokens) if len(t) == 1}
-        self._holding = lru_cache(4096)(self._find_holding)
+        self._holding = lru_cache(256)(self._find_holding)
 
     @cached_property
     def past_a_string(self) -> set[int]:
@@ -67,13 +67,13 @@ class TokenIndex:
         seen = memory.seen
         if seen and phase == KEY and frame.remembers:
             begun = memory.key + (detail[1] or "")
-            for key in seen.values:
-                if isinstance(key, str) and key.startswith(begun):
-                    rest = spell(key[len(begun) :])[1:].encode()
-                    if rest.startswith(pending):
-                        yield from self._starting_with(rest[len(pending) :])
+            for key in seen.strings_starting(begun):
+                rest = spell(key[len(begun) :])[1:].encode()
+                if rest.startswith(pending):
+                    yield from self._starting_with(rest[len(pending) :])
         while seen:
-            yield from self._holding(seen.values)
+            yield from self._holding(seen.settled)
+            yield from self._holding(seen.recent)
             seen = seen.outer
 
     def _starting_with(self, start: bytes) -> Iterator[int]:
@@ -108,10 +108,14 @@ class TokenIndex:
 def distance(position: Position, memory: Memory | None) -> int:
     stack, frame, phase, _, _ = position
     if phase == TEXT:
-        return FAR
+        return AT
     if frame.distinct or (memory and memory.is_tight):
         return AT
-    if phase == BARE and frame.choices.has_checks:
+    if phase in (BARE, BEFORE_VALUE):
+        slot = frame
+    else:
+        slot = frame.next_item() if phase in (OPENED, AFTER_COMMA) and not frame.lexer else None
+    if slot and any(checks for checks, _ in slot.choices.bare):
         return AT
     while stack:
         slot, stack = stack

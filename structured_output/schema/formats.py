@@ -99,6 +99,19 @@ FORMATS = {
     "relative-json-pointer": rf"(?:0|[1-9]\d?)(?:#|{_POINTER})",
     "regex": _regex(2),
 }
+# To be sure that a string does not have a format, it must not even look like one.
+_WIDE = {
+    "date-time": r"(?s)\d{4}-\d\d-\d\d[Tt ].*",
+    "time": r"(?s)\d\d:\d\d:\d\d.*",
+    "duration": "[+-]?P[0-9.,YMWDTHS+-]*",
+    "email idn-email": "(?s).*@.*",
+    "hostname": "[A-Za-z0-9_.-]+",
+    "idn-hostname": r"[^\x00-\x2c/:-@]+",
+    "uri iri": r"[A-Za-z][A-Za-z0-9+.-]*:[^ ]*",
+    "uri-reference iri-reference": "[^ ]*",
+    "relative-json-pointer": r"(?s)\d.*",
+    "uri-template regex": "(?s).*",
+}
 
 
 def format_shape(name: str | None) -> String:
@@ -108,4 +121,8 @@ def format_shape(name: str | None) -> String:
 
 @cache
 def _shape(name: str) -> String:
-    return String(regex_language(FORMATS[name]), 0, 253 if name.endswith("hostname") else None)
+    wide = next((pattern for names, pattern in _WIDE.items() if name in names.split()), None)
+    longest = 253 if name.endswith("hostname") else None
+    return String(
+        regex_language(FORMATS[name]), 0, longest, None, regex_language(wide) if wide else None
+    )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..errors import ConstraintError
-from .documents import Place
+from .documents import UNDECLARED, Place
 
 NUMBER = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 STRING = {"minLength", "maxLength", "pattern", "format"}
@@ -16,6 +16,14 @@ SHAPING = NUMBER | STRING | ARRAY | OBJECT | {"type", "nullable"}
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
+_SINCE = {
+    **dict.fromkeys(["const", "contains", "propertyNames"], 6),
+    **dict.fromkeys(["if", "then", "else"], 7),
+    **dict.fromkeys(["minContains", "maxContains", "$recursiveRef", *DEPENDENCIES[1:]], 2019),
+    **dict.fromkeys(["unevaluatedItems", "unevaluatedProperties"], 2019),
+    **dict.fromkeys(["prefixItems", "$dynamicRef"], 2020),
+    "nullable": UNDECLARED,
+}
 
 
 def _is(*kinds: type) -> Callable[[Any], bool]:
@@ -70,9 +78,8 @@ def in_force(place: Place) -> dict[str, Any]:
         raise ConstraintError(f'{pointer}: expected a schema, such as {{"type": "string"}}')
     if scope.draft <= 7 and "$ref" in schema:
         schema = {"$ref": schema["$ref"]}  # These drafts ignore its siblings.
-    found = {keyword: value for keyword, value in schema.items() if keyword in FORMS}
-    if scope.draft <= 2020:
-        found.pop("nullable", None)
+    draft = scope.draft
+    found = {k: value for k, value in schema.items() if k in FORMS and _SINCE.get(k, 4) <= draft}
     for keyword, value in found.items():
         expected, is_well_formed = FORMS[keyword]
         if not is_well_formed(value):

@@ -4,7 +4,9 @@ A negation starts as a check that the guard would run on the finished value. It 
 by shapes wherever that takes few of them, since a guard can lead the model into a dead end.
 """
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from ..errors import ConstraintError
 from ..language.limits import checkpoint
@@ -24,7 +26,7 @@ from .formulas import (
     pointer_of,
 )
 from .numbers import has_numbers
-from .shapes import ANY_VALUE, Array, Number, Object, Shape, String, intersect
+from .shapes import ANY_VALUE, Array, Number, Object, Shape, String, intersect, parts_of
 from .strings import simplified
 from .validation import holds
 
@@ -127,18 +129,62 @@ class NormalForm:
             case Some(parts):
                 return list(dict.fromkeys(a for part in parts for a in self._expand(part)))
             case ExactlyOne(parts, origin):
-                denials = [Negation(part, origin) for part in parts]
-                return [
-                    Alternative(shape, (*checks, *denials[:index], *denials[index + 1 :]))
-                    for index, part in enumerate(parts)
-                    for shape, checks in self._expand(part)
-                ]
+                return self._exactly_one(parts, origin)
             case Every(parts) if parts:
                 result = self._expand(parts[0])
                 for part in parts[1:]:
                     result = self._conjoin(result, part)
                 return result
         return [Alternative(shape, () if formula is TRUE else (formula,)) for shape in ANY_VALUE]
+
+    def _exactly_one(self, parts: tuple[Formula, ...], origin: str) -> list[Alternative]:
+        """Each part, less the others. Parts with different tags are known to exclude each other."""
+        branches = [self._expand(part) for part in parts]
+        tags = [self._tags(alternatives) for alternatives in branches]
+        holders: dict[Hashable, list[int]] = {}
+        for index, found in enumerate(tags):
+            for tag in found[1] if found else ():
+                holders.setdefault((found and found[0], tag), []).append(index)
+        fields = {found and found[0] for found in tags}
+        others = {f: [i for i, t in enumerate(tags) if not t or t[0] != f] for f in fields}
+        result = []
+        for index, (alternatives, found) in enumerate(zip(branches, tags, strict=True)):
+            checkpoint()
+            rivals = set(others[found[0]]) if found else set(range(len(parts)))
+            rivals.update(
+                i for tag in (found[1] if found else ()) for i in holders[found and found[0], tag]
+            )
+            denials = [Negation(parts[i], origin) for i in sorted(rivals - {index})]
+            result += [Alternative(shape, (*checks, *denials)) for shape, checks in alternatives]
+        return result
+
+    def _tags(self, alternatives: list[Alternative]) -> tuple[tuple[str, ...], set[Any]] | None:
+        """The few values that a branch, or the first such required property of it, can have."""
+        if values := _listed(alternatives):
+            return (), values
+        if len(alternatives) == 1 and isinstance(shape := alternatives[0].shape, Object):
+            for name in shape.required:
+                with suppress(_EndlessError):
+                    if values := _listed(self._expand(shape.member(name))):
+                        return (name,), values
+        return None
+
+    def read_all(self, formulas: list[Formula]) -> None:
+        """Raise now whatever reading these, and all that they reach, would raise in the guard."""
+        seen = set(formulas)
+        while formulas:
+            match formula := formulas.pop():
+                case Located():
+                    self._expand(formula)
+                    reached = {formula.body}
+                case Leaf(shapes):
+                    reached = {part for shape in shapes for part in parts_of(shape)}
+                case Negation(part):
+                    reached = {part}
+                case Every(parts) | Some(parts) | ExactlyOne(parts):
+                    reached = set(parts)
+            formulas += reached - seen
+            seen |= reached
 
     def _conjoin(self, ours: list[Alternative], formula: Formula) -> list[Alternative]:
         theirs = self._expand(formula)
@@ -187,6 +233,8 @@ class NormalForm:
     def _subtract(
         self, ours: Alternative, banned: Alternative, origin: str
     ) -> list[Alternative] | None:
+        if isinstance(banned.shape, String):
+            banned = banned._replace(shape=banned.shape.widened())
         overlap = intersect(ours.shape, banned.shape)
         if overlap is None or not self._is_viable(overlap):
             return [ours]
@@ -202,6 +250,11 @@ class NormalForm:
             for escape in self._conjoin(start, negation(check, origin)):
                 result += self._lower(escape)
         return result
+
+
+def _listed(alternatives: list[Alternative]) -> set[Any] | None:
+    found = [getattr(alternative.shape, "values", None) for alternative in alternatives]
+    return None if None in found else set().union(*filter(None, found))
 
 
 def _check_size(count: int, formula: Formula) -> None:

@@ -18,7 +18,8 @@ MAX_DIGITS = 32
 
 # A double tells a multiple from its neighbours only up to this many digits.
 _EXACT_DIGITS = 15
-_MAX_LISTED = 500
+_MAX_TEXT = 100
+_MAX_LISTED = 5_000
 _LARGEST = exact(sys.float_info.max)
 _SMALLEST = exact(5e-324)
 _DIGIT = chars((48, 58))
@@ -50,7 +51,7 @@ def number_language(shape: Number) -> tuple[Expr, bool]:
         if last - first < _MAX_LISTED:
             listed = filter(shape.holds, (step * n for n in range(first, last + 1)))
             return literals(t for value in listed for t in _spellings(value, places)), False
-    digits = max(_EXACT_DIGITS - places, 1) if places else 19
+    digits = _whole_digits(places)
     in_range = alt(_signed(shape, 0, digits), _signed(shape, places, digits))
     if not shape.off_steps and step == Fraction(1, 10**places):
         return in_range, False
@@ -69,6 +70,27 @@ def has_numbers(shape: Number) -> bool:
         return low < high or shape.holds(low)
     first, last = math.ceil(low / step), math.floor(high / step)
     return last - first > 8 or any(shape.holds(step * n) for n in range(first, last + 1))
+
+
+def can_become_a_multiple(shape: Number, begun: str) -> bool:
+    """Whether digits can be added to make a multiple that is in range."""
+    whole, point, decimals = begun.lstrip("-").partition(".")
+    if not shape.step or not whole:
+        return True
+    start, unit = Fraction(f"{whole}.{decimals}0"), Fraction(1, 10 ** len(decimals))
+    more = 0 if point or whole == "0" else _whole_digits(_places(shape.step)) - len(whole)
+    sign = -1 if begun[0] == "-" else 1
+    near = shape.high if sign < 0 else shape.low
+    for scale in (10**n for n in range(max(more, 0) + 1)):
+        first = math.ceil(max(start * scale, near.value * sign if near else 0) / shape.step)
+        multiples = (shape.step * n for n in range(first, first + 4))
+        if any(m < (start + unit) * scale and shape.holds(m * sign) for m in multiples):
+            return True
+    return False
+
+
+def _whole_digits(places: int) -> int:
+    return max(_EXACT_DIGITS - places, 1) if places else 19
 
 
 def _places(value: Fraction) -> int:
@@ -112,7 +134,7 @@ def _signed(shape: Number, places: int, digits: int) -> Expr:
         first, last = _integer_range(shape)
     # The limit on digits gives way to a range that lies wholly beyond it.
     limit = 10 ** max(digits + places, len(str(max(first, -last, 0))) + 1) - 1
-    if places and limit >= 10 ** (digits + places + 2):
+    if limit >= 10 ** (digits + places + 2 if places else _MAX_TEXT) or places > _MAX_TEXT:
         return NOTHING
     first, last = max(first, -limit), min(last, limit)
     negative = _magnitudes(max(-last, 1), -first, places)

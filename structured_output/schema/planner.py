@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 from ..errors import ConstraintError
 from ..language.automaton import SHARED
@@ -47,7 +48,10 @@ class Planner:
                     value.containers.append(self._array(shape, checks, value))
                 elif isinstance(shape, Object):
                     value.containers.append(self._object(shape, checks, value))
-        return [value for value, _ in self._pending]
+        values = [value for value, _ in self._pending]
+        plans = [plan for value in values for plan in value.containers]
+        self._normal_form.read_all([check for plan in plans for check in plan.checks])
+        return values
 
     def _value(self, formula: Formula) -> Value:
         self._size += 1
@@ -140,7 +144,9 @@ class Planner:
             if None in strings or None in bare:
                 return None
             words.update(word for found in strings for word in found or ())
-            words.update((w if w[0] in "ntf" else float(w),) for found in bare for w in found or ())
+            words.update(
+                (w if w[0] in "ntf" else Fraction(w),) for found in bare for w in found or ()
+            )
         return len(words)
 
     def _object(self, shape: Object, checks: tuple[Formula, ...], owner: Value) -> ObjectPlan:

@@ -21,6 +21,8 @@ def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
         for keyword, value in place.schema.items():
             if keyword == "format" and keyword in active and value not in FORMATS:
                 verdict = f"annotation: {value!r} is not a standard format"
+            elif keyword in ("then", "else") and "if" not in active:
+                verdict = "ignored: there is no 'if'"
             elif keyword in active:
                 verdict = "grammar"
             elif keyword in FORMS:
@@ -34,6 +36,8 @@ def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
     for value in plan.values:
         pointer = pointer_of(value.formula)
         is_open = any(isinstance(c, ObjectPlan) and c.extras for c in value.containers)
-        if is_open and (pointer != "#" or value is plan.root):
+        if not value and pointer != "#":
+            verdicts[pointer] = "left out: no value satisfies it"
+        elif is_open and (pointer != "#" or value is plan.root):
             verdicts.setdefault(pointer, "guard: it allows other keys, and none may repeat")
     return sorted(verdicts.items(), key=lambda entry: entry[0].split("/"))

@@ -6,14 +6,15 @@ from functools import cache
 from ..errors import ConstraintError
 from ..language import charset
 from ..language.expr import (
+    EMPTY,
     NOTHING,
+    Alt,
     Assortment,
     Expr,
     Rule,
-    alt,
+    Seq,
     chars,
     lexeme,
-    optional,
     repeat,
     seq,
     text,
@@ -61,7 +62,7 @@ class Rules:
         options += [self._string(string_language(string)) for string in value.strings]
         for plan in value.containers:
             options.append(self._array(plan) if isinstance(plan, ArrayPlan) else self._object(plan))
-        return alt(*options)
+        return _alt(*options)
 
     def _string(self, language: Expr) -> Expr:
         self.origins.setdefault(language, pointer_of(self._owner.formula))
@@ -71,19 +72,19 @@ class Rules:
         """At least one item, with commas between them."""
         if most is not None and most < max(least, 1):
             return NOTHING
-        more = seq(self._marks[","], item)
-        return seq(item, repeat(more, max(least - 1, 0), None if most is None else most - 1))
+        more = _seq(self._marks[","], item)
+        return _seq(item, repeat(more, max(least - 1, 0), None if most is None else most - 1))
 
     def _bracketed(self, brackets: str, items: Expr, may_be_empty: bool) -> Expr:
-        ending = alt(
-            seq(items, self._marks[brackets[1]]),
+        ending = _alt(
+            _seq(items, self._marks[brackets[1]]),
             lexeme(text(brackets[1])) if may_be_empty else NOTHING,
         )
-        return seq(self._marks[brackets[0]], ending)
+        return _seq(self._marks[brackets[0]], ending)
 
     def _chain(self, item: Expr, more: Expr, may_end: bool) -> Expr:
-        onward = seq(self._marks[","], more)
-        return seq(item, optional(onward) if may_end else onward)
+        onward = _seq(self._marks[","], more)
+        return _seq(item, _alt(onward, EMPTY) if may_end else onward)
 
     def _array(self, plan: ArrayPlan) -> Expr:
         if plan.contains:
@@ -104,20 +105,22 @@ class Rules:
                 item = self._chain(
                     self._rules[value], rules.get(after, NOTHING), plan.can_close(after)
                 )
-                rules[state].item = alt(rules[state].item, item)
+                rules[state].item = _alt(rules[state].item, item)
         return rules.get(plan.start, NOTHING)
 
     def _object(self, plan: ObjectPlan) -> Expr:
         """`rest[count]` is one or more members, from some index on, after `count` keys."""
         colon, members = self._marks[":"], plan.members
-        extra = alt(
+        extra = _alt(
             *(
-                seq(self._string(string_language(keys, plan.reserved)), colon, self._rules[value])
+                _seq(self._string(string_language(keys, plan.reserved)), colon, self._rules[value])
                 for keys, value in plan.extras
             )
         )
         if not plan.ordered:
-            pairs = [seq(lexeme(text(spell(m.name))), colon, self._rules[m.value]) for m in members]
+            pairs = [
+                _seq(lexeme(text(spell(m.name))), colon, self._rules[m.value]) for m in members
+            ]
             needed = [index for index, member in enumerate(members) if member.required]
             return self._bracketed(
                 "{}", Assortment(pairs, needed, extra, self._marks[","]), not needed
@@ -134,7 +137,7 @@ class Rules:
             rest[count] = _rule(self._list(extra, plan.least - count, room))
         for index in reversed(range(len(members))):
             name, value, required = members[index]
-            pair = seq(lexeme(text(spell(name))), colon, self._rules[value])
+            pair = _seq(lexeme(text(spell(name))), colon, self._rules[value])
             later, rest = rest, {}
             for count in range(min(top, index) + 1):
                 checkpoint()
@@ -142,7 +145,7 @@ class Rules:
                 taken = NOTHING
                 if after in later:
                     taken = self._chain(pair, later[after], plan.can_close((index + 1, after)))
-                rest[count] = _rule(taken if required else alt(taken, later[count]))
+                rest[count] = _rule(taken if required else _alt(taken, later[count]))
         return self._bracketed("{}", rest[0], plan.can_close(plan.start))
 
 
@@ -152,3 +155,13 @@ def _rule(item: Expr) -> Expr:
     rule = Rule()
     rule.item = item
     return rule
+
+
+# These parts are never compared, so they are spared the cost of interning.
+def _seq(*items: Expr) -> Expr:
+    return NOTHING if NOTHING in items else Seq(items)
+
+
+def _alt(*items: Expr) -> Expr:
+    kept = tuple([item for item in items if item is not NOTHING])
+    return Alt(kept) if len(kept) > 1 else kept[0] if kept else NOTHING

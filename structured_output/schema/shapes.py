@@ -48,6 +48,11 @@ class String(NamedTuple):
     longest: int | None = None
     #: With `values`, the other fields are unset.
     values: frozenset[str] | None = None
+    #: Where a format's `language` is cautious: all that some validator may take for that format.
+    wide: Expr | None = None
+
+    def widened(self) -> "String":
+        return self if self.wide is None else self._replace(language=self.wide, wide=None)
 
     def holds(self, value: str) -> bool:
         if self.values is not None:
@@ -143,6 +148,14 @@ def only_if(shape: Shape, origin: str) -> Formula:
     return Leaf(tuple(shape if type(s) is type(shape) else s for s in ANY_VALUE), origin)
 
 
+def parts_of(shape: Shape) -> list[Formula]:
+    if isinstance(shape, Array):
+        return [*shape.prefix, shape.rest, *(wanted.formula for wanted in shape.contains)]
+    if isinstance(shape, Object):
+        return [*shape.members.values(), shape.names, *(rule.formula for rule in shape.rules)]
+    return []
+
+
 def within(count: int, least: int, most: int | None) -> bool:
     return least <= count and (most is None or count <= most)
 
@@ -216,6 +229,8 @@ def _intersect_strings(a: String, b: String) -> String | None:
         return String(values=kept) if kept else None
     language = both(a.language, b.language)
     shape = String(language, max(a.shortest, b.shortest), smaller(a.longest, b.longest))
+    if a.wide or b.wide:
+        return shape._replace(wide=both(a.wide or a.language, b.wide or b.language))
     return None if language is NOTHING else shape
 
 

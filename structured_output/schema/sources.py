@@ -9,8 +9,9 @@ from typing import Any
 from ..errors import ConstraintError, summarise
 from .keywords import FORMS
 
-_HOLDERS = ("response_format", "json_schema", "function", "schema", "parameters")
-_HOLDERS += ("input_schema", "inputSchema")  # type: ignore[assignment]
+_WRAPPERS = ("response_format", "json_schema", "function")
+_ARGUMENTS = ("parameters", "input_schema", "inputSchema")
+_HOLDERS = (*_WRAPPERS, "schema", *_ARGUMENTS)
 _WRAPPER_TYPES = ("json_schema", "json_object", "function", "text")
 _LABELS = {"name", "description", "strict", "type"}
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
@@ -18,26 +19,32 @@ _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 
 def unwrap(schema: Any) -> Any:
     """The schema inside OpenAI's wrappers, which by the standard would allow any JSON."""
-    is_function = False
+    holder = None
     while isinstance(schema, Mapping):
         kind = schema.get("type")
         if FORMS.keys() & schema.keys() - ({"type"} if kind in _WRAPPER_TYPES else set()):
-            break
-        is_function = is_function or kind == "function"
-        holder = next((k for k in _HOLDERS if isinstance(schema.get(k), Mapping | bool)), None)
-        if holder and "$schema" not in schema:
-            schema = schema[holder]
-            if holder not in _HOLDERS[:3]:
-                return _NO_ARGUMENTS if holder == "parameters" and schema == {} else schema
+            return {"type": "object", **schema} if holder in _ARGUMENTS else schema
+        inner = next((k for k in _HOLDERS if isinstance(schema.get(k), Mapping | bool)), None)
+        is_function = kind == "function" or holder == "function"
+        if inner and "$schema" not in schema:
+            holder, schema = inner, schema[inner]
         elif kind == "json_object":
             return {"type": "object"}
-        elif is_function and "name" in schema and not any(map(schema.get, _HOLDERS)):
+        elif holder in _ARGUMENTS or (
+            is_function
+            and "name" in schema
+            and schema.keys() <= _LABELS | {k for k in _HOLDERS if schema.get(k) is None}
+        ):
             return _NO_ARGUMENTS
-        elif kind or (schema.keys() - {"description"} and schema.keys() <= {*_LABELS, *_HOLDERS}):
+        elif kind or holder in _WRAPPERS or _is_only_labels(schema):
             raise ConstraintError("#: this wrapper has no schema in it; put one under 'schema'")
         else:
             break
     return schema
+
+
+def _is_only_labels(schema: Mapping[str, Any]) -> bool:
+    return bool(schema.keys() - {"description"}) and schema.keys() <= {*_LABELS, *_HOLDERS}
 
 
 def is_python_type(value: Any) -> bool:

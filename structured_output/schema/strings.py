@@ -116,7 +116,7 @@ def string_language(shape: String, key_except: list[str] | None = None) -> Expr:
 
 @lru_cache(maxsize=2048)
 def _quoted(shape: String, is_key: bool) -> Expr:
-    language, shortest, longest, _ = shape
+    language, shortest, longest = shape[:3]
     if language is ANY_TEXT and not is_key:
         return seq(_QUOTE, repeat(_ANY_SPELLING, shortest, longest), _QUOTE)
     return seq(_QUOTE, _encoded(both(language, repeat(ANY_CHAR, shortest, longest)), {}), _QUOTE)

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import ConstraintError
 from ..language.expr import Expr
+from ..language.limits import checkpoint
 from . import keywords
-from .documents import Place
+from .documents import Place, Scope
 from .formulas import TRUE, Formula, Leaf, every, negation, some
 from .shapes import Array, KeyRule, Object, only_if
 
@@ -35,9 +36,9 @@ class _Case(NamedTuple):
             every(self.condition, other.condition),
             self.everything or other.everything,
             self.names | other.names,
-            self.patterns + other.patterns,
+            tuple(dict.fromkeys(self.patterns + other.patterns)),
             max(self.prefix, other.prefix),
-            self.contains + other.contains,
+            tuple(dict.fromkeys(self.contains + other.contains)),
         )
 
 
@@ -59,10 +60,18 @@ class _Cases:
         self._reader = reader
         self._keyword = keyword
         self._origin = origin
+        self._known: dict[tuple[str, Scope], list[_Case]] = {}
 
     def of(self, place: Place, trail: tuple[str, ...]) -> list[_Case]:
         if type(place.schema) is bool or place.pointer in trail:
             return [_Case()]
+        checkpoint()
+        key = place.pointer, place.scope
+        if key not in self._known:
+            self._known[key] = self._list(place, trail)
+        return self._known[key]
+
+    def _list(self, place: Place, trail: tuple[str, ...]) -> list[_Case]:
         found = keywords.in_force(place)
         if trail and self._keyword in found:
             return [_Case(everything=True)]

@@ -7,9 +7,20 @@ from typing import Any
 from .formulas import Every, ExactlyOne, Formula, Leaf, Located, Negation, Some
 from .shapes import Array, Constant, Number, Object, Shape, String, constant, exact, within
 
+_MAX_DEPTH = 24
+
 
 def holds(formula: Formula, value: Any) -> bool:
-    return _Validation().holds(formula, value)
+    validation, pending = _Validation(), [(formula, value)]
+    while True:
+        try:
+            result = validation.holds(*pending[-1])
+        except _TooDeep as deep:
+            pending.append(deep.args)
+        else:
+            pending.pop()
+            if not pending:
+                return result
 
 
 def identity(value: Any) -> Hashable:
@@ -21,17 +32,27 @@ def identity(value: Any) -> Hashable:
     return (bool, value) if type(value) is bool else value
 
 
+class _TooDeep(Exception):
+    """Asks for a deep part to be settled first, on an empty stack."""
+
+
 class _Validation:
     def __init__(self) -> None:
         # Without this, nested alternatives take time exponential in the depth of the value.
         self._known: dict[tuple[Located, int], bool] = {}
+        self._depth = 0
 
     def holds(self, formula: Formula, value: Any) -> bool:
         match formula:
             case Located():
                 key = formula, id(value)
                 if key not in self._known:
+                    if self._depth == _MAX_DEPTH:
+                        self._depth = 0
+                        raise _TooDeep(formula, value)
+                    self._depth += 1
                     self._known[key] = self.holds(formula.body, value)
+                    self._depth -= 1
                 return self._known[key]
             case Leaf(shapes):
                 return any(self._fits(shape, value) for shape in shapes)

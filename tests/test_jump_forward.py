@@ -1,0 +1,67 @@
+import json
+
+import jsonschema
+import pytest
+import torch
+
+from structured_output import Constraint, Engine
+from structured_output.engine.batch import Batch
+
+SURVEY = {
+    "type": "object",
+    "properties": {
+        "is_the_sky_blue_at_noon": {"type": "boolean"},
+        "favourite_colour_of_the_respondent": {"enum": ["ultramarine blue", "vermilion red"]},
+    },
+    "required": ["is_the_sky_blue_at_noon", "favourite_colour_of_the_respondent"],
+    "additionalProperties": False,
+}
+
+
+def test_forced_tokens_are_the_tokenizers_own_and_change_nothing(driver):
+    grammar = driver.grammar(Constraint.json_schema(SURVEY, compact=True))
+    forced = grammar.forced_tokens()
+    assert driver.tokenizer.decode(forced).startswith('{"is_the_sky_blue_at_noon')
+    assert forced == driver.encode('{"is_the_sky_blue_at_noon":true')[: len(forced)]
+    assert grammar.forced_tokens() == forced and grammar.accept(forced)
+
+
+def test_a_token_that_could_reach_past_the_forced_text_is_left_to_the_model(driver):
+    grammar = driver.grammar(Constraint.regex("Hello wor(ld|k)"))
+    assert driver.tokenizer.decode(grammar.forced_tokens()) == "Hello"
+    assert driver.grammar(Constraint.regex("(ab)?")).forced_tokens() == []
+
+
+@pytest.mark.parametrize("vocabulary", ["tokenizer", "sentencepiece"])
+def test_a_wholly_forced_output_ends_with_the_stop_token(drivers, request, vocabulary):
+    on = drivers(request.getfixturevalue(vocabulary), "auto")
+    grammar = on.grammar(Constraint.choice(["the café 好"]))
+    assert grammar.forced_tokens() == [*on.encode("the café 好"), on.stop]
+    assert grammar.accept(grammar.forced_tokens()) and grammar.forced_tokens() == []
+
+
+def test_rows_that_are_fed_different_amounts_get_the_logits_of_each_alone(model):
+    rows = [[5, 60, 700], [8, 90], [100]]
+    with torch.inference_mode():
+        batch = Batch(model, shared=True)
+        batch.forward(rows)
+        for feeds in ([[11], [12, 13, 14], [15, 16]], [[17, 18], [19]]):
+            batch.keep(list(range(len(feeds))))
+            rows = [row + feed for row, feed in zip(rows, feeds, strict=False)]
+            alone = torch.stack([model(torch.tensor([row])).logits[0, -1] for row in rows])
+            torch.testing.assert_close(batch.forward(feeds), alone, atol=1e-3, rtol=1e-3)
+
+
+def test_the_engine_needs_fewer_passes_with_jump_forward(model, tokenizer):
+    steps = {}
+    for jump in (False, True):
+        with Engine(model, tokenizer=tokenizer, jump_forward=jump, synchronous=True) as engine:
+            schemas = [SURVEY, SURVEY | {"title": "Again"}, {"const": "fixed"}]
+            for schema in schemas:
+                engine.add_request("Fill this in.", Constraint.json_schema(schema, compact=True))
+            steps[jump] = 0
+            while engine.has_unfinished_requests:
+                steps[jump] += 1
+                for result in engine.step():
+                    jsonschema.validate(json.loads(result.text), schemas[result.request_id])
+    assert steps[True] < steps[False] / 2
