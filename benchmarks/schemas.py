@@ -5,9 +5,11 @@ The verdicts do not depend on the vocabulary, so by default it is single bytes, 
 """
 
 import json
+import multiprocessing
 import sys
 import tempfile
 from collections import Counter
+from functools import partial
 
 from common import check_target, make_parser, print_table, read_records
 from peers import installed
@@ -17,7 +19,8 @@ from transformers import AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
 
 from structured_output import ConstraintError
 
-VERDICTS = ("allows invalid output", "refused", "rejects valid output", "crashed")
+VERDICTS = ("allows invalid output", "refused", "rejects valid output", "crashed or hung")
+PATIENCE = 20
 TARGET = 0.97
 
 
@@ -48,17 +51,36 @@ def verdict(engine, record, encode):
     try:
         first = admit()
     except Exception as error:
-        return "crashed" if isinstance(error, ConstraintError) and error.__cause__ else "refused"
+        return VERDICTS[-1] if isinstance(error, ConstraintError) and error.__cause__ else "refused"
     copy = getattr(first, "fork", None) or getattr(first, "deep_copy", admit)
     try:
         wrong = [
             t for t in record["tests"] if gets_through(engine, copy(), encode(t)) != t["valid"]
         ]
     except Exception:
-        return "crashed"
+        return VERDICTS[-1]
     if not all(test["valid"] for test in wrong):
         return "allows invalid output"
     return "rejects valid output" if wrong else "pass"
+
+
+def verdicts(judge, records, name):
+    """Each is reached in a forked worker, since a peer's compile can run for minutes."""
+    global _judge
+    _judge, pool = judge, None
+    for record in tqdm(records, name, mininterval=5):
+        pool = pool or multiprocessing.get_context("fork").Pool(1)
+        try:
+            yield pool.apply_async(_call_judge, [record]).get(PATIENCE)
+        except multiprocessing.TimeoutError:
+            yield VERDICTS[-1]
+            pool = pool.terminate()
+    if pool:
+        pool.terminate()
+
+
+def _call_judge(record):
+    return _judge(record)
 
 
 def main():
@@ -77,9 +99,8 @@ def main():
             return [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
 
         for name, make in installed(*arguments.only):
-            engine = make(source)
             counts[name] = Counter(
-                verdict(engine, r, encode) for r in tqdm(records, name, mininterval=5)
+                verdicts(partial(verdict, make(source), encode=encode), records, name)
             )
     print_table(
         [f"{len(records):,} schemas", "pass", *VERDICTS],
@@ -89,7 +110,7 @@ def main():
         ],
     )
     if ours := counts.get("ours"):
-        rate, unsound = ours["pass"] / len(records), ours[VERDICTS[0]] + ours["crashed"]
+        rate, unsound = ours["pass"] / len(records), ours[VERDICTS[0]] + ours[VERDICTS[-1]]
         met = check_target(f"{TARGET:.0%} pass", f"{rate:.1%}", rate >= TARGET)
         sys.exit(not (check_target("none invalid or crashed", unsound, not unsound) and met))
 
