@@ -14,7 +14,7 @@ from serving import serve, workload
 
 from structured_output import load_tokenizer
 
-FIRST_MASKS = 150
+FIRST_MASKS = 100
 
 
 def one_document_each(records, tokenizer, source):
@@ -77,7 +77,7 @@ def main():
     tokenizer = load_tokenizer(source)
     serving = workload(read_records(arguments.data, "serving.jsonl.gz"), tokenizer)
     new = one_document_each(
-        read_records(arguments.data, "schemas.jsonl.gz")[::2], tokenizer, source
+        read_records(arguments.data, "schemas.jsonl.gz")[::3], tokenizer, source
     )
     steps, firsts, once = {}, {}, {}
     for name, make in installed("ours", "GLRMask", "llguidance", "vLLM"):
@@ -85,8 +85,11 @@ def main():
         gc.collect()
         gc.freeze()  # As vLLM does after start-up.
         steps[name] = serve(engine, serving)
+        print(f"{name} rejected {steps[name].rejected} of the documents", flush=True)
         if name == "ours":
-            print(engine.manager.stats(), f"hit rate {engine.manager.stats().hit_rate:.1%}")
+            assert not steps[name].rejected
+            stats = engine.manager.stats()
+            print(f"hit rate {stats.hit_rate:.1%}, in {stats.cache_bytes / 1e6:.0f} MB")
         firsts[name] = first_masks(engine, [schema for schema, _ in new[:FIRST_MASKS]])
         if name in ("ours", "llguidance"):
             once[name] = serve(engine, new[FIRST_MASKS:]).row
