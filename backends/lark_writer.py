@@ -4,6 +4,7 @@ llguidance lexes greedily and never backs up. So a terminal is longer than one c
 where it is the whole language, or where a `Lexeme` says that this is safe.
 """
 
+import json
 import re
 from weakref import WeakKeyDictionary
 
@@ -33,7 +34,6 @@ _INLINE_DEPTH = 4
 _MAX_PATTERN = 2_000
 _MAX_GROUPS = 60  # The regex parser has a limit on nesting.
 _NOT_PLAIN = re.compile("[^A-Za-z0-9_]")
-_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x20), ord('"'), ord("\\"), 0x7F)}
 _VALID_UTF8 = "/(?s:.*)/"
 
 _patterns: WeakKeyDictionary[Expr, str | None] = WeakKeyDictionary()
@@ -59,6 +59,8 @@ class _Writer:
         return "\n".join([start, *self._lines])
 
     def _symbol(self, node: Expr, depth: int) -> str:
+        if type(node) is Rule and type(node.item) is Lexeme:
+            node = node.item
         if type(node) is Lexeme:
             return self._terminal(node.item)
         if depth and not node.regular and type(node) in (Seq, Alt):
@@ -115,7 +117,9 @@ class _Writer:
         if name is None:
             if type(node) is Text:
                 return _quoted(node.value)
-            pattern = _pattern(node)
+            # llguidance reads quoted strings faster than it reads a regex of them.
+            listed = type(node) is Alt and all(type(item) is Text for item in node.items)
+            pattern = None if listed else _pattern(node)
             body = self._terminal_body(node) if pattern is None else f"/{pattern}/"
             name = self._terminals[node] = f"T{len(self._terminals)}"
             self._lines.append(f"{name}: {body}")
@@ -147,18 +151,25 @@ def _pattern(node: Expr) -> str | None:
 def _write_pattern(node: Expr) -> str | None:
     match node:
         case Chars(members):
-            spans = "".join(rf"\x{{{a:x}}}-\x{{{b:x}}}" for a, b in charset.ranges(members))
-            return f"[{spans}]" if members else r"[^\x00-\x{10ffff}]"
+            ends = (map(_character, dict.fromkeys(span)) for span in charset.ranges(members))
+            return f"[{''.join(map('-'.join, ends))}]" if members else r"[^\x00-\x{10ffff}]"
         case Text(value):
-            return _NOT_PLAIN.sub(lambda found: rf"\x{{{ord(found[0]):x}}}", value)
+            return _NOT_PLAIN.sub(lambda found: _character(ord(found[0])), value)
         case And() | Not():
             return None
     parts = [part for child in node.children if (part := _pattern(child)) is not None]
     if len(parts) < len(node.children):
         return None
-    pattern = "".join(parts) if type(node) is Seq else f"(?:{'|'.join(parts)})"
+    is_atom = type(node) is Repeat and type(node.item) in (Chars, Alt)
+    pattern = "".join(parts) if type(node) is Seq or is_atom else f"(?:{'|'.join(parts)})"
     pattern += _quantifier(node.low, node.high) if type(node) is Repeat else ""
     return pattern if len(pattern) <= _MAX_PATTERN and pattern.count("(") < _MAX_GROUPS else None
+
+
+def _character(code: int) -> str:
+    if code < 0x80 and chr(code).isalnum():
+        return chr(code)
+    return rf"\x{code:02x}" if code < 0x80 else rf"\x{{{code:x}}}"
 
 
 def _quantifier(low: int, high: int | None) -> str:
@@ -166,4 +177,4 @@ def _quantifier(low: int, high: int | None) -> str:
 
 
 def _quoted(value: str) -> str:
-    return f'"{value.translate(_ESCAPES)}"'
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -26,7 +26,7 @@ def run_check(arguments: argparse.Namespace) -> int:
     except ConstraintError as error:
         print(f"refused: {error}")
         return 1
-    reader = Reader(json.loads(constraint._source)["schema"], {})
+    reader = Reader(json.loads(constraint._source)["schema"], {}, listing=True)
     rows = describe(reader, plan_of(reader, arguments.closed))
     width = min(max((len(pointer) for pointer, _ in rows), default=0), 60)
     for pointer, verdict in rows:

@@ -341,7 +341,7 @@ def shortest_match(item: Expr) -> Expr:
 def literals(values: Iterable[str], depth: int = 16) -> Expr:
     """Any of `values`, as a trie, so that a backend does not try each of thousands in turn."""
     ordered = sorted(set(values))
-    if len(ordered) < 8 or depth == 0:
+    if len(ordered) < 48 or depth == 0:
         return alt(*map(text, ordered))
     prefix = os.path.commonprefix(ordered)  # noqa: RUF071
     branches = itertools.groupby((value[len(prefix) :] for value in ordered), lambda v: v[:1])

@@ -102,6 +102,6 @@ def pointer_of(formula: Formula) -> str:
             return formula.pointer
         case Leaf() | ExactlyOne() | Negation():
             return formula.origin
-        case Every(parts) | Some(parts) if parts:
-            return pointer_of(parts[0])
+        case Every(parts) | Some(parts):
+            return next((pointer for pointer in map(pointer_of, parts) if pointer != "#"), "#")
     return "#"

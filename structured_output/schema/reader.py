@@ -31,9 +31,15 @@ from .shapes import (
 )
 from .unevaluated import unevaluated
 
+_PLAIN = {name: Leaf(shapes) for name, shapes in BY_TYPE.items()}
+_PLAIN["integer"] = Leaf((Number(step=ONE),))
+
 
 class Reader:
-    def __init__(self, schema: Any, others: Mapping[str, Any]) -> None:
+    """With `listing`, no schema takes a short cut past `places`."""
+
+    def __init__(self, schema: Any, others: Mapping[str, Any], listing: bool = False) -> None:
+        self._listing = listing
         self.documents = Documents(schema, others)
         #: The schemas that have been read so far.
         self.places: list[Place] = []
@@ -59,6 +65,11 @@ class Reader:
         return [self.child(place, keyword, index) for index in range(len(place.schema[keyword]))]
 
     def under(self, place: Place, keyword: str, key: str | int | None = None) -> Formula:
+        schema = place.schema.get(keyword) if key is None else place.schema[keyword][key]
+        # Most schemas are a type and some annotations.
+        name = schema.get("type") if type(schema) is dict and not self._listing else None
+        if type(name) is str and name in _PLAIN and len(schema.keys() & keywords.FORMS.keys()) == 1:
+            return _PLAIN[name]
         return self.formula(self.child(place, keyword, key))
 
     def pattern(self, source: str, pointer: str) -> Expr:

@@ -11,8 +11,10 @@ from ..language.expr import (
     Alt,
     Assortment,
     Expr,
+    Lexeme,
     Rule,
     Seq,
+    Text,
     chars,
     lexeme,
     repeat,
@@ -119,7 +121,7 @@ class Rules:
         )
         if not plan.ordered:
             pairs = [
-                _seq(lexeme(text(spell(m.name))), colon, self._rules[m.value]) for m in members
+                _seq(Lexeme(Text(spell(m.name))), colon, self._rules[m.value]) for m in members
             ]
             needed = [index for index, member in enumerate(members) if member.required]
             return self._bracketed(
@@ -137,7 +139,7 @@ class Rules:
             rest[count] = _rule(self._list(extra, plan.least - count, room))
         for index in reversed(range(len(members))):
             name, value, required = members[index]
-            pair = _seq(lexeme(text(spell(name))), colon, self._rules[value])
+            pair = _seq(Lexeme(Text(spell(name))), colon, self._rules[value])
             later, rest = rest, {}
             for count in range(min(top, index) + 1):
                 checkpoint()
