@@ -1,3 +1,4 @@
+import re
 import runpy
 from pathlib import Path
 
@@ -15,3 +16,9 @@ PRINTS = {
 def test_an_example_runs(name, capsys):
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     assert PRINTS[name] in capsys.readouterr().out
+
+
+def test_the_readmes_python_runs(capsys):
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", (EXAMPLES.parent / "README.md").read_text())
+    exec(code, {"__name__": "readme"})
+    assert f"# {capsys.readouterr().out}" in code
