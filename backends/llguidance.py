@@ -62,6 +62,8 @@ class LLGuidanceBackend:
             llguidance.LLMatcher, self._tokenizer, grammar, log_level=0, limits=_LIMITS
         )
         matcher = with_stack_for(grammar, create)
+        if "symbols.len()" in matcher.get_error():
+            raise ConstraintError("#: its grammar passes llguidance's 65,000 symbols; simplify it")
         if matcher.is_error():
             raise ConstraintError(f"#: {_reason(matcher).partition(';')[0]}; simplify its patterns")
         return _Matcher(matcher)

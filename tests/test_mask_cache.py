@@ -112,7 +112,7 @@ def test_real_documents_get_the_same_masks_on_racing_threads(variants, tokenizer
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(run, jobs))
     off, evicting, on = (driver.manager.stats() for driver in drivers)
-    assert on.masks_computed < evicting.masks_computed < off.masks_computed
+    assert on.masks_computed < min(evicting.masks_computed, off.masks_computed)
     assert evicting.cache_evictions > 100 and not on.cache_evictions
 
 

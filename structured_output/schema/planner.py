@@ -55,13 +55,13 @@ class Planner:
 
     def _value(self, formula: Formula) -> Value:
         self._size += 1
+        if self._size > self._limit:
+            raise TooLargeError(
+                f"{pointer_of(formula)}: the schema unfolds into more than {self._limit:,} "
+                "properties and items; simplify it"
+            )
         value = self._by_formula.get(formula)
         if value is None:
-            if self._size > self._limit:
-                raise TooLargeError(
-                    f"{pointer_of(formula)}: the schema unfolds into more than {self._limit:,} "
-                    "properties and items; simplify it"
-                )
             alternatives = self._normal_form.alternatives(formula)
             key = tuple(alternatives)
             value = self._by_alternatives.get(key)
