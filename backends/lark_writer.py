@@ -96,7 +96,7 @@ class _Writer:
 
     def _assortment(self, node: Assortment, name: str) -> str:
         """Two rules, whose parameter has a bit for each item that has come."""
-        previous = dict(zip(node.required[1:], node.required, strict=False))
+        previous = node.previous
         complete = f" %if bit_set({node.required[-1]})" if node.required else ""
         options = []
         for index, item in enumerate(node.items):
@@ -117,9 +117,7 @@ class _Writer:
         if name is None:
             if type(node) is Text:
                 return _quoted(node.value)
-            # llguidance reads quoted strings faster than it reads a regex of them.
-            listed = type(node) is Alt and all(type(item) is Text for item in node.items)
-            pattern = None if listed else _pattern(node)
+            pattern = _pattern(node)
             body = self._terminal_body(node) if pattern is None else f"/{pattern}/"
             name = self._terminals[node] = f"T{len(self._terminals)}"
             self._lines.append(f"{name}: {body}")

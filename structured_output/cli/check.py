@@ -11,12 +11,12 @@ from ..schema.lowering import plan_of
 from ..schema.reader import Reader
 from ..schema.report import describe
 from ..tokenizer.vocabulary import Vocabulary
-from .generate import file_or_text, utf8_output
+from .generate import schema_source, utf8_output
 
 
 def run_check(arguments: argparse.Namespace) -> int:
     config = ManagerConfig(None, arguments.backend)
-    source = file_or_text(arguments.file, r"^\s*\{")
+    source = schema_source(arguments.file)
     constraint = Constraint.json_schema(source, closed=arguments.closed)
     utf8_output()
     # A vocabulary of single bytes is enough to learn what the backend makes of the schema.

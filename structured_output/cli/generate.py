@@ -43,17 +43,21 @@ def utf8_output() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def file_or_text(value: str, text_pattern: str) -> Path | str:
+def schema_source(value: str) -> Path | str:
+    return _file_or_text(value, r"^\s*\{")
+
+
+def _file_or_text(value: str, text_pattern: str) -> Path | str:
     is_text = re.search(text_pattern, value) and not os.path.exists(value)
     return value if is_text else Path(value)
 
 
 def _constraint(arguments: argparse.Namespace) -> Constraint | None:
     if arguments.schema is not None:
-        source = file_or_text(arguments.schema, r"^\s*\{")
+        source = schema_source(arguments.schema)
         return Constraint.json_schema(source, closed=arguments.closed, compact=arguments.compact)
     if arguments.grammar is not None:
-        return Constraint.grammar(file_or_text(arguments.grammar, r"::=|start\s*:"))
+        return Constraint.grammar(_file_or_text(arguments.grammar, r"::=|start\s*:"))
     if arguments.regex is not None:
         return Constraint.regex(arguments.regex)
     return None if arguments.choice is None else Constraint.choice(arguments.choice)

@@ -185,9 +185,14 @@ class Assortment(Expr):
     def children(self) -> tuple[Expr, ...]:
         return (*self.items, self.extra, self.separator)
 
+    @property
+    def previous(self) -> dict[int, int]:
+        """For each required item but the first, the one that must come before it."""
+        return dict(zip(self.required[1:], self.required, strict=False))
+
     def as_rules(self) -> Expr:
         """With a rule for each set of items that may have been used."""
-        previous = dict(zip(self.required[1:], self.required, strict=False))
+        previous = self.previous
         needed, everything = sum(1 << i for i in self.required), (1 << len(self.items)) - 1
         rules: dict[int, Rule] = {}
 

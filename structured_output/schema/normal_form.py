@@ -142,24 +142,23 @@ class NormalForm:
         branches = [self._expand(part) for part in parts]
         tags = [self._tags(alternatives) for alternatives in branches]
         holders: dict[Hashable, list[int]] = {}
-        for index, found in enumerate(tags):
-            for tag in found[1] if found else ():
-                holders.setdefault((found and found[0], tag), []).append(index)
-        fields = {found and found[0] for found in tags}
-        others = {f: [i for i, t in enumerate(tags) if not t or t[0] != f] for f in fields}
+        for index, (path, values) in enumerate(tags):
+            for value in values:
+                holders.setdefault((path, value), []).append(index)
+        unlike = {
+            path: [index for index, (other, _) in enumerate(tags) if path is None or other != path]
+            for path in {path for path, _ in tags}
+        }
         result = []
-        for index, (alternatives, found) in enumerate(zip(branches, tags, strict=True)):
+        for index, (alternatives, (path, values)) in enumerate(zip(branches, tags, strict=True)):
             checkpoint()
-            rivals = set(others[found[0]]) if found else set(range(len(parts)))
-            rivals.update(
-                i for tag in (found[1] if found else ()) for i in holders[found and found[0], tag]
-            )
+            rivals = set(unlike[path]).union(*(holders[path, value] for value in values))
             denials = [Negation(parts[i], origin) for i in sorted(rivals - {index})]
             result += [Alternative(shape, (*checks, *denials)) for shape, checks in alternatives]
         return result
 
-    def _tags(self, alternatives: list[Alternative]) -> tuple[tuple[str, ...], set[Any]] | None:
-        """The few values that a branch, or the first such required property of it, can have."""
+    def _tags(self, alternatives: list[Alternative]) -> tuple[tuple[str, ...] | None, set[Any]]:
+        """The path to a part of a branch that has only listed values, if any, and those values."""
         if values := _listed(alternatives):
             return (), values
         if len(alternatives) == 1 and isinstance(shape := alternatives[0].shape, Object):
@@ -167,7 +166,7 @@ class NormalForm:
                 with suppress(_EndlessError):
                     if values := _listed(self._expand(shape.member(name))):
                         return (name,), values
-        return None
+        return None, set()
 
     def read_all(self, formulas: list[Formula]) -> None:
         """Raise now whatever reading these, and all that they reach, would raise in the guard."""

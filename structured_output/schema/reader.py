@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from ..errors import ConstraintError
-from ..language.expr import Expr
+from ..language.expr import ANY_TEXT, Expr
 from ..language.limits import MAX_REPEAT, checkpoint
 from . import keywords
 from .documents import Documents, Place, Scope, escape
@@ -143,7 +143,7 @@ class Reader:
         return tuple(shape for shape in shapes if shape is not None)
 
     def _string(self, place: Place, found: dict[str, Any]) -> Shape | None:
-        shape = String(String().language, *_counts(place, found, "Length"))
+        shape = String(ANY_TEXT, *_counts(place, found, "Length"))
         if "pattern" in found:
             language = self.pattern(found["pattern"], f"{place.pointer}/pattern")
             shape = shape._replace(language=language)

@@ -119,10 +119,8 @@ class Rules:
                 for keys, value in plan.extras
             )
         )
+        pairs = [_seq(Lexeme(Text(spell(m.name))), colon, self._rules[m.value]) for m in members]
         if not plan.ordered:
-            pairs = [
-                _seq(Lexeme(Text(spell(m.name))), colon, self._rules[m.value]) for m in members
-            ]
             needed = [index for index, member in enumerate(members) if member.required]
             return self._bracketed(
                 "{}", Assortment(pairs, needed, extra, self._marks[","]), not needed
@@ -138,8 +136,7 @@ class Rules:
             room = smaller(None if plan.most is None else plan.most - count, plan.most_extras)
             rest[count] = _rule(self._list(extra, plan.least - count, room))
         for index in reversed(range(len(members))):
-            name, value, required = members[index]
-            pair = _seq(Lexeme(Text(spell(name))), colon, self._rules[value])
+            pair, required = pairs[index], members[index].required
             later, rest = rest, {}
             for count in range(min(top, index) + 1):
                 checkpoint()
