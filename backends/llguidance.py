@@ -18,7 +18,7 @@ from .native_pool import NativePool
 from .token_table import TokenTable
 
 # In a smaller batch, waking the threads costs as much as they save.
-_PARALLEL_ROWS = 24
+_PARALLEL_ROWS = 8
 
 # The defaults let a large grammar compile and then fail while decoding.
 _LIMITS = llguidance.LLParserLimits(

@@ -4,23 +4,24 @@ import threading
 import time
 from collections import OrderedDict
 from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 
-from .backend import Backend, MatcherError, create_backend
-from .compiled import Compiled
+from .backend import Backend, Matcher, MatcherError, create_backend
+from .compiled import Compiled, StartMatcher
 from .config import ManagerConfig
 from .constraint import Constraint
 from .cursor.coverage import cursor_for
-from .cursor.suspects import TokenIndex
+from .cursor.token_index import TokenIndex
 from .errors import ConstraintError, StructuredOutputError, UsageError, summarise
 from .language.automaton import TooManyStatesError
-from .language.expr import Expr, Island, Repeat, walk
+from .language.expr import Expr, documents_in, walk
 from .language.limits import checkpoint, time_limit
 from .pool import Pool
+from .routing import is_routine, suits_xgrammar
 from .stats import Stats
 from .tokenizer.vocabulary import Vocabulary
 from .translation import translate
-
-_XGRAMMAR_MAX_COUNT = 20
 
 
 class Compiler:
@@ -67,63 +68,83 @@ class Compiler:
             backend.close()
 
     def _run(self, constraint: Constraint, future: Future[Compiled]) -> None:
-        start = time.perf_counter()
+        began = time.perf_counter()
         try:
-            compiled = self._compile(constraint)
+            compiled = self._prepare(constraint)
         except BaseException as error:
-            with self._lock:
-                self._record(time.perf_counter() - start, failed=True)
-                del self._running[constraint]
-            future.set_exception(_as_refusal(error))
+            self._settle(constraint, future, _as_refusal(error), time.perf_counter() - began)
             if isinstance(error, KeyboardInterrupt | SystemExit):
                 raise
         else:
-            with self._lock:
-                self._record(time.perf_counter() - start, failed=False)
-                self._cache[constraint] = self._running.pop(constraint)
-                if len(self._cache) > self._config.max_cached_constraints:
-                    self._cache.popitem(last=False)
-            future.set_result(compiled)
+            self._settle(constraint, future, compiled, time.perf_counter() - began)
+            with suppress(MatcherError):  # The request that needs the matcher reports it.
+                compiled.start.get()
 
-    def _record(self, seconds: float, failed: bool) -> None:
-        self.stats = Stats(
-            compiles=self.stats.compiles + 1,
-            compile_failures=self.stats.compile_failures + failed,
-            compile_seconds=self.stats.compile_seconds + seconds,
-            max_compile_seconds=max(self.stats.max_compile_seconds, seconds),
-        )
-
-    def _compile(self, constraint: Constraint) -> Compiled:
+    def _prepare(self, constraint: Constraint) -> Compiled:
         with time_limit(self._config.compile_timeout, self._closed):
             checkpoint()
             language = translate(constraint, self._vocabulary, self._default.max_unordered)
             cursor = cursor_for(language)
         backend = self._choose(constraint, language)
+        if self._can_start_early(constraint, language):
+            start = StartMatcher(partial(self._compile, backend, language))
+        else:
+            matcher = self._compile(backend, language)
+            start = StartMatcher(lambda: matcher)
+        return Compiled(backend, start, cursor, self._vocabulary, self._index)
+
+    def _settle(
+        self,
+        constraint: Constraint,
+        future: Future[Compiled],
+        outcome: Compiled | StructuredOutputError,
+        seconds: float,
+    ) -> None:
+        with self._lock:
+            self.stats = Stats(
+                compiles=self.stats.compiles + 1,
+                compile_failures=self.stats.compile_failures + (not isinstance(outcome, Compiled)),
+                compile_seconds=self.stats.compile_seconds + seconds,
+                max_compile_seconds=max(self.stats.max_compile_seconds, seconds),
+            )
+            del self._running[constraint]
+            if isinstance(outcome, Compiled):
+                self._cache[constraint] = future
+                if len(self._cache) > self._config.max_cached_constraints:
+                    self._cache.popitem(last=False)
+        if isinstance(outcome, Compiled):
+            future.set_result(outcome)
+        else:
+            future.set_exception(outcome)
+
+    def _compile(self, backend: Backend, language: Expr) -> Matcher:
         with time_limit(self._config.compile_timeout, self._closed):
             try:
                 matcher = backend.compile(language)
             except TooManyStatesError as error:
                 raise _located(error, language) from None
+        for document in documents_in(language):
+            document.drop_grammar()
         # This also warms the matcher's tables, for every request that forks it.
         (row,) = backend.fill([matcher])
         if isinstance(row, MatcherError):
             raise row
         if not row.any() and not matcher.is_complete():
             raise ConstraintError("no text can satisfy the constraint; loosen it")
-        return Compiled(backend, matcher, cursor, self._vocabulary, self._index)
+        return matcher
 
     def _choose(self, constraint: Constraint, language: Expr) -> Backend:
-        # llguidance's lexer is greedy, so it is exact on a recursive grammar only when it goes a
-        # character at a time, which is slow. xgrammar has no lexer, but long counts slow it more.
-        if (
-            self._config.backend == "auto"
-            and constraint._kind == "grammar"
-            and not language.regular
-        ):
-            repeats = (part for part in walk(language) if isinstance(part, Repeat))
-            if all(max(part.low, part.high or 0) <= _XGRAMMAR_MAX_COUNT for part in repeats):
-                return self._backend("xgrammar")
-        return self._default
+        is_free = self._config.backend == "auto" and constraint._kind == "grammar"
+        return self._backend("xgrammar") if is_free and suits_xgrammar(language) else self._default
+
+    def _can_start_early(self, constraint: Constraint, language: Expr) -> bool:
+        """The first masks are nearly always cached, so the backend can compile meanwhile."""
+        return bool(
+            self._pool
+            and constraint._kind == "json_schema"
+            and self._config.backend in ("auto", "llguidance")
+            and all(map(is_routine, documents_in(language)))
+        )
 
     def _backend(self, name: str) -> Backend:
         if name not in self._backends:
@@ -134,8 +155,7 @@ class Compiler:
 
 
 def _located(error: TooManyStatesError, language: Expr) -> ConstraintError:
-    islands = [part for part in walk(language) if isinstance(part, Island)]
-    origins = (entry for island in islands for entry in island.origins.items())
+    origins = (entry for island in documents_in(language) for entry in island.origins.items())
     place = next((f"{at}: " for string, at in origins if error.start in set(walk(string))), "")
     return ConstraintError(
         f"{place}this backend cannot enforce so intricate a pattern, or so long a maxLength with "

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from . import checks
 from .backend import MatcherError
 from .bitmask.cache import Mask
-from .bitmask.follower import Follower, Point
+from .bitmask.follower import Follower, Point, untrack
 from .bitmask.graph import Graph, Place
 from .bitmask.guarding import guarded_mask, guarded_step
 from .bitmask.misses import compute_masks
@@ -79,6 +79,7 @@ class Grammar:
                     point = after
                 else:
                     return False
+                untrack(point)
             self._point = point
             return True
 

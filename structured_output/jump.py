@@ -46,7 +46,7 @@ def _forced_bytes(grammar: "Grammar", point: Point) -> tuple[bytes, bool]:
         if mask.data == graph.stop_mask.data:
             return bytes(forced), True
         byte = _outline(graph, mask)[0]
-        token = graph.index.single_bytes.get(byte)
+        token = graph.index.by_text.get(bytes([byte])) if byte >= 0 else None
         if token is None or any(map(mask.allows, graph.stop_ids)):
             break
         if (after := grammar._step(point, token)) is None:

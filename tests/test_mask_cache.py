@@ -4,15 +4,16 @@ import gc
 import gzip
 import json
 import random
+import re
 import weakref
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 import torch
 from hypothesis import given, settings
 from schema_strategies import SCHEMAS
-from support import PERSON, Driver, allowed_in
+from support import AWKWARD, PERSON, Driver, allowed_in, byte_tokenizer
 
 from structured_output import (
     Constraint,
@@ -81,6 +82,47 @@ def test_random_walks_get_the_same_masks_with_any_cache(variants, awkward, backe
     drivers, constraint = variants(awkward, backend), Constraint.json_schema(schema)
     if not isinstance(drivers[0].manager.grammar_init(constraint).exception(), ConstraintError):
         walk_together(drivers, constraint, random.Random(0), 60)
+
+
+@pytest.fixture(scope="module")
+def far_sighted():
+    """Its tokens reach far into brackets but never from a comma into a key, as in real ones."""
+    tokens = [token for token in AWKWARD if not re.search('[,{] ?".', token)]
+    nested = ['":{"', '":["', '":{}', '":[]}', '":[[', '[{"', '"}]},', "[1,1,1]", '":1}', '":""},']
+    return byte_tokenizer([*tokens, *nested, '"ab', 'ab"', 'a":[', 'b":{},', "]]", "}},"])
+
+
+@settings(max_examples=250)
+@given(SCHEMAS)
+def test_masks_shared_across_schemas_are_right_for_each(variants, far_sighted, schema):
+    drivers, constraint = variants(far_sighted), Constraint.json_schema(schema)
+    if not drivers[0].manager.grammar_init(constraint).exception():
+        for seed in range(2):
+            walk_together(drivers[::2], constraint, random.Random(seed), 40)
+
+
+def test_a_mask_follows_the_branch_that_an_inner_object_chose(far_sighted):
+    def branch(key, **others):
+        inner = {"properties": {key: {"const": 1}}, "required": [key], "type": "object"}
+        return {"properties": {"p": inner, **others}, "required": ["p", *others], "type": "object"}
+
+    constraint = Constraint.json_schema({"anyOf": [branch("x"), branch("y", q={})]}, closed=True)
+    with cached(far_sighted) as manager:
+        on, comma = Driver(manager), far_sighted.convert_tokens_to_ids("},")
+        for key in "xy":
+            grammar = on.grammar(constraint)
+            assert grammar.accept(on.encode(f'{{"p":{{"{key}":1 '))
+            assert (comma in on.allowed(grammar)) == (key == "y")
+
+
+def test_a_callback_may_decode_before_the_backend_has_compiled(tokenizer):
+    with cached(tokenizer) as manager:
+        on, done = Driver(manager), Future()
+        future = manager.grammar_init(Constraint.json_schema(PERSON))
+        future.add_done_callback(
+            lambda f: done.set_result(on.takes(f.result(), '{"name": "", "age": 1}'))
+        )
+        assert done.result(60)
 
 
 @pytest.mark.parametrize(

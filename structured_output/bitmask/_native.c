@@ -1,8 +1,9 @@
-/* The CPU kernel of apply_bitmask. The caller has checked every address, size and index. */
+/* The CPU kernels that apply and copy masks. The caller has checked every address, size and index. */
 
 #define Py_LIMITED_API 0x030B0000
 #include <Python.h>
 #include <stdint.h>
+#include <string.h>
 
 #if defined(__GNUC__) && defined(__x86_64__)
 #include <immintrin.h>
@@ -129,14 +130,13 @@ static PyObject *apply(PyObject *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static PyObject *apply_rows(PyObject *self, PyObject *args) {
-    logits_t logits;
-    PyObject *masks;
-    if (!PyArg_ParseTuple(args, LOGITS_FORMAT "O!", LOGITS_FIELDS(logits), &PyTuple_Type, &masks))
-        return NULL;
+typedef struct { char *data; Py_ssize_t size; } row_t;
+
+/* The bytes of each item of a tuple, or NULL for None. The caller frees the result. */
+static row_t *rows_of(PyObject *masks) {
     const Py_ssize_t rows = PyTuple_Size(masks);
-    struct { char *data; Py_ssize_t size; } *found = PyMem_Calloc(rows + 1, sizeof *found);
-    if (!found) return PyErr_NoMemory();
+    row_t *found = PyMem_Calloc(rows + 1, sizeof *found);
+    if (!found) return (row_t *)PyErr_NoMemory();
     for (Py_ssize_t r = 0; r < rows; r++) {
         PyObject *mask = PyTuple_GetItem(masks, r);
         if (mask != Py_None && PyBytes_AsStringAndSize(mask, &found[r].data, &found[r].size) < 0) {
@@ -144,6 +144,17 @@ static PyObject *apply_rows(PyObject *self, PyObject *args) {
             return NULL;
         }
     }
+    return found;
+}
+
+static PyObject *apply_rows(PyObject *self, PyObject *args) {
+    logits_t logits;
+    PyObject *masks;
+    if (!PyArg_ParseTuple(args, LOGITS_FORMAT "O!", LOGITS_FIELDS(logits), &PyTuple_Type, &masks))
+        return NULL;
+    const Py_ssize_t rows = PyTuple_Size(masks);
+    row_t *found = rows_of(masks);
+    if (!found) return NULL;
     Py_BEGIN_ALLOW_THREADS
     for (Py_ssize_t r = 0; r < rows; r++)
         if (found[r].data) mask_row(&logits, r, (const uint32_t *)found[r].data, found[r].size / 4);
@@ -152,7 +163,51 @@ static PyObject *apply_rows(PyObject *self, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+/* A batch of more bytes than this would push the masks themselves out of the processor's cache. */
+#define STREAM_FROM (8 << 20)
+
+static void copy_row(char *to, const char *from, Py_ssize_t size, int stream) {
+    Py_ssize_t at = 0;
+#ifdef HAVE_AVX2
+    if (stream && size >= 128) {
+        at = (Py_ssize_t)(-(uintptr_t)to & 63);
+        memcpy(to, from, at);
+        for (; at + 64 <= size; at += 64)
+            for (int i = 0; i < 4; i++)
+                _mm_stream_si128((__m128i *)(to + at) + i, _mm_loadu_si128((const __m128i *)(from + at) + i));
+    }
+#endif
+    memcpy(to + at, from + at, size - at);
+}
+
+static PyObject *copy_rows(PyObject *self, PyObject *args) {
+    unsigned long long address;
+    Py_ssize_t size;
+    PyObject *masks;
+    if (!PyArg_ParseTuple(args, "KnO!", &address, &size, &PyTuple_Type, &masks)) return NULL;
+    const Py_ssize_t rows = PyTuple_Size(masks);
+    row_t *found = rows_of(masks);
+    if (!found) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    for (Py_ssize_t r = 0; r < rows; r++)
+        copy_row((char *)(uintptr_t)address + r * size, found[r].data, Py_MIN(size, found[r].size),
+                 rows * size > STREAM_FROM);
+#ifdef HAVE_AVX2
+    _mm_sfence();
+#endif
+    Py_END_ALLOW_THREADS
+    PyMem_Free(found);
+    Py_RETURN_NONE;
+}
+
+static PyObject *untrack(PyObject *self, PyObject *value) {
+    if (PyTuple_CheckExact(value)) PyObject_GC_UnTrack(value);
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
+    {"untrack", untrack, METH_O, "Hide from the garbage collector a tuple that is in no cycle."},
+    {"copy_rows", copy_rows, METH_VARARGS, "Write the bytes of each mask as a row of a bitmask."},
     {"apply", apply, METH_VARARGS, "Write minus infinity over the logits that a bitmask bans."},
     {"apply_rows", apply_rows, METH_VARARGS, "The same, with bytes or None for each row."},
     {NULL, NULL, 0, NULL}};

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .cache import Mask
+from .cpu import copy_rows
 
 
 class Buffers(threading.local):
@@ -17,11 +18,10 @@ class Buffers(threading.local):
         self.device_tables: dict[Any, Any] = {}
 
     def write(self, masks: Sequence[Mask | None], words: int) -> NDArray[np.int32]:
-        count, size = len(masks), 4 * words
+        count = len(masks)
         if len(self._buffer) < count or not self._buffer.size:
             self._buffer = np.empty((count + count // 4 + 1, words), np.int32)
-            self._bytes, self._free = self._buffer.data.cast("B"), b"\xff" * size
-        target, free = self._bytes, self._free
-        for start, mask in zip(range(0, count * size, size), masks, strict=True):
-            target[start : start + size] = free if mask is None else mask.data
-        return self._buffer[:count]
+            self._free = b"\xff" * (4 * words)
+        rows, free = self._buffer[:count], self._free
+        copy_rows(rows, [free if mask is None else mask.data for mask in masks])
+        return rows

@@ -1,4 +1,4 @@
-"""Apply a bitmask on the CPU: with the C kernel where it was built, and with NumPy otherwise."""
+"""Apply and copy masks on the CPU: in C where the extension was built, and else with NumPy."""
 
 from typing import Any
 
@@ -49,6 +49,14 @@ def apply_rows(logits: Any, masks: list[bytes | None]) -> None:
     for row, mask in zip(values, masks, strict=True):
         if mask:
             _apply_row(row, np.frombuffer(mask, np.int32), fill)
+
+
+def copy_rows(bitmask: NDArray[np.int32], masks: list[bytes]) -> None:
+    if _native is not None:
+        _native.copy_rows(bitmask.ctypes.data, bitmask.strides[0], tuple(masks))
+        return
+    for row, mask in zip(bitmask, masks, strict=True):
+        row[:] = np.frombuffer(mask, np.int32)
 
 
 def _layout(values: NDArray[Any], fill: int, portable: bool) -> tuple[int, ...]:

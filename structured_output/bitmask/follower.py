@@ -8,6 +8,15 @@ from ..backend import Matcher
 #: before it. Points never change, so forks and drafts share them.
 Point = tuple[Any, Any, int, int, Any]
 
+# Nothing that a point holds leads back to it, so the garbage collector need not visit it. With
+# thousands of requests in flight, those visits would double the cost of a token.
+try:
+    from ._native import untrack as untrack
+except ImportError:
+
+    def untrack(value: tuple[object, ...], /) -> None:
+        pass
+
 
 class Follower:
     __slots__ = ("_point", "matcher")

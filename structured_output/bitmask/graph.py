@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..compiled import Compiled
-from ..cursor.cursor import STRING, Event, Position
+from ..cursor.cursor import STRING, TEXT, Event, Position
 from ..cursor.signature import Signatures
 from .bits import set_bit
 from .cache import Mask, MaskCache, MaskTable
@@ -63,8 +63,8 @@ class Graph(MaskTable):
         if any(self.plain_length[stop] for stop in stop_ids if stop < len(self.plain_length)):
             self.plain_length = [0 if i in stop_ids else n for i, n in enumerate(self.plain_length)]
         self.shares = bool(self.cursor and cache.limit)
-        self._signatures = Signatures(self.index)
-        self._frame_count = 0
+        self._signatures = Signatures(self.index, self.cursor.frames) if self.cursor else None
+        self._frame_count = self._requests = 0
         row = np.zeros(self.vocabulary.words, np.int32)
         for stop in stop_ids:
             set_bit(row, stop, True)
@@ -85,12 +85,15 @@ class Graph(MaskTable):
         super().clear()
 
     def start(self) -> Place:
+        self._requests += 1
         self.cache.touch(self)
         self.cache.touch(self.cache.common)
         return self.place(self.cursor.start if self.cursor else None)
 
     def place(self, position: Any) -> Place:
         if not self.shares:
+            return Place(position)
+        if not self._keeps(position):
             return Place(position)
         place = self._places.get(position)
         if place is None:
@@ -105,13 +108,13 @@ class Graph(MaskTable):
 
     def mask_key(self, place: Place) -> tuple[MaskTable, Hashable]:
         """Where the mask is kept for all the places that are sure to have this one's."""
-        if not self.shares:
+        if not self.shares or not self._signatures:
             return self, place
         key, portable = self._signatures.of(place.position)
         return (self.cache.common, (key, self.stop_ids)) if portable else (self, key)
 
     def assign(self, place: Place, mask: Mask) -> None:
-        if self.shares and not self._holds(place):
+        if self.shares and self._keeps(place.position) and not self._holds(place):
             place = self.place(place.position)
         place.mask = mask
         watched, two_keys = self.cursor and self.cursor.watched, self.index.two_keys
@@ -126,7 +129,7 @@ class Graph(MaskTable):
         if edge is None:
             position, events = self.peek(place, token)
             edge = (self.place(position), events) if events else self.place(position)
-            if self._holds(place):
+            if self._keeps(position) and self._holds(place):
                 place.edges[key] = edge
                 self.charge(_EDGE_BYTES + len(events) * _EVENT_BYTES)
         return edge if isinstance(edge, tuple) else (edge, None)
@@ -139,7 +142,7 @@ class Graph(MaskTable):
         return self.cursor.after_control(place.position, token)
 
     def keep_risky(self, place: Place, risky: dict[int, dict[int, list[str] | None]]) -> None:
-        if not self.shares or self._holds(place):
+        if not self.shares or not self._keeps(place.position) or self._holds(place):
             place.risky = risky
         if self.shares:
             self.charge(sum(map(len, risky.values())) * _EDGE_BYTES)
@@ -149,7 +152,11 @@ class Graph(MaskTable):
         try:
             return idle.pop()
         except IndexError:
-            return Follower(self.matcher.fork())
+            return Follower(self.matcher.get().fork())
+
+    def _keeps(self, position: Position) -> bool:
+        """Many constraints have one request ever, which comes back to little but its strings."""
+        return self._requests > 1 or position[2] == STRING or position[2] == TEXT
 
     def _holds(self, place: Place) -> bool:
         return self._places.get(place.position) is place

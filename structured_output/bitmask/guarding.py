@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..backend import MatcherError
-from ..cursor import guard, suspects
+from ..cursor import guard
 from ..cursor.cursor import BARE, STRING, VALUE_END
 from ..cursor.guard import Memory, Violation
 from .cache import Mask
@@ -70,11 +70,11 @@ def _risky(
     graph: Graph, place: Place, mask: Mask, memory: Memory | None
 ) -> dict[int, list[str] | None]:
     """The tokens that end a watched value, and those after which it has few possible endings."""
-    distance = suspects.distance(place.position, memory)
+    distance = guard.distance(place.position, memory)
     known = place.risky or {}
     if distance not in known:
         candidates: Iterable[int] = filter(mask.allows, graph.index.near(distance))
-        if distance == suspects.AT:
+        if distance == guard.AT:
             allowed = mask.tokens()
             if len(allowed) <= _FEW_TOKENS or place.position[2] == BARE:
                 candidates = allowed.tolist()

@@ -3,7 +3,7 @@
 from ..errors import ConstraintError
 from ..language import charset
 from ..language.automaton import Automaton
-from ..language.expr import Expr, Island, Rule
+from ..language.expr import Expr, Island, Rule, outline
 from .cursor import Cursor
 
 _MAX_STATES = 100_000
@@ -12,13 +12,7 @@ _IN_A_NUMBER = charset.of("0123456789.eE")
 
 def cursor_for(language: Expr) -> Cursor | None:
     """`None` where only the backend can tell the position. Raises if the guard needs it told."""
-    parts, pending = {language}, [language]
-    while pending:
-        node = pending.pop()
-        if not node.regular and not isinstance(node, Island | Rule):
-            fresh = set(node.children) - parts
-            parts |= fresh
-            pending += fresh
+    parts = outline(language)
     plans = [part.plan for part in parts if isinstance(part, Island)]
     watched = any(plan.checks for plan in plans)
     recursive = any(isinstance(part, Rule) for part in parts)

@@ -14,19 +14,25 @@ from ..language.expr import NOTHING
 from ..schema.numbers import can_become_a_multiple
 from ..schema.validation import holds, identity
 from .cursor import (
+    AFTER_COMMA,
     BARE,
+    BEFORE_VALUE,
     KEY,
     KEY_END,
     KEY_PART,
+    OPENED,
     POP,
     PUSH,
     SOURCE,
     STRING,
+    TEXT,
     VALUE_START,
     Event,
     Position,
 )
 from .frames import Outcome, Slot
+
+FAR, INSIDE, AT = range(3)
 
 
 class Seen(NamedTuple):
@@ -186,3 +192,23 @@ def checked_steps(position: Position) -> list[Any]:
 def misses_every_multiple(position: Position, memory: Memory) -> bool:
     shapes = checked_steps(position)
     return bool(shapes) and not any(can_become_a_multiple(s, memory.begun) for s in shapes)
+
+
+def distance(position: Position, memory: Memory | None) -> int:
+    """How much of the vocabulary can end, from here, something that the guard watches."""
+    stack, frame, phase, _, _ = position
+    if phase == TEXT:
+        return AT
+    if frame.distinct or (memory and memory.is_tight):
+        return AT
+    if phase in (BARE, BEFORE_VALUE):
+        slot = frame
+    else:
+        slot = frame.next_item() if phase in (OPENED, AFTER_COMMA) and not frame.lexer else None
+    if slot and any(checks for checks, _ in slot.choices.bare):
+        return AT
+    while stack:
+        slot, stack = stack
+        if slot.is_checked:
+            return INSIDE
+    return INSIDE if memory and memory.doubt else FAR

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from itertools import islice, takewhile
 
 from ..language.automaton import FEW, SHARED
 from ..language.expr import ANY_CHAR, ANY_TEXT, NOTHING, Expr, both, repeat
@@ -37,6 +36,14 @@ class StringLexer:
         if states and states != (ANY_TEXT,):
             states = tuple([SHARED.after(state, characters) for state in states])
         return min(count + len(characters), self._cap), text, states
+
+    def starting_with(self, text: str, most: int | None = None) -> list[str]:
+        listed = self.listed
+        first = end = bisect_left(listed, text)
+        last = len(listed) if most is None else min(first + most, len(listed))
+        while end < last and listed[end].startswith(text):
+            end += 1
+        return listed[first:end]
 
     def respelled(self, progress: Progress) -> Progress:
         """After an escape that only a string without a pattern may use."""
@@ -83,7 +90,5 @@ class StringLexer:
                 return None
             found += texts
         if text is not None:
-            later = islice(self.listed, bisect_left(self.listed, text), None)
-            words = takewhile(lambda word: word.startswith(text), later)
-            found += [word[len(text) :] for word in islice(words, FEW + 1)]
+            found += [word[len(text) :] for word in self.starting_with(text, FEW + 1)]
         return found if len(found) <= FEW else None

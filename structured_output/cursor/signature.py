@@ -5,114 +5,192 @@ ever which key comes next. Positions that differ only in what no token can see s
 where what is left names no part of a schema, they share it across schemas.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
 from typing import Any
 
+from ..language.expr import Island, Seq
 from ..schema.plan import ArrayPlan, ObjectPlan, Value
+from ..schema.shapes import String
 from ..schema.strings import spell
 from .cursor import AFTER_VALUE, BARE, BEFORE_COLON, BEFORE_VALUE, KEY, STRING, TEXT, Position
-from .frames import Container, Slot, Thread
-from .suspects import TokenIndex
+from .frames import Container, Frames, Slot, Thread, root_slot
+from .token_index import Sight, TokenIndex
 
-#: A key for the mask, and whether it holds for every schema.
-Signature = tuple[Hashable, bool]
+#: A key; whether it holds for every schema; and whether a token can get past the end of the
+#: container that it describes.
+Signature = tuple[Hashable, bool, bool]
 
 _MAX_PORTABLE_STRINGS = 32
+_MAX_NAMES = 200
+_ANY_KEY = (String(),)
 
 
 class Signatures:
     """For one constraint."""
 
-    def __init__(self, index: TokenIndex) -> None:
-        self._index = index
-        self._visible: dict[ObjectPlan, bool] = {}
+    def __init__(self, index: TokenIndex, frames: Frames) -> None:
+        self._index, self._frames = index, frames
+        self._objects: dict[ObjectPlan, tuple[bool, tuple[String, ...]]] = {}
+        self._values: dict[tuple[Value, int], Signature] = {}
 
-    def of(self, position: Position) -> Signature:
+    def of(self, position: Position) -> tuple[Hashable, bool]:
         stack, frame, phase, detail, pending = position
         if phase == TEXT:
-            return position, False
-        if phase == STRING or phase == KEY:
-            lexer = frame.lexer if phase == KEY else frame.choices.lexer
-            detail = lexer.same_mask(detail, self._index.reach)
+            return self._text(position)
+        found = None
         if phase == STRING or phase == BARE:
-            top, portable = self._slot(frame, phase)
+            found = self._slot(frame, phase)
+            if phase == STRING:
+                detail = frame.choices.lexer.same_mask(detail, self._index.reach)
         elif phase == BEFORE_COLON or phase == BEFORE_VALUE:
-            top, portable = self._slot(frame, BEFORE_VALUE)
-        elif phase == AFTER_VALUE:
-            top, portable = _joined([self._thread(thread) for thread in frame.threads])
-        elif phase == KEY and detail[1] and len(frame.threads) == 1:
-            top, portable = self._rest_of_key(frame, detail[1]), False
+            found = self._slot(frame, BEFORE_VALUE)
+        elif phase == AFTER_VALUE or not frame.lexer:
+            found = _joined([self._thread(thread) for thread in frame.threads])
+        elif phase != KEY:
+            found = self._keys(frame, "", self._index.before_a_string)
+        elif not pending and (found := self._keys(frame, detail[1], self._index.in_a_string)):
+            detail = None
         else:
-            top, portable = frame, False
-        key = [phase, detail, pending, top]
+            detail = frame.lexer.same_mask(detail, self._index.reach)
+        top, portable, reaches_out = found or (frame, False, True)
+        key, inner = [phase, detail, pending, top], frame
         while stack:
             slot, stack = stack
-            part, is_portable = self._slot(slot, AFTER_VALUE)
-            key.append(part)
-            portable = portable and is_portable
-        return tuple(key), portable
+            if reaches_out:
+                part, is_portable, reaches_out = self._slot(slot, AFTER_VALUE)
+                key.append(part)
+                portable = portable and is_portable
+                if len(slot.ways) > 1:
+                    key.append(_plans(inner))  # They decide which of the ways goes on.
+            inner = slot
+        return (*key, inner.ways[0][1].plan.whitespace), portable
+
+    def _text(self, position: Position) -> tuple[Hashable, bool]:
+        state = position[1]
+        *before, last = state.items if type(state) is Seq else [state]
+        if type(last) is Island and all(part.regular for part in before):
+            key, portable, _ = self._slot(root_slot(self._frames, last), BEFORE_VALUE)
+            return (*before, position[4], key, last.plan.whitespace), portable
+        return position, state.regular
 
     def _slot(self, slot: Slot, phase: int) -> Signature:
         signature: Signature | None = slot.memo.get(-phase)
         if signature is None:
             parts: list[Signature] = []
             for way, (value, then) in enumerate(slot.ways):
-                if phase != AFTER_VALUE:
-                    parts.append(_value(value, phase))
+                if phase == BEFORE_VALUE:
+                    parts.append(self._value(value, self._index.brackets))
+                elif phase != AFTER_VALUE:
+                    parts.append(_scalars(value, phase))
                 elif len(slot.ways) > 1:
-                    parts.append((value, False))
+                    parts.append((value, False, False))
                 if slot.is_root:
                     after = slot.after(1 << way)
-                    parts.append(((after, then.plan.whitespace), after.regular))
+                    parts.append((after, after.regular, False))
                 else:
                     parts.append(self._thread(then))
             signature = slot.memo[-phase] = _joined(parts)
         return signature
 
-    def _thread(self, thread: Thread) -> Signature:
-        plan, state = thread
-        return self._array(plan, state) if type(plan) is ArrayPlan else self._object(plan, state)
+    def _value(self, value: Value, depth: int) -> Signature:
+        """From before it, for tokens that open at most `depth` more brackets."""
+        signature = self._values.get((value, depth))
+        if signature is None:
+            inside = [self._thread((p, p.start), depth - 1) for p in value.containers if depth]
+            key, portable, _ = _joined([_scalars(value, BEFORE_VALUE), *inside])
+            signature = self._values[value, depth] = key if portable else value, portable, False
+        return signature
 
-    def _array(self, plan: ArrayPlan, state: tuple[int, ...]) -> Signature:
-        settled = not plan.contains and state[0] >= max(plan.least, len(plan.items) - 1)
-        if not settled or (plan.most is not None and plan.most - state[0] <= self._index.commas):
-            return (plan, state), False
-        return _joined(
-            [("[", True), *(_value(item.value, BEFORE_VALUE) for item in plan.items[-1])]
-        )
+    def _thread(self, thread: Thread, depth: int | None = None) -> Signature:
+        plan, state = thread
+        if type(plan) is ObjectPlan:
+            return self._object(plan, state)
+        return self._array(plan, state, self._index.brackets if depth is None else depth)
+
+    def _array(self, plan: ArrayPlan, state: tuple[int, ...], depth: int) -> Signature:
+        if plan.contains:
+            return (plan, state), False, True
+        count, ahead = state[0], self._index.commas + 2
+        room = ahead if plan.most is None else min(plan.most - count, ahead)
+        parts: list[Signature] = [((min(max(plan.least - count, 0), ahead), room), True, True)]
+        for kinds in plan.items[count : count + ahead] or plan.items[-1:]:
+            parts.append(_joined([self._value(item.value, depth) for item in kinds]))
+        return _joined(parts)
 
     def _object(self, plan: ObjectPlan, state: Any) -> Signature:
-        if plan not in self._visible:
-            counts = plan.least or plan.most is not None or plan.most_extras
-            starts = (spell(name).encode(errors="replace")[1] for name in plan.reserved)
-            self._visible[plan] = bool(counts) or not self._index.key_starts.isdisjoint(starts)
-        if self._visible[plan]:
-            return (plan, state), False
-        is_open = bool(plan.extras) and plan.after_extra(state) is not None
-        goes_on = is_open or plan.has_members_left(state)
+        is_visible, keys = self._traits(plan)
+        if is_visible:
+            return (plan, state), False, True
+        is_open = bool(keys) and plan.after_extra(state) is not None
+        goes_on, can_close = is_open or plan.has_members_left(state), plan.can_close(state)
         if is_open and self._index.sees_values:
-            return (plan, goes_on), False
-        keys = tuple([extra.keys for extra in plan.extras]) if is_open else ()
-        return (plan.can_close(state), goes_on, keys), True
+            return (plan, goes_on), False, True
+        return (can_close, goes_on, keys if is_open else ()), True, can_close
 
-    def _rest_of_key(self, frame: Container, begun: str) -> Hashable:
-        ((plan, state),) = frame.threads
-        names = (name for name in plan.reserved if name.startswith(begun))
-        steps = (plan.after_member(state, name) for name in names)
-        extra = plan.after_extra(state)
-        ends = [step and self._object(plan, step[1])[0] for step in steps]
-        return plan, extra and self._object(plan, extra)[0], *ends
+    def _traits(self, plan: ObjectPlan) -> tuple[bool, tuple[String, ...]]:
+        """Whether a token from outside a key can tell more than that one may come; the extras."""
+        traits = self._objects.get(plan)
+        if traits is None:
+            starts = (spell(name).encode(errors="replace")[1] for name in plan.reserved)
+            is_visible = plan.is_counted or not self._index.key_starts.isdisjoint(starts)
+            traits = self._objects[plan] = is_visible, tuple([e.keys for e in plan.extras])
+        return traits
+
+    def _keys(self, frame: Container, begun: str | None, sight: Sight) -> Signature | None:
+        """Of the names that start with `begun`, only what some token spells."""
+        assert frame.lexer
+        plan, state = frame.threads[0]
+        classes = self._traits(plan)[1]
+        if frame.threads[1:] or plan.is_counted or (classes and classes != _ANY_KEY):
+            return None
+        names = () if begun is None else frame.lexer.starting_with(begun, _MAX_NAMES + 1)
+        if len(names) > _MAX_NAMES:
+            return None
+        extra = plan.after_extra(state) if classes else None
+        can_close = sight is self._index.before_a_string and plan.can_close(state)
+        parts: list[Signature] = [(can_close, True, can_close)]
+        if extra:
+            parts += [self._member(plan.extras[0].value, (plan, extra))]
+        starts: set[bytes] = set()
+        for name in names:
+            rest = spell(name[len(begun or "") :])[1:].encode(errors="replace")
+            ends = rest in sight.up_to_a_quote
+            step = plan.after_member(state, name) if ends or not extra else None
+            if step and not extra:
+                starts.update(sight.starts_of(rest))
+            if ends and (step or extra):
+                member = self._member(step[0], (plan, step[1])) if step else (None, True, False)
+                parts += [(rest, True, False), member]
+        key, portable, reaches_out = _joined(parts)
+        return (key, None if extra else frozenset(starts)), portable, reaches_out
+
+    def _member(self, value: Value, then: Thread) -> Signature:
+        return _joined([self._value(value, self._index.brackets), self._object(*then)])
 
 
-def _value(value: Value, phase: int) -> Signature:
+def _scalars(value: Value, phase: int) -> Signature:
     strings = () if phase == BARE else tuple(value.strings)
     bare = () if phase == STRING else tuple([part.language for part in value.bare])
-    if (phase == BEFORE_VALUE and value.containers) or any(
-        string.values and len(string.values) > _MAX_PORTABLE_STRINGS for string in strings
-    ):
-        return value, False
-    return (strings, bare), True
+    if any(string.values and len(string.values) > _MAX_PORTABLE_STRINGS for string in strings):
+        return value, False, False
+    return (strings, bare), True, False
 
 
-def _joined(parts: list[Signature]) -> Signature:
-    return tuple([key for key, _ in parts]), all([portable for _, portable in parts])  # noqa: C419
+def _plans(frame: Slot | Container) -> Hashable:
+    threads = frame.threads if isinstance(frame, Container) else [then for _, then in frame.ways]
+    return tuple([plan for plan, _ in threads])
+
+
+def _joined(parts: Iterable[Signature]) -> Signature:
+    keys, portable, reaches_out = [], True, False
+    for key, is_portable, reaches in parts:
+        keys.append(key)
+        portable, reaches_out = portable and is_portable, reaches_out or reaches
+    return _shared(tuple(keys)) if portable else tuple(keys), portable, reaches_out
+
+
+@lru_cache(maxsize=8192)
+def _shared(key: Hashable) -> Hashable:
+    """One object for equal keys, of a type that remembers its hash."""
+    return frozenset([key])

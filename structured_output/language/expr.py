@@ -165,6 +165,10 @@ class Island(_Wrapper):
     def code(self) -> int:
         return -2 * self.serial - 2
 
+    def drop_grammar(self) -> None:
+        """Once a backend has it. Its many small objects would slow every garbage collection."""
+        self.item, self.origins = NOTHING, {}
+
 
 class Assortment(Expr):
     """One or more items with separators between them, each of `items` at most once.
@@ -363,3 +367,19 @@ def walk(root: Expr) -> Iterator[Expr]:
             if child not in seen:
                 seen.add(child)
                 stack.append(child)
+
+
+def outline(root: Expr) -> set[Expr]:
+    """What `root` reaches without entering a regular part, a rule or a document."""
+    parts, pending = {root}, [root]
+    while pending:
+        node = pending.pop()
+        if not node.regular and not isinstance(node, Island | Rule):
+            fresh = set(node.children) - parts
+            parts |= fresh
+            pending += fresh
+    return parts
+
+
+def documents_in(root: Expr) -> list[Island]:
+    return [part for part in outline(root) if isinstance(part, Island)]

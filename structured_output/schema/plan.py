@@ -67,6 +67,7 @@ class ObjectPlan:
     most_extras: int | None
     checks: tuple[Formula, ...]
     ordered: bool = True
+    is_counted: bool = False
     #: A bit for each required member.
     _required: int = 0
     _index: dict[str, int] = field(default_factory=dict)
@@ -80,8 +81,8 @@ class ObjectPlan:
             self._index[member.name] = index
             self._required |= member.required << index
         optional = len(self.members) - self._required.bit_count()
-        counts = self.least or self.most is not None or self.most_extras
-        self.ordered = bool(counts) or not 0 < optional <= floating or len(self.members) > 64
+        self.is_counted = bool(self.least or self.most is not None or self.most_extras)
+        self.ordered = self.is_counted or not 0 < optional <= floating or len(self.members) > 64
 
     def counted(self, count: int) -> int:
         """The count after one more key. It stops rising where it stops mattering."""

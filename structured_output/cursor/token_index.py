@@ -1,9 +1,9 @@
-"""The few tokens that the guard has to try, out of the many that a mask allows."""
+"""What the tokens of a vocabulary can do to JSON, so that few of them have to be tried."""
 
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import islice, takewhile
@@ -12,13 +12,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..schema.strings import spell
-from .cursor import AFTER_COMMA, BARE, BEFORE_VALUE, KEY, OPENED, TEXT, Position
+from .cursor import KEY, Position
 from .guard import Memory
 
-#: How much of the vocabulary can end something that the guard watches.
-FAR, INSIDE, AT = range(3)
-
 _SPECIAL = re.compile(rb'["\\\x00-\x1f]')
+
+
+class Sight:
+    """The parts of a string's text that one token can spell, from some place."""
+
+    def __init__(self, pieces: Collection[bytes]) -> None:
+        self._pieces = pieces
+        self._longest = max(map(len, pieces), default=0)
+        quotes = ((p, found) for p in pieces if b'"' in p for found in re.finditer(b'"', p))
+        self.up_to_a_quote = {piece[: found.end()] for piece, found in quotes}
+        self.starts_of = lru_cache(8192)(self._find_starts)
+
+    def _find_starts(self, text: bytes) -> tuple[bytes, ...]:
+        starts = (text[:end] for end in range(min(len(text), self._longest) + 1))
+        return tuple([start for start in starts if start in self._pieces])
 
 
 class TokenIndex:
@@ -37,14 +49,19 @@ class TokenIndex:
         self._quoted = sorted((t, index) for index, t in enumerate(tokens) if b'"' in t)
         self._twice_quoted = [(t, index) for t, index in self._quoted if t.count(b'"') > 1]
         self.two_keys = [i for t, i in self._twice_quoted if re.search(rb'(?s)".*:.*,.*".*"', t)]
-        after_comma = (re.findall(rb'(?s)(?=,\s*"(.+))', t) for t, _ in self._quoted if b"," in t)
-        keys = [key for found in after_comma for key in found]
-        #: The bytes with which a token can start a key after a comma, and whether one gets as far
-        #: as that key's value.
+        keys = [key for t, _ in self._quoted for key in re.findall(rb'(?s)(?=[,{]\s*"(.+))', t)]
+        #: The bytes with which a token can start a key after a comma or a brace, and whether one
+        #: gets as far as that key's value.
         self.key_starts = frozenset(key[0] for key in keys)
         self.sees_values = any(re.search(rb'(?s)".*:\s*\S', key) for key in keys)
+        #: The most that one token holds.
         self.commas = max(token.count(b",") for token in tokens)
-        self.single_bytes = {t[0]: index for index, t in enumerate(tokens) if len(t) == 1}
+        self.brackets = max(token.count(b"[") + token.count(b"{") for token in tokens)
+        #: A token for each text.
+        self.by_text = {token: index for index, token in enumerate(tokens)}
+        self.in_a_string = Sight(self.by_text.keys())
+        opening = (t.lstrip(b" \t\n\r") for t, _ in self._quoted)
+        self.before_a_string = Sight({t[1:] for t in opening if t.startswith(b'"')})
         self._holding = lru_cache(256)(self._find_holding)
 
     @cached_property
@@ -103,22 +120,3 @@ class TokenIndex:
             candidates = [index for index in candidates if search(self._tokens[index])]
             groups.append(candidates)
         return groups[::-1]
-
-
-def distance(position: Position, memory: Memory | None) -> int:
-    stack, frame, phase, _, _ = position
-    if phase == TEXT:
-        return AT
-    if frame.distinct or (memory and memory.is_tight):
-        return AT
-    if phase in (BARE, BEFORE_VALUE):
-        slot = frame
-    else:
-        slot = frame.next_item() if phase in (OPENED, AFTER_COMMA) and not frame.lexer else None
-    if slot and any(checks for checks, _ in slot.choices.bare):
-        return AT
-    while stack:
-        slot, stack = stack
-        if slot.is_checked:
-            return INSIDE
-    return INSIDE if memory and memory.doubt else FAR
