@@ -8,6 +8,7 @@ from .engine import Engine, EngineProcess, Result, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
 from .grammar import Grammar
 from .manager import StructuredOutputManager
+from .reasoning import Reasoning
 from .stats import Stats
 from .tokenizer import load_tokenizer
 
@@ -19,6 +20,7 @@ __all__ = [
     "Grammar",
     "ManagerConfig",
     "MaskBatch",
+    "Reasoning",
     "Result",
     "Stats",
     "StructuredOutputError",

@@ -1,5 +1,6 @@
 """Checks of the arguments that several public calls share."""
 
+import operator
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
@@ -21,3 +22,10 @@ def token_ids(name: str, value: Any) -> tuple[int, ...]:
     if not ids:
         raise UsageError(f"{name} is empty; give at least one id, or None for the default")
     return ids
+
+
+def token_list(tokens: Iterable[int]) -> list[int]:
+    try:
+        return list(map(operator.index, tokens))
+    except TypeError:
+        raise UsageError(f"tokens must be a list of integer ids, not {tokens!r:.80}") from None

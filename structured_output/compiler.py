@@ -14,6 +14,7 @@ from .constraint import Constraint
 from .cursor.coverage import cursor_for
 from .cursor.token_index import TokenIndex
 from .errors import ConstraintError, StructuredOutputError, UsageError, summarise
+from .free import Free
 from .language.automaton import TooManyStatesError
 from .language.expr import Expr, documents_in, walk
 from .language.limits import checkpoint, time_limit
@@ -31,7 +32,7 @@ class Compiler:
         self.stats = Stats()
         self._config = config
         self._vocabulary = vocabulary
-        self._index = TokenIndex(vocabulary.tokens)
+        self.index = TokenIndex(vocabulary.tokens)
         self._pool = pool
         self._threads = threads
         self._lock = threading.Lock()
@@ -41,8 +42,13 @@ class Compiler:
         self._backends_lock = threading.Lock()
         self._backends: dict[str, Backend] = {}
         self._default = self._backend("llguidance" if config.backend == "auto" else config.backend)
+        free = Free(vocabulary)
+        self._free: Future[Compiled] = Future()
+        self._free.set_result(Compiled(free, StartMatcher(free.fork), None, vocabulary, self.index))
 
-    def submit(self, constraint: Constraint) -> Future[Compiled]:
+    def submit(self, constraint: Constraint | None) -> Future[Compiled]:
+        if constraint is None:
+            return self._free
         with self._lock:
             if self._closed.is_set():
                 raise UsageError("the manager is closed")
@@ -91,7 +97,7 @@ class Compiler:
         else:
             matcher = self._compile(backend, language)
             start = StartMatcher(lambda: matcher)
-        return Compiled(backend, start, cursor, self._vocabulary, self._index)
+        return Compiled(backend, start, cursor, self._vocabulary, self.index)
 
     def _settle(
         self,

@@ -22,7 +22,10 @@ from .constraint import Constraint
 from .cpus import usable_cpus
 from .errors import ConstraintError, TokenizerError, UsageError
 from .grammar import Grammar
+from .layers.assembly import Assembler, Options
+from .layers.bad_words import BadWords
 from .pool import Pool
+from .reasoning import Reasoning
 from .stats import Stats
 from .tokenizer import load_tokenizer
 from .tokenizer.stop_tokens import default_stop_ids
@@ -36,6 +39,7 @@ class _Runtime:
     vocabulary: Vocabulary
     stop_ids: tuple[int, ...]
     compiler: Compiler
+    assembler: Assembler
     cache: MaskCache
     mask_pool: Pool | None
     resources: ExitStack
@@ -72,19 +76,32 @@ class StructuredOutputManager:
 
     def grammar_init(
         self,
-        constraint: Constraint,
+        constraint: Constraint | None,
         *,
         max_tokens: int | None = None,
         stop_token_ids: Sequence[int] | None = None,
+        reasoning: Reasoning | None = None,
+        prompt_token_ids: Iterable[int] = (),
+        bad_words: Iterable[str | Sequence[int]] | None = None,
     ) -> Future[Grammar]:
         """Start to compile `constraint` for one request.
 
-        `max_tokens` counts the stop token. `stop_token_ids` replaces the manager's. A tokenizer
-        that cannot be used raises `TokenizerError` here; a constraint that cannot be enforced puts
-        a `ConstraintError` in the future.
+        A tokenizer that cannot be used raises `TokenizerError` here. A constraint that cannot be
+        enforced, or not within `max_tokens`, puts a `ConstraintError` in the future.
+
+        Args:
+            constraint: `None` leaves the text free, for the sake of `reasoning` or `bad_words`.
+            max_tokens: The output is made to end within this many tokens, its stop token included.
+            stop_token_ids: Replaces the manager's.
+            reasoning: The constraint starts only after its marker.
+            prompt_token_ids: Tells whether that marker has already come.
+            bad_words: Texts, or lists of token ids, that the output must not hold.
         """
-        if not isinstance(constraint, Constraint):
+        is_free = constraint is None and (reasoning is not None or bad_words is not None)
+        if not (isinstance(constraint, Constraint) or is_free):
             raise ConstraintError(f"expected a Constraint, not {type(constraint).__name__}")
+        if not isinstance(reasoning, Reasoning | None):
+            raise UsageError(f"reasoning must be a Reasoning, not {type(reasoning).__name__}")
         if max_tokens is not None:
             max_tokens = checks.integer("max_tokens", max_tokens, 1)
         runtime = self._start()
@@ -93,13 +110,19 @@ class StructuredOutputManager:
             if stop_token_ids is None
             else checks.token_ids("stop_token_ids", stop_token_ids)
         )
+        options = Options(
+            max_tokens,
+            reasoning,
+            checks.token_list(prompt_token_ids) if reasoning else (),
+            None if bad_words is None else BadWords(bad_words, runtime.vocabulary) or None,
+        )
         request: Future[Grammar] = Future()
 
         def deliver(compiled: Future[Compiled]) -> None:
             if request.set_running_or_notify_cancel():
                 try:
                     graph = graph_of(compiled.result(), stop_ids, runtime.cache)
-                    request.set_result(Grammar(graph, max_tokens))
+                    request.set_result(Grammar(*runtime.assembler.assemble(graph, options)))
                 except Exception as error:
                     request.set_exception(error)
 
@@ -184,7 +207,10 @@ class StructuredOutputManager:
             resources.callback(compiler.close)
             cache = MaskCache(config.mask_cache_bytes, vocabulary.words)
             resources.callback(cache.trim, 0)
-            return _Runtime(vocabulary, stop_ids, compiler, cache, mask_pool, resources.pop_all())
+            assembler = Assembler(vocabulary, compiler.index)
+            return _Runtime(
+                vocabulary, stop_ids, compiler, assembler, cache, mask_pool, resources.pop_all()
+            )
 
     def _batch(
         self, grammars: Sequence[Grammar | None], drafts: Drafts | None, background: bool

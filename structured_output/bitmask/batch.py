@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..checks import token_list
 from ..errors import UsageError
-from ..grammar import Grammar, token_list
+from ..grammar import Grammar
 from ..pool import Pool
 from .apply import apply_masks
 from .buffers import Buffers
@@ -94,7 +95,9 @@ class _Layer:
         for row, (grammar, point, mask) in enumerate(
             zip(grammars, points, self._masks, strict=True)
         ):
-            if point and (mask is None or point[1] or point[2] >= grammar._plain_until):
+            if point and (
+                mask is None or point[1] or point[2] + point[0].ceiling >= grammar._plain_until
+            ):
                 self._unready.append(row)
                 mask = self._masks[row] = (
                     grammar._graph.stop_mask if grammar._error else point[0].mask
@@ -105,11 +108,15 @@ class _Layer:
     def masks(self) -> list[Mask | None]:
         grammars, points, masks = self.grammars, self.points, self._masks
         if self.misses:
-            jobs = [(grammars[row]._graph, points[row], grammars[row]._idle) for row in self.misses]
+            jobs = [
+                (grammars[row]._graph, points[row], grammars[row]._layer.idle)
+                for row in self.misses
+            ]
             for row, result in zip(self.misses, compute_masks(jobs), strict=True):
                 masks[row] = result
         for row in self._unready:
             point, grammar = points[row], grammars[row]
-            if point[0].ready is not masks[row] or point[1] or point[2] >= grammar._plain_until:
+            is_near = point[2] + point[0].ceiling >= grammar._plain_until
+            if point[0].ready is not masks[row] or point[1] or is_near:
                 masks[row] = grammar._own_mask(point, masks[row])
         return masks

@@ -2,11 +2,11 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from weakref import ReferenceType, WeakValueDictionary, ref
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 _KEY_BYTES = 400
 
@@ -22,12 +22,31 @@ class Mask:
         #: The byte that all its tokens start with, or -1, and the length of the longest.
         self.outline: tuple[int, int] | None = None
 
+    @classmethod
+    def of(cls, bits: NDArray[np.uint8]) -> "Mask":
+        return cls(bits.tobytes(), not bits.any())
+
+    @classmethod
+    def allowing(cls, tokens: ArrayLike, words: int) -> "Mask":
+        allowed = np.zeros(32 * words, bool)
+        allowed[np.asarray(tokens)] = True
+        return cls.of(np.packbits(allowed, bitorder="little"))
+
+    def without(self, tokens: Iterable[int]) -> "Mask":
+        data = None
+        for token in filter(self.allows, tokens):
+            data = data or bytearray(self.data)
+            data[token >> 3] &= ~(1 << (token & 7))
+        return self if data is None else Mask.of(np.frombuffer(data, np.uint8))
+
+    def bits(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self.data, np.uint8)
+
     def allows(self, token: int) -> bool:
         return bool(self.data[token >> 3] >> (token & 7) & 1)
 
     def tokens(self) -> NDArray[np.intp]:
-        bits = np.unpackbits(np.frombuffer(self.data, np.uint8), bitorder="little")
-        return np.flatnonzero(bits.view(bool))
+        return np.flatnonzero(np.unpackbits(self.bits(), bitorder="little").view(bool))
 
 
 class MaskTable:

@@ -4,9 +4,10 @@ from typing import Any
 
 from ..backend import Matcher
 
-#: A point in an output: its place, the guard's memory, its length, its last token, and the point
-#: before it. Points never change, so forks and drafts share them.
-Point = tuple[Any, Any, int, int, Any]
+#: A point in an output: its place, the guard's memory, its length, its last token, the point
+#: before it and, if a budget narrowed that token's mask, what is left of a closing that fitted.
+#: Points never change, so forks and drafts share them.
+Point = tuple[Any, Any, int, Any, Any, tuple[int, ...] | None]
 
 # Nothing that a point holds leads back to it, so the garbage collector need not visit it. With
 # thousands of requests in flight, those visits would double the cost of a token.
@@ -30,14 +31,16 @@ class Follower:
 
     def move_to(self, target: Point) -> None:
         ours: Any = self._point
-        theirs, tokens = target, []
-        length = common = ours[2] if ours else 0
-        while theirs is not ours and (common or theirs[2]):
-            if theirs[2] >= common:
+        theirs, tokens, undone = target, [], 0
+        while theirs is not ours:
+            can_undo = ours is not None and ours[4] is not None
+            if theirs[4] is not None and (not can_undo or theirs[2] >= ours[2]):
                 tokens.append(theirs[3])
                 theirs = theirs[4]
+            elif can_undo:
+                ours, undone = ours[4], undone + 1
             else:
-                ours, common = ours[4], common - 1
-        self.matcher.rollback(length - common)
+                break
+        self.matcher.rollback(undone)
         self.matcher.consume(tokens[::-1])
         self._point = target

@@ -23,7 +23,9 @@ _MAX_STOP_SETS = 16
 class Place:
     """A position. `ready` is its mask where that needs no second look."""
 
-    __slots__ = ("by_length", "edges", "forced", "mask", "position", "ready", "risky")
+    __slots__ = ("by_length", "ceiling", "edges", "forced", "mask", "position", "ready", "risky")
+
+    UNKNOWN = 1 << 50
 
     def __init__(self, position: Any) -> None:
         self.position: Position = position
@@ -33,6 +35,8 @@ class Place:
         self.edges: dict[int, Place | tuple[Place, list[Event]]] = {}
         #: In a string whose text does not matter, the edge of a plain token is minus its length.
         self.by_length = False
+        #: No token leads from here to where closing the output costs more tokens than this.
+        self.ceiling = self.UNKNOWN
         self.forced: list[int] | None = None
         self.risky: dict[int, dict[int, list[str] | None]] | None = None
 
@@ -63,8 +67,11 @@ class Graph(MaskTable):
         if any(self.plain_length[stop] for stop in stop_ids if stop < len(self.plain_length)):
             self.plain_length = [0 if i in stop_ids else n for i, n in enumerate(self.plain_length)]
         self.shares = bool(self.cursor and cache.limit)
-        self._signatures = Signatures(self.index, self.cursor.frames) if self.cursor else None
+        self._signatures = Signatures(self.index, self.cursor) if self.cursor else None
         self._frame_count = self._requests = 0
+        #: For budgets: what closing costs, and the tokens of each mask sorted by it.
+        self.costs: Any = None
+        self.groups: dict[Hashable, Any] = {}
         row = np.zeros(self.vocabulary.words, np.int32)
         for stop in stop_ids:
             set_bit(row, stop, True)
@@ -81,7 +88,7 @@ class Graph(MaskTable):
             place.edges = {}
         if self.cursor:
             self.cursor.frames.forget()
-        self._frame_count = 0
+        self._frame_count, self.groups = 0, {}
         super().clear()
 
     def start(self) -> Place:
@@ -110,6 +117,8 @@ class Graph(MaskTable):
         """Where the mask is kept for all the places that are sure to have this one's."""
         if not self.shares or not self._signatures:
             return self, place
+        if self.cursor and self.cursor.quote is not None:
+            return self, place.position  # Signatures know only what tokens can see of JSON.
         key, portable = self._signatures.of(place.position)
         return (self.cache.common, (key, self.stop_ids)) if portable else (self, key)
 

@@ -45,14 +45,20 @@ def guarded_mask(graph: Graph, place: Place, mask: Mask, memory: Memory | None) 
         candidates.update(graph.index.repeating_a_key(place.position, memory))
     if graph.cursor.watched or (memory and memory.is_tight):
         candidates.update(_worth_trying(graph, place, mask, memory), graph.stop_ids)
-    data = None
-    for token in filter(mask.allows, candidates):
-        try:
-            guarded_step(graph, place, mask, memory, token)
-        except Violation:
-            data = data or bytearray(mask.data)
-            data[token >> 3] &= ~(1 << (token & 7))
-    return mask if data is None else Mask(bytes(data), not data.strip(b"\0"))
+    if graph.cursor.quote is not None and (memory or graph.cursor.watched):
+        candidates.update(() if place.position[2] == STRING else graph.index.with_a_colon)
+    if not candidates:
+        return mask
+    tried = filter(mask.allows, candidates)
+    return mask.without(t for t in tried if _is_refused(graph, place, mask, memory, t))
+
+
+def _is_refused(graph: Graph, place: Place, mask: Mask, memory: Memory | None, token: int) -> bool:
+    try:
+        guarded_step(graph, place, mask, memory, token)
+    except Violation:
+        return True
+    return False
 
 
 def _worth_trying(graph: Graph, place: Place, mask: Mask, memory: Memory | None) -> Iterable[int]:
@@ -78,6 +84,8 @@ def _risky(
             allowed = mask.tokens()
             if len(allowed) <= _FEW_TOKENS or place.position[2] == BARE:
                 candidates = allowed.tolist()
+        if graph.cursor and (quote := graph.cursor.quote) is not None and mask.allows(quote):
+            candidates = [*candidates, quote]
         found = {}
         for token in candidates:
             if token not in graph.stop_ids:

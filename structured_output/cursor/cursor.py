@@ -34,6 +34,11 @@ _ESCAPE = re.compile(r"\\(?:u[dD][89abAB]..\\u....|u(?![dD][89abAB])....|[^u])")
 class Cursor:
     """With `watched`, the guard is also told the text and the extent of the values it checks."""
 
+    #: The token that some documents have for a quote.
+    quote: int | None = None
+    #: How many times as many tokens as JSON the output's spelling may take.
+    inflation = 1
+
     def __init__(self, language: Expr, watched: bool) -> None:
         self.start: Position = None, language, TEXT, None, b""
         self.watched = watched
@@ -42,7 +47,7 @@ class Cursor:
     def after_bytes(self, position: Position, data: bytes) -> tuple[Position, list[Event]]:
         data = position[4] + data
         text, used = utf_8_decode(data, "strict", False)
-        return self._advance(position, text, data[used:])
+        return self.after_json(position, text, data[used:])
 
     def after_control(self, position: Position, token_id: int) -> tuple[Position, list[Event]]:
         (_, state, *_), events = self.at_end(position)
@@ -57,8 +62,16 @@ class Cursor:
             frame, phase = self._finish(frame, frame.bare_outcomes(detail), events)
         return (stack, frame, phase, None, b""), events
 
-    def _advance(
-        self, position: Position, text: str, pending: bytes
+    def root_slot(self, state: Expr) -> Slot:
+        """For the documents that may start at a state of the text around them."""
+        return root_slot(self.frames, state)
+
+    def from_json(self, position: Position, text: str) -> str:
+        """JSON that follows `position`, as the output spells it."""
+        return text
+
+    def after_json(
+        self, position: Position, text: str, pending: bytes = b""
     ) -> tuple[Position, list[Event]]:
         stack, frame, phase, detail, _ = position
         events: list[Event] = []

@@ -15,10 +15,11 @@ Progress = tuple[int, str | None, tuple[Expr, ...]]
 class StringLexer:
     """For a string that is one of `listed`, or that has one of `shapes`."""
 
-    __slots__ = ("_cap", "_endings", "_limits", "listed", "shapes", "start")
+    __slots__ = ("_cap", "_endings", "_limits", "is_ascii", "listed", "shapes", "start")
 
     def __init__(self, listed: Iterable[str], shapes: list[String]) -> None:
         self.listed = sorted(listed)
+        self.is_ascii = all(map(str.isascii, self.listed))
         self.shapes = shapes
         self._limits = [s.shortest for s in shapes if s.shortest]
         self._limits += [s.longest for s in shapes if s.longest is not None]

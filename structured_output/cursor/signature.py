@@ -13,8 +13,18 @@ from ..language.expr import Island, Seq
 from ..schema.plan import ArrayPlan, ObjectPlan, Value
 from ..schema.shapes import String
 from ..schema.strings import spell
-from .cursor import AFTER_VALUE, BARE, BEFORE_COLON, BEFORE_VALUE, KEY, STRING, TEXT, Position
-from .frames import Container, Frames, Slot, Thread, root_slot
+from .cursor import (
+    AFTER_VALUE,
+    BARE,
+    BEFORE_COLON,
+    BEFORE_VALUE,
+    KEY,
+    STRING,
+    TEXT,
+    Cursor,
+    Position,
+)
+from .frames import Container, Slot, Thread
 from .token_index import Sight, TokenIndex
 
 #: A key; whether it holds for every schema; and whether a token can get past the end of the
@@ -29,8 +39,8 @@ _ANY_KEY = (String(),)
 class Signatures:
     """For one constraint."""
 
-    def __init__(self, index: TokenIndex, frames: Frames) -> None:
-        self._index, self._frames = index, frames
+    def __init__(self, index: TokenIndex, cursor: Cursor) -> None:
+        self._index, self._cursor = index, cursor
         self._objects: dict[ObjectPlan, tuple[bool, tuple[String, ...]]] = {}
         self._values: dict[tuple[Value, int], Signature] = {}
 
@@ -70,7 +80,7 @@ class Signatures:
         state = position[1]
         *before, last = state.items if type(state) is Seq else [state]
         if type(last) is Island and all(part.regular for part in before):
-            key, portable, _ = self._slot(root_slot(self._frames, last), BEFORE_VALUE)
+            key, portable, _ = self._slot(self._cursor.root_slot(last), BEFORE_VALUE)
             return (*before, position[4], key, last.plan.whitespace), portable
         return position, state.regular
 

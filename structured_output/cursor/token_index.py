@@ -70,6 +70,10 @@ class TokenIndex:
         return {i for t, i in self._quoted if re.search(rb'(?s)".*(?:[\]}]|,\s*\S)', t)}
 
     @cached_property
+    def with_a_colon(self) -> list[int]:
+        return [index for index, token in enumerate(self._tokens) if b":" in token]
+
+    @cached_property
     def outlines(self) -> tuple[NDArray[np.int16], NDArray[np.int32]]:
         """The first byte of each token, or -1, and its length."""
         firsts = np.array([token[0] if token else -1 for token in self._tokens], np.int16)

@@ -89,25 +89,25 @@ class ObjectPlan:
         return count + 1 if self.most is not None else min(count + 1, self.least)
 
     def can_close(self, state: ObjectState) -> bool:
-        return not self._missing(state) and within(state[1], self.least, self.most)
+        return not self.missing(state) and within(state[1], self.least, self.most)
 
     def has_members_left(self, state: ObjectState) -> bool:
-        return self._passed(state) != (1 << len(self.members)) - 1
+        return self.passed(state) != (1 << len(self.members)) - 1
 
     def is_reserved(self, name: str) -> bool:
         return name in self._index
 
     def after_member(self, state: ObjectState, name: str) -> tuple[Value, ObjectState] | None:
         index = self._index[name]
-        if index < 0 or self._passed(state) >> index & 1:
+        if index < 0 or self.passed(state) >> index & 1:
             return None
         _, value, required = self.members[index]
-        if (required or self.ordered) and self._missing(state) & (1 << index) - 1:
+        if (required or self.ordered) and self.missing(state) & (1 << index) - 1:
             return None
         return value, (index + 1 if self.ordered else state[0] | 1 << index, self.counted(state[1]))
 
     def after_extra(self, state: ObjectState) -> ObjectState | None:
-        if self._missing(state):
+        if self.missing(state):
             return None
         if not self.ordered:
             return state
@@ -115,11 +115,13 @@ class ObjectPlan:
         fits = within(index - len(self.members), 0, self.most_extras)
         return (index, self.counted(state[1])) if fits else None
 
-    def _passed(self, state: ObjectState) -> int:
+    def passed(self, state: ObjectState) -> int:
+        """A bit for each member that can no longer come."""
         return (1 << min(state[0], len(self.members))) - 1 if self.ordered else state[0]
 
-    def _missing(self, state: ObjectState) -> int:
-        return self._required & ~self._passed(state)
+    def missing(self, state: ObjectState) -> int:
+        """A bit for each member that must still come."""
+        return self._required & ~self.passed(state)
 
 
 #: The number of items so far, and how many of them count for each `contains`.
@@ -186,6 +188,8 @@ class Plan:
     values: list[Value]
     #: The longest run of whitespace between tokens.
     whitespace: int
+    #: With this control token for a quote, strings have no escapes and keys have no quotes.
+    quote: int | None = None
 
     @property
     def checks(self) -> list[Formula]:

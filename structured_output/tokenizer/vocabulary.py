@@ -73,6 +73,14 @@ class Vocabulary:
             at += len(piece)
         return ids
 
+    def encode_with_controls(self, text: str) -> list[int]:
+        """The names of control tokens stand for them. Empty if it cannot be spelled exactly."""
+        if any("\ud800" <= character <= "\udfff" for character in text):
+            return []
+        parts = (self.encode(p) if isinstance(p, str) else [p] for p in self.split_controls(text))
+        ids = [token for part in parts for token in part]
+        return ids if self.decode(ids) == text else []
+
     def decode(self, ids: Iterable[int]) -> str:
         """Exactly the text that a grammar saw, with control tokens spelled by name."""
         spelled = (self.tokens[i] or self._control_names.get(i, "").encode() for i in ids)

@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .bitmask.cache import Mask
-from .bitmask.follower import Point
-from .bitmask.graph import Graph
+from ..bitmask.cache import Mask
+from ..bitmask.follower import Point
+from ..bitmask.graph import Graph
 
 if TYPE_CHECKING:
-    from .grammar import Grammar
+    from .walk import Walk
 
 #: In bytes, and so in tokens.
-MAX_JUMP = 64
+_MAX_JUMP = 64
 
 
-def forced_tokens(grammar: "Grammar", point: Point) -> list[int]:
+def forced_tokens(walk: "Walk", point: Point) -> list[int]:
     """The forced text, as the tokenizer splits it, up to where a token could reach past it."""
-    graph = grammar._graph
-    forced, ends = _forced_bytes(grammar, point)
+    graph = walk.graph
+    forced, ends = _forced_bytes(walk, point)
     try:
         text = utf_8_decode(forced, "strict", False)[0]
     except UnicodeDecodeError:
@@ -27,29 +27,29 @@ def forced_tokens(grammar: "Grammar", point: Point) -> list[int]:
     tokens: list[int] = []
     at = 0
     for token in graph.vocabulary.encode(text):
-        mask = grammar._mask_at(point)
-        after = grammar._step(point, token)
+        mask = walk.narrow(point, walk.shared_mask(point))
+        after = walk.step(point, token)
         if after is None or (not ends and _outline(graph, mask)[1] > len(forced) - at):
             return tokens
         tokens.append(token)
         point, at = after, at + len(graph.vocabulary.tokens[token])
-    if ends and at == len(forced) and grammar._step(point, graph.stop_ids[0]):
+    if ends and at == len(forced) and walk.step(point, graph.stop_ids[0]):
         tokens.append(graph.stop_ids[0])
     return tokens
 
 
-def _forced_bytes(grammar: "Grammar", point: Point) -> tuple[bytes, bool]:
+def _forced_bytes(walk: "Walk", point: Point) -> tuple[bytes, bool]:
     """The text that every continuation starts with, and whether the output must end after it."""
-    graph, forced = grammar._graph, bytearray()
-    while len(forced) < MAX_JUMP:
-        mask = grammar._mask_at(point)
+    graph, forced = walk.graph, bytearray()
+    while len(forced) < _MAX_JUMP:
+        mask = walk.narrow(point, walk.shared_mask(point))
         if mask.data == graph.stop_mask.data:
             return bytes(forced), True
         byte = _outline(graph, mask)[0]
         token = graph.index.by_text.get(bytes([byte])) if byte >= 0 else None
         if token is None or any(map(mask.allows, graph.stop_ids)):
             break
-        if (after := grammar._step(point, token)) is None:
+        if (after := walk.step(point, token)) is None:
             break
         forced.append(byte)
         point = after
