@@ -50,7 +50,7 @@ def run(manager, schema, budget, rng):
 def main():
     parser = make_parser(__doc__)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth schema")
-    parser.add_argument("--verbose", action="store_true", help="print each run that is not valid")
+    parser.add_argument("--verbose", action="store_true", help="print each slow or failed run")
     arguments = parser.parse_args()
     records = read_records(arguments.data, "schemas.jsonl.gz")[:: arguments.every]
     counts, began = Counter(), time.perf_counter()
@@ -66,10 +66,12 @@ def main():
             if valid:
                 sizes = (len(manager.tokenizer.encode(t, add_special_tokens=False)) for t in valid)
                 rng = random.Random(record["id"])
+                start = time.perf_counter()
                 verdict, detail = run(manager, record["schema"], min(sizes) + SLACK, rng)
                 counts[verdict] += 1
-                if arguments.verbose and verdict != "valid":
-                    print(record["id"], verdict, f"{detail!s:.600}", flush=True)
+                spent = time.perf_counter() - start
+                if arguments.verbose and (verdict != "valid" or spent > 3):
+                    print(record["id"], verdict, f"{spent:.1f} s", f"{detail!s:.600}", flush=True)
         seconds = (time.perf_counter() - began) / manager.stats().masks_served
     columns = (*VERDICTS, "not judged")
     print_table(["runs", *columns], [[counts.total(), *(counts[name] for name in columns)]])

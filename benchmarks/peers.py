@@ -16,13 +16,15 @@ from structured_output.tokenizer.vocabulary import read_vocabulary
 
 
 class Ours:
-    def __init__(self, source, **settings):
+    def __init__(self, source, max_tokens=None, **settings):
+        self.max_tokens = max_tokens
         self.manager = StructuredOutputManager(ManagerConfig(source, **settings))
         self.manager.warm_up([Constraint.regex("a")])
         self.fill = self.manager.grammar_bitmask
 
     def admit(self, schema):
-        return self.manager.grammar_init(Constraint.json_schema(schema)).result()
+        constraint = Constraint.json_schema(schema)
+        return self.manager.grammar_init(constraint, max_tokens=self.max_tokens).result()
 
     def accept(self, requests, tokens):
         return [grammar.accept([token]) for grammar, token in zip(requests, tokens, strict=True)]

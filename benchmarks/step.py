@@ -15,6 +15,7 @@ from serving import serve, workload
 from structured_output import load_tokenizer
 
 FIRST_MASKS = 100
+GENEROUS = 1024
 
 
 def one_document_each(records, tokenizer, source):
@@ -49,6 +50,20 @@ def first_masks(engine, schemas):
             continue  # Only a peer refuses any of these.
         times.append(time.perf_counter() - start)
     return np.quantile(times, [0.5, 0.9]) * 1e3
+
+
+def cost_of_a_budget(source, requests):
+    """The step with a generous budget over that without. They take turns, and the best counts."""
+    rows = {None: [], GENEROUS: []}
+    for budget in [*rows] * 3:
+        engine = Ours(source, budget)
+        gc.collect()
+        gc.freeze()
+        with engine.manager:
+            timing = serve(engine, requests)
+        assert not timing.rejected
+        rows[budget].append(timing.row)
+    return min(rows[GENEROUS]) / min(rows[None])
 
 
 def plot(steps, path):
@@ -120,6 +135,8 @@ def main():
     targets = [
         ("each schema once: llguidance's time / ours", once["llguidance"] / once["ours"], 0.8)
     ]
+    slowdown = cost_of_a_budget(source, serving)
+    targets.append((f"step: with no budget / with one of {GENEROUS:,}", 1 / slowdown, 0.84))
     if "GLRMask" in steps:
         targets.append(("step: GLRMask's time / ours", steps["GLRMask"].row / ours.row, 1))
     if vllm := steps.get("vLLM"):

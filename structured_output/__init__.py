@@ -11,6 +11,7 @@ from .manager import StructuredOutputManager
 from .reasoning import Reasoning
 from .stats import Stats
 from .tokenizer import load_tokenizer
+from .tools.parser import ToolCall, ToolCallDelta, ToolCallParser
 
 __all__ = [
     "Constraint",
@@ -26,6 +27,9 @@ __all__ = [
     "StructuredOutputError",
     "StructuredOutputManager",
     "TokenizerError",
+    "ToolCall",
+    "ToolCallDelta",
+    "ToolCallParser",
     "apply_bitmask",
     "generate",
     "load_tokenizer",

@@ -10,8 +10,10 @@ from typing import Any
 from .errors import ConstraintError
 from .language.limits import MAX_SOURCE_CHARACTERS
 from .reading import parse_json, read_text
-from .requests import find_constraint
+from .requests import find_constraint, find_tools
 from .schema.sources import is_python_type, schema_of_type, unwrap
+from .tools.definitions import choose, read_tools
+from .tools.formats import format_named
 
 _INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
 
@@ -122,18 +124,58 @@ class Constraint:
         return cls("structural_tag", _json_text(specification))
 
     @classmethod
-    def from_request(cls, body: Any) -> "Constraint | None":
-        """The constraint of an OpenAI or vLLM request body, or `None` if it asks for none."""
+    def tools(
+        cls,
+        tools: Any,
+        *,
+        format: str = "hermes",
+        tool_choice: Any = "auto",
+        parallel_tool_calls: bool = True,
+        otherwise: Any = None,
+        closed: bool = False,
+        compact: bool = False,
+    ) -> "Constraint":
+        """Calls of functions, whose arguments are valid under their schemas.
+
+        Args:
+            tools: OpenAI's tool definitions: a list, JSON text or a file.
+            format: `hermes` (or `qwen`), `llama3_json` or `functiongemma`.
+            tool_choice: `auto`, `none`, `required`, a name, or OpenAI's object for those.
+            parallel_tool_calls: Allow more than one call.
+            otherwise: A schema for an output that calls no tool. Without one, that is free text.
+            closed: As in `json_schema`, for arguments. It always holds for a `strict` tool.
+            compact: Allow no whitespace in arguments, outside strings.
+        """
+        format_named(format)
+        mode, chosen = choose(read_tools(_json_value(tools)), tool_choice)
+        flags = {"parallel": parallel_tool_calls, "closed": closed, "compact": compact}
+        specification = {"format": format, "mode": mode, "tools": chosen}
+        if otherwise is not None and mode in ("auto", "none"):
+            if not isinstance(otherwise, Constraint):
+                otherwise = cls.json_schema(otherwise, compact=compact)
+            if otherwise._kind != "json_schema":
+                raise ConstraintError(f"otherwise must be a JSON Schema, not {otherwise!r}")
+            # The two kinds of document can start alike, so they must treat whitespace alike.
+            specification["otherwise"] = json.loads(otherwise._source) | {"compact": bool(compact)}
+        return cls("tools", _json_text(specification | {k: bool(v) for k, v in flags.items()}))
+
+    @classmethod
+    def from_request(cls, body: Any, *, tool_format: str | None = None) -> "Constraint | None":
+        """The constraint of an OpenAI or vLLM request body, or `None` if it asks for none.
+
+        With `tool_format`, its tools are called in that format, as by `Constraint.tools`.
+        """
         if hasattr(body, "model_dump"):
             body = body.model_dump(by_alias=True)
         body = parse_json(read_text(body)) if isinstance(body, str | bytes) else body
         if not isinstance(body, Mapping):
             raise ConstraintError(f"a request body is an object, not {type(body).__name__}")
-        if (found := find_constraint(body)) is None:
-            return None
-        kind, value, options = found
-        constraint: Constraint = getattr(cls, kind)(value, **options)
-        return constraint
+        tools = find_tools(body) if tool_format else None
+        found = find_constraint(body, with_tools=not tools)
+        other: Constraint | None = found and getattr(cls, found[0])(found[1], **found[2])
+        if tools is None or tool_format is None or (other and tools["tool_choice"] == "none"):
+            return other
+        return cls.tools(**tools, format=tool_format, otherwise=other)
 
 
 def _json_value(source: Any) -> Any:

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from .errors import ConstraintError
+from .tools.definitions import arguments_schema, call_schema, choose
 
 _KINDS = {"json": "json_schema"} | {k: k for k in ("regex", "choice", "grammar", "structural_tag")}
 _OPTIONS = {"disable_any_whitespace": "compact", "disable_additional_properties": "closed"}
 
 
-def find_constraint(body: Mapping[str, Any]) -> tuple[str, Any, dict[str, bool]] | None:
+def find_constraint(
+    body: Mapping[str, Any], with_tools: bool
+) -> tuple[str, Any, dict[str, bool]] | None:
     """The name of a `Constraint` method, its argument and its options."""
     body = {**_object(body, "extra_body"), **{k: v for k, v in body.items() if v is not None}}
     settings = _object(body, "structured_outputs")
@@ -35,7 +38,7 @@ def find_constraint(body: Mapping[str, Any]) -> tuple[str, Any, dict[str, bool]]
             found[name] = _format(name, form)
     if len(found) > 1:
         raise ConstraintError(f"the request has several constraints ({', '.join(found)}); keep one")
-    chosen = _forced_tool(body) or next(iter(found.values()), None)
+    chosen = (with_tools and _forced_tool(body)) or next(iter(found.values()), None)
     if chosen is None:
         return None
     options = {ours: True for theirs, ours in _OPTIONS.items() if settings.get(theirs)}
@@ -58,41 +61,33 @@ def _format(name: str, form: Mapping[str, Any]) -> tuple[str, Any]:
     return "structural_tag" if kind == "structural_tag" else "json_schema", form
 
 
-def _forced_tool(body: Mapping[str, Any]) -> tuple[str, Any] | None:
-    """As in vLLM: the arguments of a named tool, or a list of calls for `required`."""
+def find_tools(body: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Arguments for `Constraint.tools`."""
     choice = body.get("tool_choice", body.get("function_call"))
     tools = body.get("tools", body.get("functions")) or []
-    if choice in (None, "auto", "none"):
+    if not tools and choice in (None, "auto", "none"):
         return None
+    parallel = body.get("parallel_tool_calls") is not False
+    return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel}
+
+
+def _forced_tool(body: Mapping[str, Any]) -> tuple[str, Any] | None:
+    """As in vLLM: the arguments of a named tool, or a list of calls for `required`."""
+    found = find_tools(body)
+    if found is None or found["tool_choice"] in (None, "auto", "none"):
+        return None
+    choice, tools = found["tool_choice"], found["tools"]
     if not isinstance(tools, list) or not all(isinstance(tool, Mapping) for tool in tools):
         raise ConstraintError("tools should be a list of objects")
     functions = [_object(tool, "function") or tool for tool in tools]
-    schemas = {f["name"]: _arguments(f) for f in functions if isinstance(f.get("name"), str)}
-    if choice == "required" and schemas:
-        calls = [_call(index, *entry) for index, entry in enumerate(schemas.items())]
-        single = {"maxItems": 1} if body.get("parallel_tool_calls") is False else {}
-        return "json_schema", {"type": "array", "items": {"anyOf": calls}, "minItems": 1, **single}
-    name = (
-        (_object(choice, "function") or choice).get("name") if isinstance(choice, Mapping) else None
-    )
-    if not isinstance(name, str) or name not in schemas:
-        raise ConstraintError(f"tool_choice {choice!r:.80} names none of the tools; correct it")
-    return "json_schema", schemas[name]
-
-
-def _arguments(function: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        **(_object(function, "parameters") or {"additionalProperties": False}),
-    }
-
-
-def _call(index: int, name: str, schema: dict[str, Any]) -> dict[str, Any]:
-    # With an identifier of its own, a tool's "#" goes on meaning that tool's schema.
-    properties = {"name": {"const": name}, "parameters": {"$id": f"tool-{index}", **schema}}
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    named = [
+        {"name": f["name"], "schema": arguments_schema(_object(f, "parameters"))}
+        for f in functions
+        if isinstance(f.get("name"), str)
+    ]
+    mode, chosen = choose(named, choice)
+    if mode != "required":
+        return ("json_schema", chosen[0]["schema"]) if mode == "one" else None
+    calls = [call_schema(tool["name"], tool["schema"]) for tool in chosen]
+    single = {} if found["parallel_tool_calls"] else {"maxItems": 1}
+    return "json_schema", {"type": "array", "items": {"anyOf": calls}, "minItems": 1, **single}

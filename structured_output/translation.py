@@ -15,6 +15,7 @@ from .schema.lowering import lower
 from .schema.rules import Rules
 from .schema.sources import unwrap
 from .tokenizer.vocabulary import Vocabulary
+from .tools.language import ToolLanguage
 
 
 def translate(constraint: Constraint, vocabulary: Vocabulary, max_unordered: int) -> Expr:
@@ -23,6 +24,10 @@ def translate(constraint: Constraint, vocabulary: Vocabulary, max_unordered: int
         document = _island(max_unordered, **json.loads(source))
         # A SentencePiece model starts its answer with a space, which JSON allows.
         return seq(optional(text(" ")), document) if vocabulary.adds_leading_space else document
+    if kind == "tools":
+        return ToolLanguage(
+            json.loads(source), vocabulary, partial(_island, max_unordered)
+        ).language()
     language = _language(
         vocabulary,
         max_unordered,

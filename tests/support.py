@@ -110,3 +110,14 @@ def run_python(code, *arguments, env=None):
     )
     assert done.returncode == 0, done.stderr
     return done
+
+
+def run_at_random(on, grammar, rng):
+    """The tokens of a sampler that has no wish to finish."""
+    ids = []
+    while not grammar.is_finished:
+        allowed = allowed_in(on.row(grammar))
+        if not grammar.error:
+            ids.append(int(allowed[rng.randrange(len(allowed))]))
+            assert grammar.accept(ids[-1:]), "the mask allowed a token that accept refused"
+    return ids

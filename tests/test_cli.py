@@ -91,3 +91,28 @@ def test_bad_input_gets_one_line(run, arguments, message):
     status, out, err = run("generate", *arguments)
     assert (status, out) == (2, "")
     assert message in err and err.count("\n") == 1
+
+
+def test_the_command_says_when_the_budget_forced_the_ending(run):
+    command = [
+        "generate",
+        "--max-tokens",
+        6,
+        "--schema",
+        '{"type": "string"}',
+        "Tell a long story.",
+    ]
+    status, out, err = run(*command)
+    assert status == 0 and isinstance(json.loads(out), str) and "forced the ending" in err
+    assert run(*command, "--no-budget")[:2] == (1, "")
+
+
+def test_tools_reasoning_and_bad_words_have_options(run, tmp_path):
+    (tmp_path / "requests").write_text('{"prompt": "Call it.", "bad_words": ["I"]}')
+    options = ["--tools", '[{"name": "f"}]', "--tool-choice", "f", "--reasoning", "qwen"]
+    status, out, _ = run(
+        "generate", *options, "--max-thinking-tokens", 2, "--batch", tmp_path / "requests"
+    )
+    record = json.loads(out)
+    assert status == 0 and record["tool_calls"] == [{"name": "f", "arguments": {}}]
+    assert record["reasoning"] and not record["reasoning"].startswith("I ")

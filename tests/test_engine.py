@@ -11,6 +11,7 @@ from structured_output import (
     Constraint,
     ConstraintError,
     Engine,
+    Reasoning,
     StructuredOutputError,
     compiler,
     generate,
@@ -171,3 +172,27 @@ def test_a_bad_request_is_refused_and_not_queued(engine, prompt, options, messag
     with pytest.raises(StructuredOutputError, match=message):
         engine.add_request(prompt, **options)
     assert not engine.has_unfinished_requests
+
+
+def test_a_budget_closes_the_output_unless_it_is_switched_off(engine):
+    story, prompt = Constraint.json_schema({"type": "string"}), "Tell a long story."
+    steered = engine.add_request(prompt, story, max_tokens=5)
+    cut = engine.add_request(prompt, story, max_tokens=5, budget=False)
+    refused = engine.add_request(prompt, Constraint.json_schema(PERSON), max_tokens=3)
+    nested = Constraint.grammar('root ::= "(((" root ")" | "1 2 3 4"')
+    unsteered = engine.add_request(prompt, nested, max_tokens=3)
+    roomy = engine.add_request("Is water wet?", Constraint.choice(["yes", "no"]))
+    results = drain(engine)
+    assert results[steered].budget_forced and isinstance(results[steered].value, str)
+    assert results[cut].finish_reason == results[unsteered].finish_reason == "length"
+    assert "needs" in str(results[refused].error)
+    assert results[roomy].finish_reason == "stop" and not results[roomy].budget_forced
+
+
+def test_a_result_parts_reasoning_from_the_answer(engine):
+    options = {"reasoning": Reasoning(max_tokens=3), "max_tokens": 40}
+    engine.add_request("Describe Ada.", Constraint.json_schema(PERSON), **options)
+    (result,) = drain(engine).values()
+    jsonschema.validate(result.value, PERSON)
+    whole = engine._model.tokenizer.decode(result.token_ids[:-1])
+    assert result.reasoning and whole == f"{result.reasoning}</think>{result.text}"

@@ -6,6 +6,11 @@ import pytest
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 PRINTS = {
+    "bad_words.py": "free: The capital of France is Paris",
+    "budget.py": "budget_forced=True {'story'",
+    "reasoning.py": "answer: positive",
+    "speculation.py": '"capital": "Paris"',
+    "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
     "mixed_batch.py": "back-reference",
     "one_call.py": "stop {'name': 'Ada",
     "own_loop.py": '"city":',

@@ -208,7 +208,7 @@ def test_stats_count_compiles_and_failures(sentencepiece):
         assert manager.grammar_init(Constraint.regex("(")).exception(60)
         for _ in range(2):
             manager.grammar_bitmask(
-                [manager.grammar_init(Constraint.regex("a"), max_tokens=1).result(60)]
+                [manager.grammar_init(Constraint.regex("a"), bad_words=["a", [100]]).result(60)]
             )
         stats = manager.stats()
     assert (stats.compiles, stats.compile_failures, stats.decode_failures) == (2, 1, 2)

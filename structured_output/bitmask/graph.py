@@ -63,6 +63,9 @@ class Graph(MaskTable):
         )
         self.cursor, self.index = compiled.cursor, compiled.index
         self.stop_ids = stop_ids
+        #: The tokens that can repeat a key all by themselves.
+        is_bare = self.cursor and self.cursor.quote is not None
+        self.two_keys = self.index.two_keys + (self.index.two_bare_keys if is_bare else [])
         self.plain_length = self.index.plain_length
         if any(self.plain_length[stop] for stop in stop_ids if stop < len(self.plain_length)):
             self.plain_length = [0 if i in stop_ids else n for i, n in enumerate(self.plain_length)]
@@ -126,7 +129,7 @@ class Graph(MaskTable):
         if self.shares and self._keeps(place.position) and not self._holds(place):
             place = self.place(place.position)
         place.mask = mask
-        watched, two_keys = self.cursor and self.cursor.watched, self.index.two_keys
+        watched, two_keys = self.cursor and self.cursor.watched, self.two_keys
         if not (watched or mask.is_empty or (two_keys and any(map(mask.allows, two_keys)))):
             place.ready = mask
 

@@ -40,7 +40,7 @@ def guarded_step(
 def guarded_mask(graph: Graph, place: Place, mask: Mask, memory: Memory | None) -> Mask:
     if graph.cursor is None:
         return mask
-    candidates = set(graph.index.two_keys)
+    candidates = set(graph.two_keys)
     if memory:
         candidates.update(graph.index.repeating_a_key(place.position, memory))
     if graph.cursor.watched or (memory and memory.is_tight):

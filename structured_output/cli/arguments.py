@@ -8,6 +8,7 @@ from typing import NoReturn
 from ..engine.core import DEFAULT_MAX_TOKENS
 from ..engine.model import DEFAULT_MODEL
 from ..errors import UsageError
+from ..tools.formats import FORMATS
 from .check import run_check
 from .generate import run_generate
 
@@ -56,7 +57,11 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add("--regex", metavar="PATTERN", help="a regular expression, in Python's syntax")
     add("--choice", metavar="TEXT", action="append", help="an allowed output; repeat it for each")
     add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
-    add = parser.add_argument_group("for --schema").add_argument
+    add("--tools", metavar="FILE", help="OpenAI tool definitions: a file, or the JSON itself")
+    add = parser.add_argument_group("for --tools").add_argument
+    add("--tool-format", default="hermes", choices=list(FORMATS), help="(default: hermes)")
+    add("--tool-choice", default="auto", help="auto, none, required or a name (default: auto)")
+    add = parser.add_argument_group("for --schema and --tools").add_argument
     add("--closed", action="store_true", help=_CLOSED)
     add("--compact", action="store_true", help="allow no whitespace outside strings")
     add = parser.add_argument_group("model").add_argument
@@ -76,6 +81,24 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MAX_TOKENS,
         help="(default: %(default)s)",
     )
+    add(
+        "--no-budget",
+        dest="budget",
+        action="store_false",
+        help="cut a constrained output off at --max-tokens, instead of steering it to its end",
+    )
+    add(
+        "--bad-word",
+        metavar="TEXT",
+        dest="bad_words",
+        action="append",
+        help="a text whose tokens are banned; repeat it for each",
+    )
     add("--temperature", metavar="T", type=float, default=0.0, help="(default: 0, greedy)")
     add("--top-p", metavar="P", type=float, default=1.0, help="(default: 1)")
     add("--seed", metavar="N", type=int, help="makes sampling repeatable")
+    group = parser.add_argument_group("reasoning")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--reasoning", metavar="FAMILY", help="let the model think first, as qwen, gpt-oss, ... do")
+    add("--reasoning-end", metavar="MARKER", help="let the model think up to this marker")
+    group.add_argument("--max-thinking-tokens", metavar="N", type=int, help="then force the marker")

@@ -5,6 +5,7 @@ import re
 import sys
 from collections import deque
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..engine import Engine, Result
 from ..errors import StructuredOutputError, UsageError
 from ..reading import decode, parse_json
 
-SAMPLING_FIELDS = ("max_tokens", "temperature", "top_p", "seed")
+OPTION_FIELDS = ("max_tokens", "temperature", "top_p", "seed", "budget", "bad_words")
 _CONSTRAINTS: dict[str, Callable[[Any], Constraint]] = {
     "schema": Constraint.json_schema,
     "regex": Constraint.regex,
@@ -21,7 +22,7 @@ _CONSTRAINTS: dict[str, Callable[[Any], Constraint]] = {
     "grammar": Constraint.grammar,
     "structural_tag": Constraint.structural_tag,
 }
-_FIELDS = ("id", "prompt", "messages", *_CONSTRAINTS, *SAMPLING_FIELDS)
+_FIELDS = ("id", "prompt", "messages", *_CONSTRAINTS, *OPTION_FIELDS)
 
 
 def read_lines(name: str) -> list[tuple[int, str]]:
@@ -94,7 +95,7 @@ def _request(fields: dict[str, Any]) -> dict[str, Any]:
         raise UsageError(f"unknown field {unknown[0]!r}; the fields are {', '.join(_FIELDS)}")
     if ("prompt" in fields) == ("messages" in fields):
         raise UsageError("give either 'prompt' or 'messages'")
-    request = {name: fields[name] for name in SAMPLING_FIELDS if name in fields}
+    request = {name: fields[name] for name in OPTION_FIELDS if name in fields}
     request["prompt"] = fields.get("prompt", fields.get("messages"))
     kinds = [name for name in _CONSTRAINTS if name in fields]
     if len(kinds) > 1:
@@ -105,5 +106,8 @@ def _request(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _record(result: Result) -> dict[str, Any]:
-    record = {"finish_reason": result.finish_reason, "text": result.text}
+    record: dict[str, Any] = {"finish_reason": result.finish_reason, "text": result.text}
+    record |= {"budget_forced": True} if result.budget_forced else {}
+    record |= {} if result.reasoning is None else {"reasoning": result.reasoning}
+    record |= {"tool_calls": list(map(asdict, result.tool_calls))} if result.tool_calls else {}
     return record | ({"error": str(result.error)} if result.error else {"value": result.value})

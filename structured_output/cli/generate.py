@@ -15,7 +15,8 @@ from ..engine import Engine
 from ..engine.request import Sampling
 from ..errors import UsageError
 from ..reading import read_text
-from .batch import SAMPLING_FIELDS, read_lines, run_batch
+from ..reasoning import Reasoning
+from .batch import OPTION_FIELDS, read_lines, run_batch
 
 
 def run_generate(arguments: argparse.Namespace) -> int:
@@ -26,8 +27,8 @@ def run_generate(arguments: argparse.Namespace) -> int:
     checks.integer("--max-tokens", arguments.max_tokens, 1)
     checks.integer("--batch-size", arguments.batch_size, 1)
     Sampling(arguments.temperature, arguments.top_p, arguments.seed)
-    defaults = {name: getattr(arguments, name) for name in SAMPLING_FIELDS}
-    defaults["constraint"] = _constraint(arguments)
+    defaults = {name: getattr(arguments, name) for name in OPTION_FIELDS}
+    defaults |= {"constraint": _constraint(arguments), "reasoning": _reasoning(arguments)}
     utf8_output()
     if arguments.batch is not None:
         lines = read_lines(arguments.batch)
@@ -56,11 +57,32 @@ def _constraint(arguments: argparse.Namespace) -> Constraint | None:
     if arguments.schema is not None:
         source = schema_source(arguments.schema)
         return Constraint.json_schema(source, closed=arguments.closed, compact=arguments.compact)
+    if arguments.tools is not None:
+        return Constraint.tools(
+            _file_or_text(arguments.tools, r"^\s*\["),
+            format=arguments.tool_format,
+            tool_choice=arguments.tool_choice,
+            closed=arguments.closed,
+            compact=arguments.compact,
+        )
     if arguments.grammar is not None:
         return Constraint.grammar(_file_or_text(arguments.grammar, r"::=|start\s*:"))
     if arguments.regex is not None:
         return Constraint.regex(arguments.regex)
     return None if arguments.choice is None else Constraint.choice(arguments.choice)
+
+
+def _reasoning(arguments: argparse.Namespace) -> Reasoning | None:
+    limit = arguments.max_thinking_tokens
+    if limit is not None:
+        checks.integer("--max-thinking-tokens", limit, 0)
+    if arguments.reasoning is not None:
+        return Reasoning.preset(arguments.reasoning, max_tokens=limit)
+    if arguments.reasoning_end is not None:
+        return Reasoning(arguments.reasoning_end, max_tokens=limit)
+    if limit is not None:
+        raise UsageError("--max-thinking-tokens needs --reasoning or --reasoning-end")
+    return None
 
 
 def _engine(arguments: argparse.Namespace) -> Engine:
@@ -85,6 +107,12 @@ def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
     if result.finish_reason == "stop" or options["constraint"] is None:
         print(result.text)
     if result.finish_reason == "stop":
+        if result.budget_forced:
+            print(
+                f"structured-output: the budget of {options['max_tokens']} tokens forced the "
+                "ending, so the output is valid but may be incomplete; raise --max-tokens",
+                file=sys.stderr,
+            )
         return 0
     print(
         f"structured-output: the output was cut off after {len(result.token_ids)} tokens; "

@@ -5,13 +5,14 @@ from functools import lru_cache
 
 from ..cursor.cursor import TEXT, Position
 from ..cursor.frames import Slot
+from ..cursor.script import to_bytes
 from ..language.automaton import SHARED, TooManyStatesError
 from ..language.expr import EMPTY, Alt, Chars, Expr, Island, Lexeme, Repeat, Seq, Text, Token
 from ..schema.plan import ArrayPlan, ObjectPlan, Value
 from ..schema.shapes import String
 from ..schema.strings import spell
 from .closer import Closer
-from .spelling import Speller, to_bytes
+from .spelling import Speller
 from .texts import pick, shortest_text, shortest_within
 
 _ESCAPE_BYTES = 12
@@ -19,6 +20,8 @@ _MAX_STATES = 300
 _UNEXPLORED_BYTES = 200
 #: What the guard may add to any closing: a few characters that make a key or an item new.
 BASE_MARGIN = 8
+#: What it takes to make a free string or number differ from many others.
+_DISTINCTION = 3
 
 
 class Ceilings:
@@ -46,23 +49,25 @@ class Ceilings:
         is_last = len(slot.ways) == 1 and slot.after(1) is EMPTY
         return worst + _ESCAPE_BYTES + (0 if is_last else self._around)
 
-    def guard_margin(self) -> int:
-        """What the guard may add to a closing, beyond `BASE_MARGIN`."""
-        worst = total = 0
-        for value in (
-            value for document in self._closer.documents for value in document.plan.values
-        ):
+    def guard_margin(self) -> tuple[int, int]:
+        """What the guard may add to a closing, beyond `BASE_MARGIN`, and for how many values that
+        must differ."""
+        worst = total = count = 0
+        documents = self._closer.documents
+        for value in (value for document in documents for value in document.plan.values):
             if any(part.checks for part in value.bare):
                 worst = max(worst, self._inside(value, 0))
             for plan in value.containers:
-                if isinstance(plan, ArrayPlan) and plan.unique:
-                    item = max((self._inside(part, 2) for _, part in _parts(plan)), default=0)
-                    worst, total = max(worst, item), total + max(plan.least - 1, 0) * item
-                elif isinstance(plan, ObjectPlan) and plan.extras:
-                    total += plan.least * max(_string(keys) for keys, _ in plan.extras)
-                if len(plan.checks) > (isinstance(plan, ArrayPlan) and plan.unique):
+                is_unique = isinstance(plan, ArrayPlan) and plan.unique
+                if is_unique or (isinstance(plan, ObjectPlan) and plan.extras and plan.least):
+                    parts = [part for _, part in _parts(plan)] if is_unique else []
+                    item = max((self._inside(part, 2) for part in parts), default=1)
+                    is_listed = any(p.containers or any(s.values for s in p.strings) for p in parts)
+                    worst, count = max(worst, item), count + max(plan.least - 1, 0)
+                    total += max(plan.least - 1, 0) * (item if is_listed else _DISTINCTION)
+                if len(plan.checks) > is_unique:
                     worst = max(worst, 2 * self._inside(value, 2))
-        return worst + total
+        return worst + total, count
 
     def _text(self, node: Expr, known: dict[Expr, int]) -> int:
         if node.regular:

@@ -17,13 +17,14 @@ from ..cursor.cursor import (
 )
 from ..cursor.frames import Container, Slot
 from ..cursor.lexing import Progress
+from ..cursor.script import control
 from ..language import charset
 from ..language.automaton import SHARED
 from ..language.expr import Alt, Expr, Island, Lexeme, Repeat, Seq, Token, documents_in
 from ..schema.plan import ArrayPlan, Value
 from ..schema.strings import spell
-from .spelling import Speller, control
-from .texts import joined, pick, repeated, shortest_text, shortest_within
+from .spelling import Speller
+from .texts import joined, pick, repeated, shortest_text
 from .values import ShortValues
 
 _ESCAPES = [spell(chr(code))[1:-1] for code in (*range(0x20), *b'"\\')]
@@ -124,7 +125,7 @@ class Closer:
         for shape in value.strings:
             if shape.values is None:
                 room = None if shape.longest is None else shape.longest - count
-                rest = shortest_within(
+                rest = self.values.string(
                     states[lexer.shapes.index(shape)], shape.shortest - count, room
                 )
                 yield None if rest is None else spell(rest)[1:]

@@ -8,17 +8,20 @@ import numpy as np
 from ..bitmask.cache import Mask
 from ..bitmask.graph import Graph, Place
 from ..cursor.cursor import AFTER_COMMA, KEY, Position
-from ..cursor.guard import Memory
+from ..cursor.guard import Memory, checked_steps
+from ..cursor.script import to_bytes
 from ..cursor.token_index import TokenIndex
 from ..tokenizer.vocabulary import Vocabulary
 from .ceiling import BASE_MARGIN, Ceilings
 from .closer import Closer, missing_bytes
 from .groups import TokenBytes, Tokens, coarse, group_tokens
-from .repair import guarded_closing
-from .spelling import UNSPELLABLE, Speller, to_bytes
+from .repair import Effort, guarded_closing
+from .spelling import UNSPELLABLE, Speller
 
 _SAMPLES = 12
 _GROUP_BYTES = 400
+_FEW_DISTINCT = 6
+_EFFORT, _GREAT_EFFORT = 2_000, 30_000
 
 
 class Group(NamedTuple):
@@ -30,6 +33,8 @@ class Group(NamedTuple):
     samples: list[int]
     #: They lead into a key, or up to one, of an object whose keys the guard remembers.
     meets_keys: bool
+    #: They lead into a number that must become a multiple, which may take each a different way.
+    is_uneven: bool
 
 
 class Toolkit:
@@ -56,11 +61,13 @@ class Costs:
         self._stops = frozenset(graph.stop_ids)
         self._closer = Closer(graph.cursor, self._speller)
         self._ceilings = Ceilings(self._closer, self._speller, graph.index.brackets)
-        extra = self._ceilings.guard_margin()
+        extra, distinct = self._ceilings.guard_margin()
         #: Whether the guard can object to a closing anywhere, and not only in a key.
         self.is_guarded = extra > 0
+        #: Whether it takes so long to satisfy the guard that this cannot be done for each group.
+        self.is_laborious = distinct > _FEW_DISTINCT
         #: The closing of an empty output, which is `None` if none was found.
-        self.whole = self.closing(graph.cursor.start, None)
+        self.whole = self.closing(graph.cursor.start, None, self.effort())
         surcharge = len(self.whole or ()) - self._cost(graph.cursor.start)
         #: The most that the guard is taken to add to a group's cost.
         self.margin = BASE_MARGIN + graph.cursor.inflation * extra + max(surcharge, 0)
@@ -68,12 +75,22 @@ class Costs:
     def ceiling(self, position: Position) -> int:
         return self._cursor.inflation * self._ceilings.of(position)
 
+    def effort(self) -> Effort:
+        """What may be spent on the guard's objections for one mask."""
+        return iter(range(_GREAT_EFFORT if self.is_laborious else _EFFORT))
+
     def closing(
-        self, position: Position, memory: Memory | None, avoid: frozenset[int] = frozenset()
+        self,
+        position: Position,
+        memory: Memory | None,
+        effort: Effort,
+        avoid: frozenset[int] = frozenset(),
     ) -> list[int] | None:
         """Tokens that the guard lets through, up to the stop token and without it."""
         if memory or self.is_guarded:
-            return self._spell(position, guarded_closing(self._closer, position, memory), avoid)
+            return self._spell(
+                position, guarded_closing(self._closer, position, memory, effort), avoid
+            )
         return self._spell(position, self._closer.closing(position), avoid)
 
     def groups(self, graph: Graph, place: Place, mask: Mask) -> list[Group]:
@@ -106,6 +123,7 @@ class Costs:
                 None if part is largest else part.astype(np.int32),
                 part[:_SAMPLES].tolist(),
                 position[2] in (KEY, AFTER_COMMA) and position[1].remembers,
+                bool(checked_steps(position)),
             )
             for position, part in found
         ]

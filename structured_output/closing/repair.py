@@ -1,9 +1,8 @@
 """Change a closing until the guard lets it through."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from ..backend import MatcherError
@@ -20,18 +19,23 @@ from ..cursor.cursor import (
     Position,
 )
 from ..cursor.guard import Memory, Violation
+from ..cursor.script import CONTROL, UNIT
 from ..language import charset
 from ..language.automaton import SHARED
 from ..language.expr import Expr
+from ..schema.numbers import multiple_starting
 from ..schema.strings import spell
 from .closer import Closer
-from .texts import PREFERRED, pick
+from .texts import PREFERRED
 
-#: How many changes are tried for one objection before giving up.
-_PATIENCE = 1_500
-_UNIT = re.compile(r"(?s)\udcff\d+\udcff|\\u[dD][89abAB].{8}|\\u.{4}|\\.|.")
-_CONTROL = re.compile(r"\udcff(\d+)\udcff")
+#: How many changes are tried at each stage of one objection.
+_PATIENCE = 400
+#: Most objections are to a short value, so the last few units are changed first.
+_NEARBY = 2
+_MANY, _FEW = 62, 2
 
+#: It has an item for each change that may still be tried.
+Effort = Iterator[int]
 _State = tuple[Position, Memory | None]
 
 
@@ -45,24 +49,48 @@ class _Attempt(NamedTuple):
     fixed: int
 
 
-def guarded_closing(closer: Closer, position: Position, memory: Memory | None) -> str | None:
+def guarded_closing(
+    closer: Closer, position: Position, memory: Memory | None, effort: Effort
+) -> str | None:
     """As `Closer.closing`, for one request."""
     text = closer.closing(position)
     start = (*position[:4], b""), memory
-    if text is None or _after(closer, start, [*_CONTROL.split(text), ""]):
+    if text is None or _after(closer, start, [*CONTROL.split(text), ""]):
         return text
     best = _attempt(closer, [], [start], text, int(bool(position[4])))
-    queue, tries = deque([best]), 0
-    while queue:
-        for attempt in _variations(closer, queue.popleft()):
-            if not attempt.left:
-                return "".join(attempt.units)
-            if attempt.left < best.left:
-                best = attempt._replace(fixed=best.fixed)
-                queue, tries = deque([best]), 0
+    while best.left:
+        for reach, variety in _stages(best):
+            stuck = best._replace(fixed=max(reach, best.fixed))
+            if better := _past_the_objection(closer, stuck, variety, effort):
+                best = better._replace(fixed=best.fixed)
                 break
+        else:
+            return None
+    return "".join(best.units)
+
+
+def _stages(attempt: _Attempt) -> Iterator[tuple[int, int]]:
+    """From which unit on to make changes, and how many characters of each set to try."""
+    yield len(attempt.units) - _NEARBY, _MANY
+    # Then all of the container that the objection is in, and then everything.
+    stacks = [position[0] for position, _ in attempt.states]
+    outer = stacks[-1] and stacks[-1][1]
+    if start := next((at for at in reversed(range(len(stacks))) if stacks[at] is outer), 0):
+        yield start, _FEW
+    yield 0, _FEW
+
+
+def _past_the_objection(
+    closer: Closer, stuck: _Attempt, variety: int, effort: Effort
+) -> _Attempt | None:
+    """By as few changes as will do."""
+    queue, tries = deque([stuck]), 0
+    while queue:
+        for attempt in _variations(closer, queue.popleft(), variety):
+            if attempt.left < stuck.left:
+                return attempt
             queue.append(attempt)
-            if (tries := tries + 1) > _PATIENCE:
+            if (tries := tries + 1) > _PATIENCE or next(effort, None) is None:
                 return None
     return None
 
@@ -87,34 +115,39 @@ def _after(closer: Closer, state: _State, parts: list[str]) -> _State | None:
 def _attempt(
     closer: Closer, units: list[str], states: list[_State], text: str, fixed: int
 ) -> _Attempt:
-    for found in _UNIT.finditer(text):
-        if (state := _after(closer, states[-1], _CONTROL.split(found[0]))) is None:
+    for found in UNIT.finditer(text):
+        if (state := _after(closer, states[-1], CONTROL.split(found[0]))) is None:
             return _Attempt(units, states, 1 + len(text) - found.start(), fixed)
         units.append(found[0])
         states.append(state)
     return _Attempt(units, states, int(not _after(closer, states[-1], ["", ""])), fixed)
 
 
-def _variations(closer: Closer, attempt: _Attempt) -> Iterator[_Attempt]:
+def _variations(closer: Closer, attempt: _Attempt, variety: int) -> Iterator[_Attempt]:
     """One other move, at the objection or before it, and then the shortest way on."""
     units, states = attempt.units, attempt.states
     for at in reversed(range(attempt.fixed, len(states))):
-        for move in dict.fromkeys(_moves(closer, states[at][0])):
+        for move in dict.fromkeys(filter(None, _moves(closer, *states[at], variety))):
             state = None if [move] == units[at : at + 1] else _after(closer, states[at], [move])
             if state and (rest := closer.closing(state[0])) is not None:
                 yield _attempt(closer, units[:at], states[: at + 1], move + rest, at + 1)
 
 
-def _moves(closer: Closer, position: Position) -> Iterator[str]:
+def _moves(
+    closer: Closer, position: Position, memory: Memory | None, variety: int
+) -> Iterator[str]:
     """Texts that may come next. Those that cannot are told by their having no closing."""
     _, frame, phase, detail, _ = position
     if phase == STRING or phase == KEY:
         lexer = frame.lexer if phase == KEY else frame.choices.lexer
         words = [] if detail[1] is None else lexer.starting_with(detail[1], 500)
         yield from (spell(word[len(detail[1]) :])[1:] for word in sorted(words, key=len))
-        yield from (spell(character)[1:-1] for character in _next_characters(detail[2]))
+        yield from (spell(character)[1:-1] for character in _next_characters(detail[2], variety))
     elif phase == BARE:
-        yield from _next_characters(detail)
+        for shape in guard.checked_steps(position) if memory else ():
+            assert memory
+            yield (multiple_starting(shape, memory.begun) or "")[len(memory.begun) :]
+        yield from _next_characters(detail, variety)
         if not frame.is_root and any(state.nullable for state in detail):
             yield ","
     elif phase == AFTER_VALUE:
@@ -133,14 +166,14 @@ def _moves(closer: Closer, position: Position) -> Iterator[str]:
 
 def _starts(slot: Any) -> Iterator[str]:
     choices = slot.choices
-    yield from _next_characters(choices.bare_start)
+    yield from _next_characters(choices.bare_start, _MANY)
     yield from '"' * bool(choices.listed or choices.shapes)
     yield from ("[" if hasattr(plan, "items") else "{" for plan in choices.containers)
 
 
-def _next_characters(states: Iterable[Expr]) -> Iterator[str]:
+def _next_characters(states: Iterable[Expr], variety: int) -> Iterator[str]:
     for state in states:
         for members in SHARED.edges(state).values():
-            plain = [c for c in PREFERRED[:62] if charset.contains(members, ord(c))]
+            plain = (c for c in PREFERRED if charset.contains(members, ord(c)))
             codes = (code for low, high in charset.ranges(members) for code in range(low, high + 1))
-            yield from plain if len(plain) > 9 else (pick(members), *map(chr, islice(codes, 40)))
+            yield from islice(chain(plain, map(chr, codes)), variety)

@@ -6,19 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-#: In a text, the id of a control token stands between two of these. It encodes as 0xFF.
-_MARK = "\udcff"
+from ..cursor.script import to_bytes
+
 _MAX_PIECE = 512
 
 UNSPELLABLE = 1 << 30
-
-
-def control(token: int) -> str:
-    return f"{_MARK}{token}{_MARK}"
-
-
-def to_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
 
 
 class Speller:

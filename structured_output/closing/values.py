@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ..language.expr import Expr, both, literals, negate
+from ..language.expr import ANY_TEXT, Expr, both, literals, negate
 from ..schema.plan import ArrayPlan, ArrayState, ObjectPlan, ObjectState, Value
-from ..schema.shapes import String
+from ..schema.shapes import String, within
 from ..schema.strings import spell
 from .spelling import UNSPELLABLE
 from .texts import joined, repeated, shortest_text, shortest_within
@@ -24,6 +24,7 @@ class ShortValues:
 
     def __init__(self, values: list[Value], count: Callable[[str], int]) -> None:
         self._count = count
+        self._filler = min("a -.", key=lambda character: count(character * 60))
         self._texts: dict[Value, tuple[int, str]] = {}
         self._tails: dict[Any, str | None] = {}
         self._ranked: dict[ObjectPlan, list[int]] = {}
@@ -42,6 +43,12 @@ class ShortValues:
     def size(self, value: Value) -> int:
         """In tokens."""
         return self._texts[value][0] if value in self._texts else UNSPELLABLE
+
+    def string(self, language: Expr, least: int, most: int | None) -> str | None:
+        """Not yet spelled as JSON. `least` may be negative."""
+        if language is ANY_TEXT and least > 3 and within(least, 0, most):
+            return self._filler * least
+        return shortest_within(language, least, most)
 
     def best(self, texts: Iterable[str | None]) -> str | None:
         found = list(dict.fromkeys(text for text in texts if text is not None))
@@ -102,12 +109,12 @@ class ShortValues:
             words = (w for w in keys.values if begun is not None and w.startswith(begun))
             return self.best_word(words, len(begun or ""))
         room = None if keys.longest is None else keys.longest - count
-        rest = shortest_within(state, keys.shortest - count, room)
+        rest = self.string(state, keys.shortest - count, room)
         if begun is not None and rest is not None and plan.is_reserved(begun + rest):
             taken = (name[len(begun) :] for name in plan.reserved if name.startswith(begun))
             # Names that are far longer cannot be in the way, and would only slow the search.
             near = literals(name for name in taken if len(name) <= len(rest) + 8)
-            rest = shortest_within(both(state, negate(near)), keys.shortest - count, room)
+            rest = self.string(both(state, negate(near)), keys.shortest - count, room)
         return None if rest is None else spell(rest)[1:]
 
     def fresh_extras(self, plan: ObjectPlan) -> list[tuple[str | None, Value]]:
@@ -131,7 +138,7 @@ class ShortValues:
         for shape in value.strings:
             if shape.values is not None:
                 yield joined('"', self.best_word(shape.values))
-            elif (text := shortest_within(*shape[:3])) is not None:
+            elif (text := self.string(*shape[:3])) is not None:
                 yield spell(text)
 
     def _containers(self, value: Value) -> Iterator[str | None]:

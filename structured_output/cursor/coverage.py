@@ -5,6 +5,7 @@ from ..language import charset
 from ..language.automaton import Automaton
 from ..language.expr import Expr, Island, Rule, outline
 from .cursor import Cursor
+from .quote_token import QuoteTokenCursor
 
 _MAX_STATES = 100_000
 _IN_A_NUMBER = charset.of("0123456789.eE")
@@ -19,7 +20,10 @@ def cursor_for(language: Expr) -> Cursor | None:
     if not recursive and (
         not plans or isinstance(language, Island) or _islands_are_distinct(language)
     ):
-        return Cursor(language, watched)
+        quote = next((plan.quote for plan in plans if plan.quote), None)
+        return (
+            QuoteTokenCursor(language, watched, quote.token) if quote else Cursor(language, watched)
+        )
     if watched or any(plan.has_extras for plan in plans):
         raise ConstraintError(
             "#: a JSON Schema here needs the guard, which cannot tell where its JSON starts and "

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ..language.automaton import SHARED
 from ..language.expr import NOTHING
-from ..schema.numbers import can_become_a_multiple
+from ..schema.numbers import multiple_starting
 from ..schema.validation import holds, identity
 from .cursor import (
     AFTER_COMMA,
@@ -191,7 +191,7 @@ def checked_steps(position: Position) -> list[Any]:
 
 def misses_every_multiple(position: Position, memory: Memory) -> bool:
     shapes = checked_steps(position)
-    return bool(shapes) and not any(can_become_a_multiple(s, memory.begun) for s in shapes)
+    return bool(shapes) and all(multiple_starting(s, memory.begun) is None for s in shapes)
 
 
 def distance(position: Position, memory: Memory | None) -> int:

@@ -74,6 +74,10 @@ class TokenIndex:
         return [index for index, token in enumerate(self._tokens) if b":" in token]
 
     @cached_property
+    def two_bare_keys(self) -> list[int]:
+        return [i for i in self.with_a_colon if re.search(rb"(?s):.*,.+:", self._tokens[i])]
+
+    @cached_property
     def outlines(self) -> tuple[NDArray[np.int16], NDArray[np.int32]]:
         """The first byte of each token, or -1, and its length."""
         firsts = np.array([token[0] if token else -1 for token in self._tokens], np.int16)

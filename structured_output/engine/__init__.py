@@ -3,6 +3,6 @@
 from .core import Engine
 from .generate import generate
 from .process import EngineProcess
-from .request import Result
+from .result import Result
 
 __all__ = ["Engine", "EngineProcess", "Result", "generate"]

@@ -1,7 +1,7 @@
 """The engine's loop: admit, run the model, mask, sample, retire."""
 
 import itertools
-import json
+from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from functools import partial
 from typing import Any, Self
@@ -11,8 +11,10 @@ from ..config import ManagerConfig
 from ..constraint import Constraint
 from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
 from ..manager import StructuredOutputManager
+from ..reasoning import Reasoning
 from .model import DEFAULT_MODEL, Model, Prompt
-from .request import FinishReason, Request, Result, Sampling
+from .request import Request, Sampling
+from .result import FinishReason, Result, result_of
 
 DEFAULT_MAX_TOKENS = 512
 
@@ -83,21 +85,34 @@ class Engine:
         temperature: float = 0.0,
         top_p: float = 1.0,
         seed: int | None = None,
+        budget: bool = True,
+        reasoning: Reasoning | None = None,
+        bad_words: Iterable[str | Sequence[int]] | None = None,
     ) -> int:
         """Queue a request and return its id. `prompt` is text, chat messages or token ids.
 
-        A bad argument raises here. A constraint that cannot be compiled ends as a result with the
-        finish reason `error`.
+        With `budget`, a constrained output is steered to end within `max_tokens`; without, it is
+        cut off there. A bad argument raises here. A constraint that cannot be compiled, or not
+        within its budget, ends as a result with the finish reason `error`.
         """
         if self._closed:
             raise UsageError("the engine is closed")
+        if not isinstance(budget, bool):
+            raise UsageError(f"budget must be True or False, not {budget!r}")
         sampling = Sampling(temperature, top_p, seed)
         max_tokens = checks.integer("max_tokens", max_tokens, 1)
-        ids = self._model.encode(prompt)
+        ids = self._model.encode(prompt, constraint)
         if self._model.context_length:
             max_tokens = min(max_tokens, self._model.context_length - len(ids))
-        compiling = None if constraint is None else self._manager.grammar_init(constraint)
-        request = Request(next(self._ids), ids, constraint, max_tokens, sampling, compiling)
+        request = Request(next(self._ids), ids, constraint, max_tokens, sampling, reasoning)
+        if not (constraint is None and reasoning is None and bad_words is None):
+            request.compiling = self._manager.grammar_init(
+                constraint,
+                max_tokens=max_tokens if budget and constraint else None,
+                reasoning=reasoning,
+                prompt_token_ids=ids,
+                bad_words=bad_words,
+            )
         self._waiting.append(request)
         return request.id
 
@@ -217,6 +232,8 @@ class Engine:
         grammar = request.grammar
         if token < 0:
             self._finish(request, "error", StructuredOutputError("the logits are not finite"))
+        elif grammar and grammar.error and len(request.output) + 1 == request.max_tokens:
+            self._finish(request, "length")  # A budget cannot steer every grammar.
         elif grammar and not grammar.accept([token]):
             reason = grammar.error or f"the grammar rejected token {token}"
             self._finish(request, "error", ConstraintError(reason))
@@ -237,25 +254,4 @@ class Engine:
     def _finish(
         self, request: Request, reason: FinishReason, error: Exception | None = None
     ) -> None:
-        ids = request.output[:-1] if reason == "stop" else request.output
-        if request.grammar:
-            text = request.grammar._graph.vocabulary.decode(ids)
-        else:
-            text = self._model.tokenizer.decode(ids, skip_special_tokens=True)
-        value = text if reason == "stop" else None
-        if value and request.constraint and request.constraint._kind == "json_schema":
-            try:
-                value = json.loads(text)
-            except (ValueError, RecursionError) as problem:
-                value, reason = None, "error"
-                error = StructuredOutputError(f"cannot parse the output: {summarise(problem)}")
-        self._results.append(
-            Result(
-                request_id=request.id,
-                text=text,
-                value=value,
-                finish_reason=reason,
-                token_ids=tuple(request.output),
-                error=error,
-            )
-        )
+        self._results.append(result_of(request, reason, error, self._model.tokenizer))

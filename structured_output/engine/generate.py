@@ -1,11 +1,13 @@
 """One prompt in, one result out."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..constraint import Constraint
+from ..reasoning import Reasoning
 from .core import DEFAULT_MAX_TOKENS, Engine
 from .model import DEFAULT_MODEL, Prompt
-from .request import Result
+from .result import Result
 
 
 def generate(
@@ -20,6 +22,9 @@ def generate(
     temperature: float = 0.0,
     top_p: float = 1.0,
     seed: int | None = None,
+    budget: bool = True,
+    reasoning: Reasoning | None = None,
+    bad_words: Iterable[str | Sequence[int]] | None = None,
 ) -> Result:
     """Generate one output; the arguments are those of `Engine` and `Engine.add_request`.
 
@@ -34,6 +39,9 @@ def generate(
             temperature=temperature,
             top_p=top_p,
             seed=seed,
+            budget=budget,
+            reasoning=reasoning,
+            bad_words=bad_words,
         )
         while not (results := engine.step()):
             pass

@@ -1,12 +1,14 @@
 """A loaded model, its tokenizer, and the facts about them that the engine needs."""
 
 import inspect
+import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from .. import checks
+from ..constraint import Constraint
 from ..errors import StructuredOutputError, UsageError, summarise
 from ..gguf.location import locate
 from ..progress import no_lasting_progress_bars
@@ -38,15 +40,16 @@ class Model:
             default_stop_ids(self.tokenizer), self.module.generation_config.eos_token_id
         )
 
-    def encode(self, prompt: Prompt) -> list[int]:
-        """Text becomes one user message where the model has a chat template; ids stay as given."""
+    def encode(self, prompt: Prompt, constraint: Constraint | None = None) -> list[int]:
+        """Text becomes one user message where the model has a chat template, which is also given
+        the constraint's tools. Ids stay as given."""
         if isinstance(prompt, bytes) or not isinstance(prompt, Sequence):
             raise UsageError(
                 f"a prompt is text, messages or token ids, not {type(prompt).__name__}"
             )
         if isinstance(prompt, str) or (prompt and isinstance(prompt[0], Mapping)):
             try:
-                ids = self._encode_text(prompt)
+                ids = self._encode_text(prompt, _tools_of(constraint))
             except Exception as error:
                 raise UsageError(f"cannot encode the prompt: {summarise(error)}") from error
         else:
@@ -62,7 +65,7 @@ class Model:
             )
         return ids
 
-    def _encode_text(self, prompt: Any) -> list[int]:
+    def _encode_text(self, prompt: Any, tools: list[Any] | None) -> list[int]:
         if isinstance(prompt, str):
             prompt.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
             if not self.tokenizer.chat_template:
@@ -71,9 +74,20 @@ class Model:
         if not all(isinstance(message, Mapping) and "role" in message for message in prompt):
             raise ValueError("each message needs a role")
         chat = self.tokenizer.apply_chat_template(
-            list(prompt), add_generation_prompt=True, tokenize=False
+            list(prompt), tools=tools, add_generation_prompt=True, tokenize=False
         )
         return list(self.tokenizer.encode(chat, add_special_tokens=False, verbose=False))
+
+
+def _tools_of(constraint: Constraint | None) -> list[Any] | None:
+    if not isinstance(constraint, Constraint) or constraint._kind != "tools":
+        return None
+    tools = json.loads(constraint._source)["tools"]
+    functions = (
+        {"name": t["name"], "description": t["description"], "parameters": t["schema"]}
+        for t in tools
+    )
+    return [{"type": "function", "function": function} for function in functions] or None
 
 
 def cache_argument(module: Any) -> str | None:

@@ -11,7 +11,7 @@ from ..constraint import Constraint
 from ..errors import StructuredOutputError, UsageError, summarise
 from .core import Engine
 from .model import DEFAULT_MODEL, Prompt
-from .request import Result
+from .result import Result
 
 _EXIT_SECONDS = 10
 

@@ -1,38 +1,14 @@
-"""A request inside the engine, and what comes of it."""
+"""A request inside the engine."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from .. import checks
 from ..constraint import Constraint
 from ..errors import UsageError
 from ..grammar import Grammar
-
-FinishReason = Literal["stop", "length", "abort", "error"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Result:
-    """The end of one request.
-
-    Attributes:
-        request_id: What `add_request` returned.
-        text: The output, without its stop token.
-        value: The parsed document under a JSON constraint, and the text otherwise. It is `None`
-            unless the finish reason is `stop`.
-        finish_reason: `stop`, `length`, `abort` or `error`. Only with `stop` is the text sure to
-            satisfy its constraint.
-        token_ids: The generated tokens, with the stop token.
-        error: What went wrong, when the finish reason is `error`.
-    """
-
-    request_id: int
-    text: str
-    value: Any
-    finish_reason: FinishReason
-    token_ids: tuple[int, ...]
-    error: Exception | None = None
+from ..reasoning import Reasoning
 
 
 @dataclass(frozen=True)
@@ -61,6 +37,7 @@ class Request:
     constraint: Constraint | None
     max_tokens: int
     sampling: Sampling
+    reasoning: Reasoning | None = None
     compiling: Future[Grammar] | None = None
     grammar: Grammar | None = None
     random: Any = None

@@ -95,7 +95,7 @@ class TagReader:
             case "token":
                 return self._embedded(node, kind, "token", str | int)
             case "any_text":
-                return _text_without(node.strings("excludes", []))
+                return text_without(node.strings("excludes", []))
             case "sequence":
                 items = node.children("elements")
                 return seq(*map(self._format, items, _settings(items, setting)))
@@ -142,13 +142,13 @@ class TagReader:
         body = self._format(content)
         if content.fields["type"] != "any_text" or not closing.regular or closing.nullable:
             return seq(body, closing)
-        closed = both(seq(body, closing), _ends_at_first(closing))
+        closed = both(seq(body, closing), ends_at_first(closing))
         return closed if setting == _CONTESTED else lexeme(closed)
 
     def _triggered(self, node: _Node, tags: list[_Node], setting: int) -> Expr:
         triggers, excludes = node.strings("triggers"), node.strings("excludes", [])
-        free = _text_without(triggers + excludes)
-        leading = both(_text_without(excludes), _ends_at_first(literals(triggers)))
+        free = text_without(triggers + excludes)
+        leading = both(text_without(excludes), ends_at_first(literals(triggers)))
         begins = sorted(tag.get("begin", str) for tag in tags)
         inner = _CONTESTED if any(map(str.startswith, begins[1:], begins)) else setting
         greedy: Callable[[Expr], Expr] = lexeme if setting == _END else seq
@@ -195,10 +195,10 @@ def _counts(node: _Node, kind: str) -> tuple[int, int | None]:
     return low, None if high == -1 else high
 
 
-def _text_without(banned: list[str]) -> Expr:
+def text_without(banned: list[str]) -> Expr:
     return negate(containing(literals(banned)))
 
 
-def _ends_at_first(marker: Expr) -> Expr:
+def ends_at_first(marker: Expr) -> Expr:
     """The texts in which nothing follows a marker."""
     return negate(seq(ANY_TEXT, marker, ANY_CHAR, ANY_TEXT))

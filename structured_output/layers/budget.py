@@ -6,6 +6,7 @@ from ..backend import MatcherError
 from ..bitmask.cache import Mask
 from ..bitmask.follower import Point
 from ..closing.costs import Costs, Group
+from ..closing.repair import Effort
 from ..errors import ConstraintError
 from .bad_words import BadWords
 from .walk import Layer
@@ -13,6 +14,8 @@ from .walk import Layer
 #: What one token of a group may add to a closing, over another of that group.
 _SPREAD = 2
 _BAD_WORDS_MARGIN = 32
+#: With this much to spare, a token is allowed even if no way past the guard was found after it.
+_BENEFIT_OF_DOUBT = 96
 _RESPELLINGS = 16
 
 #: A mask, and, if the budget narrowed it, the tokens of a closing that fits.
@@ -38,7 +41,9 @@ class Budget(Layer):
 
     def spare(self, start: Point, reserved: int) -> int:
         """What the shortest output and `reserved` tokens leave. Raises `ConstraintError`."""
-        closing = self._costs.whole if self._costs and not self._bad_words else self._closing(start)
+        closing = self._costs.whole if self._costs else None
+        if self._costs and self._bad_words:
+            closing = self._closing(start, self._costs.effort())
         needed = len(closing or ()) + 1 + reserved
         if needed > self._last + 1:
             raise ConstraintError(
@@ -90,10 +95,11 @@ class Budget(Layer):
         place = point[0]
         groups = self._costs.groups(self.graph, place, shared)
         place.ceiling = min(place.ceiling, groups[0].cost if groups else 0)
-        kept = [self._kept(point, mask, group, room) for group in groups]
+        effort = self._costs.effort()
+        kept = [self._kept(point, mask, group, room, effort) for group in groups[::-1]][::-1]
         if all(tokens is None for tokens in kept):
             return mask, None
-        closing = self._closing(point)
+        closing = self._closing(point, self._costs.effort())
         if closing is None or len(closing) > room + 1:
             return mask, None  # Nothing is known to fit. The model may yet find a way.
         pairs = list(zip(groups, kept, strict=True))
@@ -114,7 +120,9 @@ class Budget(Layer):
             for group, kept in pairs
         )
 
-    def _kept(self, point: Point, mask: Mask, group: Group, room: int) -> list[int] | None:
+    def _kept(
+        self, point: Point, mask: Mask, group: Group, room: int, effort: Effort
+    ) -> list[int] | None:
         """The tokens of a group that fit, or `None` for all of them."""
         assert self._costs
         if group.cost > room:
@@ -123,27 +131,30 @@ class Budget(Layer):
         if not is_own or group.cost + self._margin <= room:
             return None
         kept: list[int] = []
-        for token in filter(mask.allows, group.samples):
+        for token in () if self._costs.is_laborious else filter(mask.allows, group.samples):
             after = self.inner.step(point, token)
-            closing = after and self._closing(after)
+            closing = after and self._closing(after, effort)
+            if closing is None and group.cost + _BENEFIT_OF_DOUBT <= room:
+                return None
             if closing is not None and len(closing) <= room:
-                if len(closing) + _SPREAD <= room and not kept:
+                if len(closing) + _SPREAD <= room and not (kept or group.is_uneven):
                     return None
                 kept.append(token)
         return kept
 
-    def _closing(self, point: Point) -> list[int] | None:
-        if self._costs is None:
-            return None
+    def _closing(self, point: Point, effort: Effort) -> list[int] | None:
+        assert self._costs
+        if point[5] and self._costs.is_laborious:
+            return list(point[5])
         position, memory, avoid = point[0].position, point[1], frozenset[int]()
-        closing = self._costs.closing(position, memory)
+        closing = self._costs.closing(position, memory, effort)
         for _ in range(_RESPELLINGS if self._bad_words else 0):
             assert self._bad_words
             if not (closing and (hit := self._bad_words.first_in(point, closing))):
                 break
             lengths = self.graph.vocabulary.tokens
             avoid |= {max(hit, key=lambda token: len(lengths[token]))}
-            closing = self._costs.closing(position, memory, avoid)
+            closing = self._costs.closing(position, memory, effort, avoid)
         carried = point[5]
         return (
             list(carried)

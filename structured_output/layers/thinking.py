@@ -138,3 +138,12 @@ class Thinking(Layer):
 
 def is_thought(point: Point) -> bool:
     return type(point[0].position) is int
+
+
+def answer_tokens(point: Point) -> list[int]:
+    """Tokens that spell what has come after the marker."""
+    tokens = []
+    while point[4] and not is_thought(point):
+        tokens.append(point[3])
+        point = point[4]
+    return tokens[::-1]

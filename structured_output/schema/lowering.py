@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import ConstraintError
 from .formulas import FALSE, Every, Located, pointer_of
-from .plan import Plan, Value
+from .plan import Plan, Quote, Value
 from .planner import Planner, TooLargeError
 from .pruning import prune
 from .reader import Reader
@@ -22,24 +22,31 @@ def lower(
     closed: bool = False,
     compact: bool = False,
     floating: int = 0,
+    quote: Quote | None = None,
 ) -> Plan:
     """An object with at most `floating` optional properties takes those in any order.
 
     Raises `ConstraintError`, with the JSON pointer of the cause.
     """
-    return plan_of(Reader(schema, documents or {}), closed, compact, floating)
+    return plan_of(Reader(schema, documents or {}), closed, compact, floating, quote)
 
 
-def plan_of(reader: Reader, closed: bool, compact: bool = False, floating: int = 0) -> Plan:
+def plan_of(
+    reader: Reader,
+    closed: bool,
+    compact: bool = False,
+    floating: int = 0,
+    quote: Quote | None = None,
+) -> Plan:
     try:
-        values = Planner(_FAN_OUT, closed, _MAX_UNFOLDED).values(reader.root)
+        values = Planner(_FAN_OUT, closed, quote, _MAX_UNFOLDED).values(reader.root)
     except TooLargeError:
         # Negations can multiply from level to level. Leave them to the guard.
-        values = Planner(0, closed).values(reader.root)
+        values = Planner(0, closed, quote).values(reader.root)
     blamed = prune(values, floating)
     if not values[0]:
         raise ConstraintError(_why_empty(values[0], blamed))
-    return Plan(values[0], values, 0 if compact else MAX_WHITESPACE)
+    return Plan(values[0], values, 0 if compact else MAX_WHITESPACE, quote)
 
 
 def _why_empty(value: Value, blamed: dict[Value, Value]) -> str:

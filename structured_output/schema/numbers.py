@@ -72,11 +72,11 @@ def has_numbers(shape: Number) -> bool:
     return last - first > 8 or any(shape.holds(step * n) for n in range(first, last + 1))
 
 
-def can_become_a_multiple(shape: Number, begun: str) -> bool:
-    """Whether digits can be added to make a multiple that is in range."""
+def multiple_starting(shape: Number, begun: str) -> str | None:
+    """A multiple in range that digits added to `begun` can make, or `begun` if unsure."""
     whole, point, decimals = begun.lstrip("-").partition(".")
     if not shape.step or not whole:
-        return True
+        return begun
     start, unit = Fraction(f"{whole}.{decimals}0"), Fraction(1, 10 ** len(decimals))
     more = 0 if point or whole == "0" else _whole_digits(_places(shape.step)) - len(whole)
     sign = -1 if begun[0] == "-" else 1
@@ -84,9 +84,11 @@ def can_become_a_multiple(shape: Number, begun: str) -> bool:
     for scale in (10**n for n in range(max(more, 0) + 1)):
         first = math.ceil(max(start * scale, near.value * sign if near else 0) / shape.step)
         multiples = (shape.step * n for n in range(first, first + 4))
-        if any(m < (start + unit) * scale and shape.holds(m * sign) for m in multiples):
-            return True
-    return False
+        for multiple in multiples:
+            if multiple < (start + unit) * scale and shape.holds(multiple * sign):
+                places = max(_places(multiple), len(decimals), len(point))
+                return "-" * (sign < 0) + f"{Decimal(_spell(multiple)):.{places}f}"
+    return None
 
 
 def _whole_digits(places: int) -> int:

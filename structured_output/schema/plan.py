@@ -182,14 +182,20 @@ class ArrayPlan:
         return {s: [step for step in steps[s] if step[1] in live] for s in steps if s in live}
 
 
+class Quote(NamedTuple):
+    """A control token around strings, which then have no escapes. Keys then have no quotes."""
+
+    token: int
+    name: str
+
+
 @dataclass(eq=False)
 class Plan:
     root: Value
     values: list[Value]
     #: The longest run of whitespace between tokens.
     whitespace: int
-    #: With this control token for a quote, strings have no escapes and keys have no quotes.
-    quote: int | None = None
+    quote: Quote | None = None
 
     @property
     def checks(self) -> list[Formula]:

@@ -6,12 +6,13 @@ from fractions import Fraction
 
 from ..errors import ConstraintError
 from ..language.automaton import SHARED
-from ..language.expr import ANY_TEXT, NOTHING, Expr, alt, both, negate, text
+from ..language.expr import ANY_TEXT, NOTHING, Expr, alt, both, containing, negate, text
 from ..language.limits import MAX_REPEAT, checkpoint
+from ..language.regex import regex_language
 from .formulas import FALSE, TRUE, Formula, Leaf, every, negation, pointer_of
 from .normal_form import Alternative, NormalForm
 from .numbers import number_language
-from .plan import ArrayPlan, Bare, Extra, Item, Member, ObjectPlan, Value
+from .plan import ArrayPlan, Bare, Extra, Item, Member, ObjectPlan, Quote, Value
 from .shapes import Array, Constant, Number, Object, String, intersect, smaller
 from .strings import few_strings, simplified
 from .validation import holds
@@ -20,6 +21,7 @@ MAX_PLACES = 50_000
 
 _MAX_KEY_CLASSES = 32
 _MAX_COUNTING_STATES = 20_000
+_BARE_KEY = regex_language(r'(?! )[^\x00-\x1f:,{}\[\]<"\\]+')
 
 
 class TooLargeError(ConstraintError):
@@ -29,7 +31,12 @@ class TooLargeError(ConstraintError):
 class Planner:
     """With `closed`, an object that lists its properties takes no others unless it says so."""
 
-    def __init__(self, fan_out: int, closed: bool, limit: int = MAX_PLACES) -> None:
+    def __init__(
+        self, fan_out: int, closed: bool, quote: Quote | None, limit: int = MAX_PLACES
+    ) -> None:
+        #: The strings and the keys that can be spelled.
+        self._strings = String(negate(containing(text(quote.name)))) if quote else None
+        self._names = _BARE_KEY if quote else ANY_TEXT
         self._normal_form = NormalForm(fan_out)
         self._closed = closed
         self._limit = limit
@@ -87,7 +94,7 @@ class Planner:
                 elif language is not NOTHING:
                     check = Leaf((shape,), f"{pointer_of(formula)}/multipleOf")
                     value.bare.append(Bare(language, (check,)))
-            elif isinstance(shape, String) and (string := simplified(shape)):
+            elif isinstance(shape, String) and (string := self._spellable(shape)):
                 listed |= string.values or set()
                 value.strings += [] if string.values else [string]
         if listed:
@@ -95,6 +102,10 @@ class Planner:
         if (language := alt(*exact)) is not NOTHING:
             value.bare.append(Bare(language))
         return value
+
+    def _spellable(self, shape: String) -> String | None:
+        kept = intersect(shape, self._strings) if self._strings else shape
+        return simplified(kept) if isinstance(kept, String) else None
 
     def _array(self, shape: Array, checks: tuple[Formula, ...], owner: Value) -> ArrayPlan:
         origin = pointer_of(owner.formula)
@@ -154,6 +165,7 @@ class Planner:
         members = []
         for name in names:
             spellable = name.isascii() or text(name) is not NOTHING
+            spellable = spellable and SHARED.matches(self._names, name)
             allowed = spellable and (shape.names is TRUE or holds(shape.names, name))
             formula = shape.member(name) if allowed else FALSE
             members.append(Member(name, self._value(formula), name in required))
@@ -167,7 +179,7 @@ class Planner:
         extras = [
             Extra(keys, self._value(formula))
             for language, formula in classes
-            for keys in self._keys(shape, language, names)
+            for keys in self._keys(shape, both(language, self._names), names)
         ]
         most = None if shape.most is None else min(shape.most, MAX_REPEAT)
         return ObjectPlan(members, extras, names, shape.least, most, None, checks)

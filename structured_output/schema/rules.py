@@ -15,17 +15,21 @@ from ..language.expr import (
     Rule,
     Seq,
     Text,
+    both,
     chars,
     lexeme,
+    literals,
+    negate,
     repeat,
     seq,
     text,
+    token,
 )
 from ..language.limits import checkpoint
 from .formulas import pointer_of
 from .plan import ArrayPlan, ObjectPlan, Plan, Value
-from .shapes import smaller
-from .strings import spell, string_language
+from .shapes import String, smaller
+from .strings import spell, string_language, unquoted_language
 
 _MAX_COUNTED_RULES = 200_000
 
@@ -43,6 +47,7 @@ def _punctuation(whitespace: int) -> dict[str, Expr]:
 class Rules:
     def __init__(self, plan: Plan) -> None:
         self._marks = _punctuation(plan.whitespace)
+        self._quote = plan.quote and token(plan.quote.token)
         self._rules = {value: Rule() for value in plan.values}
         #: The JSON pointer of each string, for a backend that cannot enforce one.
         self.origins: dict[Expr, str] = {}
@@ -61,12 +66,29 @@ class Rules:
 
     def _value(self, value: Value) -> Expr:
         options = [lexeme(b.language) if self._whole_numbers else b.language for b in value.bare]
-        options += [self._string(string_language(string)) for string in value.strings]
+        options += [self._string(string) for string in value.strings]
         for plan in value.containers:
             options.append(self._array(plan) if isinstance(plan, ArrayPlan) else self._object(plan))
         return _alt(*options)
 
-    def _string(self, language: Expr) -> Expr:
+    def _string(self, shape: String) -> Expr:
+        if self._quote:
+            return _seq(self._quote, self._lexeme(unquoted_language(shape)), self._quote)
+        return self._lexeme(string_language(shape))
+
+    def _key(self, keys: String, reserved: list[str]) -> tuple[Expr, ...]:
+        """An unnamed key and its colon."""
+        if self._quote:
+            language = both(unquoted_language(keys), negate(literals(reserved)))
+            return (self._lexeme(seq(language, text(":"))),)
+        return self._lexeme(string_language(keys, reserved)), self._marks[":"]
+
+    def _name(self, name: str) -> tuple[Expr, ...]:
+        if self._quote:
+            return (Lexeme(Text(f"{name}:")),)
+        return Lexeme(Text(spell(name))), self._marks[":"]
+
+    def _lexeme(self, language: Expr) -> Expr:
         self.origins.setdefault(language, pointer_of(self._owner.formula))
         return lexeme(language)
 
@@ -112,14 +134,14 @@ class Rules:
 
     def _object(self, plan: ObjectPlan) -> Expr:
         """`rest[count]` is one or more members, from some index on, after `count` keys."""
-        colon, members = self._marks[":"], plan.members
+        members = plan.members
         extra = _alt(
             *(
-                _seq(self._string(string_language(keys, plan.reserved)), colon, self._rules[value])
+                _seq(*self._key(keys, plan.reserved), self._rules[value])
                 for keys, value in plan.extras
             )
         )
-        pairs = [_seq(Lexeme(Text(spell(m.name))), colon, self._rules[m.value]) for m in members]
+        pairs = [_seq(*self._name(m.name), self._rules[m.value]) for m in members]
         if not plan.ordered:
             needed = [index for index, member in enumerate(members) if member.required]
             return self._bracketed(

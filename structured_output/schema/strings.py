@@ -33,7 +33,7 @@ from ..language.expr import (
 from ..language.limits import MAX_REPEAT, checkpoint
 from .shapes import String
 
-__all__ = ["few_strings", "simplified", "spell", "string_language"]
+__all__ = ["few_strings", "simplified", "spell", "string_language", "unquoted_language"]
 
 _ESCAPED = charset.union((0, 0x20), charset.of('"\\'))
 _QUOTE = text('"')
@@ -80,7 +80,7 @@ def few_strings(shape: String) -> list[str] | None:
     """All the strings of a shape, or `None` if they are many."""
     if shape.values is not None:
         return list(shape.values)
-    return SHARED.few_texts(both(shape.language, repeat(ANY_CHAR, shape.shortest, shape.longest)))
+    return SHARED.few_texts(unquoted_language(shape))
 
 
 def _widths(
@@ -103,6 +103,13 @@ def _widths(
             case Repeat(_, low, high):
                 known[node] = lows[0] * low, float("inf") if high is None else highs[0] * high
     return known[node]
+
+
+def unquoted_language(shape: String) -> Expr:
+    """A shape's strings as they are, with no quotes or escapes."""
+    if shape.values is not None:
+        return literals(shape.values)
+    return both(shape.language, repeat(ANY_CHAR, shape.shortest, shape.longest))
 
 
 def string_language(shape: String, key_except: list[str] | None = None) -> Expr:

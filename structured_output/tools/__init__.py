@@ -1,0 +1,1 @@
+"""Tool calls: their definitions, their languages and their parsers."""

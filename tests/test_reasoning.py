@@ -1,0 +1,118 @@
+"""The constraint starts after the marker that ends the thinking."""
+
+import json
+import random
+
+import jsonschema
+import pytest
+from support import PERSON, allowed_in, run_at_random
+
+from structured_output import Constraint, ConstraintError, Reasoning, StructuredOutputError
+
+YES = Constraint.choice(["yes", "no"])
+ONE_TOKEN = Reasoning("<|im_start|>", start="<file_sep>")
+
+
+@pytest.mark.parametrize(
+    "reasoning", [Reasoning(), ONE_TOKEN, Reasoning.preset("granite")], ids=str
+)
+def test_thought_is_free_and_the_answer_is_not(driver, reasoning):
+    grammar = driver.grammar(YES, reasoning=reasoning)
+    assert grammar.accept(driver.encode("Is it </thin> or {not}? " + reasoning.end[:3]))
+    assert grammar.is_thinking and driver.stop not in driver.allowed(grammar)
+    assert len(driver.allowed(grammar)) > len(driver.tokenizer) - 200
+    assert grammar.accept(driver.encode(reasoning.end)) and not grammar.is_thinking
+    assert driver.allowed(grammar) == driver.allowed(driver.grammar(YES))
+    assert driver.takes(grammar, "yes") and not driver.takes(grammar, "maybe")
+    grammar.rollback(1)
+    assert grammar.is_thinking
+
+
+def test_the_marker_is_found_however_it_is_split(auto):
+    grammar = auto.grammar(YES, reasoning=Reasoning())
+    assert grammar.accept([t for character in "<</th</think>" for t in auto.encode(character)])
+    assert not grammar.is_thinking
+
+
+def test_a_token_may_end_the_marker_and_start_the_answer_only_if_that_fits(driver):
+    (straddling,), (other,) = driver.encode('>"'), driver.encode(">.")
+    grammar = driver.grammar(Constraint.json_schema({"const": "a"}), reasoning=Reasoning())
+    assert grammar.accept(driver.encode("</think"))
+    assert driver.allowed(grammar) & {straddling, other} == {straddling}
+    for _ in range(2):
+        assert grammar.accept([straddling]) and driver.takes(grammar, 'a"')
+        assert not driver.takes(grammar, '"a"')
+        grammar.rollback(1)
+    assert grammar.accept(driver.encode(">")) and driver.takes(grammar, '"a"')
+
+
+@pytest.mark.parametrize(
+    ("prompt", "thinks"),
+    [
+        ("Question", True),
+        ("Question<think>\n", True),
+        ("Question<think>\n\n</think>\n\n", False),
+        ("</think>Earlier answer<think>", True),
+        ("</think>Earlier answer<|im_end|>Another question", True),
+    ],
+)
+def test_the_marker_may_already_be_in_the_prompt(auto, prompt, thinks):
+    grammar = auto.grammar(YES, reasoning=Reasoning(), prompt_token_ids=auto.encode(prompt))
+    assert grammar.is_thinking == thinks and auto.takes(grammar, "yes") != thinks
+
+
+def test_the_prompt_may_end_inside_the_marker(auto):
+    grammar = auto.grammar(YES, reasoning=Reasoning(), prompt_token_ids=auto.encode("</think"))
+    assert auto.takes(grammar, ">yes")
+
+
+@pytest.mark.parametrize("limit", [0, 5])
+def test_a_thinking_budget_forces_the_marker(auto, limit):
+    grammar = auto.grammar(YES, reasoning=Reasoning(max_tokens=limit))
+    assert grammar.accept(auto.encode(" so") * limit)
+    assert auto.tokenizer.decode(grammar.forced_tokens()) == "</think>"
+    text = auto.tokenizer.decode(run_at_random(auto, grammar, random.Random(0))[:-1])
+    assert text in ("</think>yes", "</think>no")
+
+
+@pytest.mark.parametrize("budget", [16, 17, 40])
+def test_thinking_leaves_the_tokens_that_the_answer_needs(driver, budget):
+    grammar = driver.grammar(
+        Constraint.json_schema(PERSON), reasoning=Reasoning(), max_tokens=budget
+    )
+    ids = run_at_random(driver, grammar, random.Random(budget))
+    assert len(ids) <= budget and grammar.budget_forced
+    jsonschema.validate(json.loads(driver.tokenizer.decode(ids[:-1]).split("</think>")[1]), PERSON)
+
+
+def test_a_budget_with_no_room_for_the_marker_is_refused(auto):
+    with pytest.raises(ConstraintError, match=r"needs \d+ tokens, .* the end of thinking"):
+        auto.grammar(YES, reasoning=Reasoning(), max_tokens=3)
+
+
+def test_thinking_may_end_in_the_middle_of_a_draft(driver):
+    grammar = driver.grammar(YES, reasoning=ONE_TOKEN)
+    draft = [*driver.encode(" so<|im_start|>yes"), driver.stop, -1]
+    rows = [set(allowed_in(row)) for row in driver.manager.grammar_bitmask([grammar], [draft])]
+    assert rows[0] == rows[1] == driver.allowed(grammar) and grammar.is_thinking
+    assert rows[2] == driver.allowed(driver.grammar(YES))
+    assert rows[3] == rows[4] == {driver.stop} and len(rows[5]) >= len(driver.tokenizer)
+
+
+def test_a_thinking_budget_needs_no_constraint(auto):
+    grammar = auto.grammar(None, reasoning=Reasoning(max_tokens=1))
+    assert auto.takes(grammar, "Well</think> anything") and not auto.takes(
+        grammar, "Well now</think>"
+    )
+
+
+def test_bad_markers_are_refused(auto):
+    for make in (
+        lambda: Reasoning(""),
+        lambda: Reasoning(max_tokens=-1),
+        lambda: Reasoning.preset("x"),
+    ):
+        with pytest.raises(StructuredOutputError):
+            make()
+    with pytest.raises(ConstraintError, match="stop token"):
+        auto.grammar(YES, reasoning=Reasoning("<|im_end|>"))
