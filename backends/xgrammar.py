@@ -6,13 +6,12 @@ import numpy as np
 import xgrammar
 from numpy.typing import NDArray
 
-from structured_output.backend import MatcherError
+from structured_output.backend import MatcherError, to_ebnf
 from structured_output.errors import ConstraintError, summarise
 from structured_output.language.expr import Expr
 from structured_output.tokenizer.vocabulary import Vocabulary
 
 from .deep_stack import with_stack_for
-from .ebnf_writer import write_ebnf
 from .token_table import TokenTable
 
 
@@ -29,7 +28,7 @@ class XGrammarBackend:
 
     def compile(self, language: Expr) -> "_Matcher":
         """Releases the GIL while xgrammar works."""
-        grammar = write_ebnf(language)
+        grammar = to_ebnf(language)
         try:
             compiled = with_stack_for(grammar, lambda: self._compiler.compile_grammar(grammar))
         except RuntimeError as error:

@@ -1,7 +1,7 @@
 """What a backend implements, and how one is found.
 
 A backend sees a language and a vocabulary, and nothing else. Stop tokens, padding, atomic accepts
-and failures are handled once, above it.
+and failures are handled once, above it. Of a vocabulary, `tokens`, `size` and `words` are public.
 """
 
 from collections.abc import Sequence
@@ -12,8 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import StructuredOutputError, UsageError, summarise
-from .language.expr import Expr
+from .language.ebnf_writer import to_ebnf
+from .language.expr import Expr as Language
 from .tokenizer.vocabulary import Vocabulary
+
+__all__ = ["Backend", "Language", "Matcher", "MatcherError", "Vocabulary", "to_ebnf"]
 
 _GROUP = "structured_output.backends"
 
@@ -41,17 +44,21 @@ class Matcher(Protocol):
 class Backend(Protocol):
     """Compiles languages for one vocabulary, from any number of threads."""
 
-    #: The most optional items that it takes in an `Assortment`.
+    #: Up to this many optional properties of an object may come in any order. In EBNF, each set
+    #: of them costs a rule.
     max_unordered: int
 
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         """`fill` may use up to `threads` threads. With 1, it starts none."""
 
-    def compile(self, language: Expr) -> Matcher:
+    def compile(self, language: Language) -> Matcher:
         """A matcher at the start. Raises `ConstraintError` for what it cannot enforce."""
 
     def fill(self, matchers: Sequence[Any]) -> list[NDArray[np.int32] | MatcherError]:
-        """The bitmask row of each matcher, or its failure. It should release the GIL."""
+        """For each matcher a new row of `vocabulary.words`, or its failure.
+
+        A row allows a control token, whose text is empty, only where the language names it.
+        """
 
     def close(self) -> None:
         """Stop any threads. Matchers stay usable."""

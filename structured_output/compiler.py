@@ -1,5 +1,6 @@
 """Compiles each constraint once, on a bounded pool, and keeps the latest results."""
 
+import sys
 import threading
 import time
 from collections import OrderedDict
@@ -141,6 +142,8 @@ class Compiler:
 
     def _choose(self, constraint: Constraint, language: Expr) -> Backend:
         is_free = self._config.backend == "auto" and constraint._kind == "grammar"
+        # Importing xgrammar imports torch, which a process that has done without should be spared.
+        is_free = is_free and "torch" in sys.modules
         return self._backend("xgrammar") if is_free and suits_xgrammar(language) else self._default
 
     def _can_start_early(self, constraint: Constraint, language: Expr) -> bool:

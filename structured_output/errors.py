@@ -9,6 +9,10 @@ class ConstraintError(StructuredOutputError, ValueError):
     """A constraint is malformed, cannot be satisfied, or cannot be enforced."""
 
 
+class UnsupportedError(ConstraintError):
+    """A constraint uses another library's own syntax, which that library may be able to enforce."""
+
+
 class TokenizerError(StructuredOutputError, RuntimeError):
     """A tokenizer cannot be loaded, or its vocabulary cannot be constrained."""
 

@@ -39,11 +39,13 @@ def translate(constraint: Constraint, vocabulary: Vocabulary, max_unordered: int
     return language
 
 
-def _language(vocabulary: Vocabulary, max_unordered: int, kind: str, value: Any) -> Expr:
+def _language(
+    vocabulary: Vocabulary, max_unordered: int, kind: str, value: Any, **options: Any
+) -> Expr:
     embed = partial(_language, vocabulary, max_unordered)
     match kind:
         case "json_schema":
-            return _island(max_unordered, unwrap(value))
+            return _island(max_unordered, unwrap(value), **options)
         case "regex":
             return regex_language(value)
         case "choice":

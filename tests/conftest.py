@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, Phase, settings
 from support import AWKWARD, BACKENDS, MODEL, Driver, byte_tokenizer
 
@@ -21,11 +22,8 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
-
-        if not torch.cuda.is_available():
-            pytest.skip("no CUDA device")
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
 
 
 @pytest.fixture(scope="session")
@@ -45,7 +43,6 @@ def tokenizer():
 
 @pytest.fixture(scope="session")
 def model():
-    import torch
     from transformers import AutoModelForCausalLM
 
     return AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
@@ -77,7 +74,6 @@ def model_gguf(model, tokenizer, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_model(sentencepiece):
     """A random two-layer Llama, for tests that load a model many times."""
-    import torch
     from transformers import LlamaConfig, LlamaForCausalLM
 
     torch.manual_seed(0)

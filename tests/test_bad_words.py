@@ -48,6 +48,22 @@ def test_a_budget_finds_a_closing_without_them(auto):
     assert not set(ids) & {auto.encode(word)[0] for word in words}
 
 
+@pytest.mark.parametrize(
+    "constraint", [Constraint.json_schema(PERSON), Constraint.regex(r"[a-z ]*\d{3}")], ids=repr
+)
+def test_a_budget_finds_another_text_where_the_shortest_is_banned(auto, constraint):
+    grammar = auto.grammar(constraint, bad_words=["0", "1"], max_tokens=20)
+    text = auto.tokenizer.decode(run_at_random(auto, grammar, random.Random(0)))
+    assert not grammar.error and not {"0", "1"} & set(text)
+
+
+def test_a_forced_marker_is_exempt(auto):
+    grammar = auto.grammar(
+        Constraint.regex("a"), reasoning=Reasoning(max_tokens=0), bad_words=["think"]
+    )
+    assert auto.takes(grammar, "</think>a")
+
+
 def test_a_constraint_that_they_leave_no_way_through_fails_with_the_cause(auto):
     grammar = auto.grammar(Constraint.regex("a"), bad_words=["a"])
     assert auto.allowed(grammar) == {auto.stop} and "bad_words" in grammar.error

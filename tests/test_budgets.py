@@ -36,7 +36,7 @@ HARD = {
     "unique numbers": {
         "type": "array",
         "items": {"type": "integer"},
-        "minItems": 40,
+        "minItems": 24,
         "uniqueItems": True,
     },
     "unique words": {
@@ -120,6 +120,7 @@ def test_sentencepiece_closes_in_time(drivers, sentencepiece):
         (Constraint.json_schema(PERSON), '{"name":"","age":0}'),
         (Constraint.choice(["x1y2z3", "understanding"]), "understanding"),
         (Constraint.regex(r"\d{5}"), "12345"),
+        (Constraint.regex(".{200}"), " " * 200),
         (Constraint.grammar('root ::= "hello" " world"+'), "hello world"),
     ],
     ids=repr,
@@ -146,6 +147,13 @@ def test_a_mask_loses_only_the_tokens_that_leave_no_room(auto):
     assert tight.accept([*auto.encode('"]'), auto.stop]) and tight.budget_forced
     tight.rollback(5)
     assert not tight.budget_forced
+
+
+def test_many_distinct_items_are_counted_and_left_to_the_model(auto):
+    constraint = Constraint.json_schema(HARD["unique numbers"] | {"minItems": 200})
+    assert 400 < needed(auto, constraint) < 800
+    grammar = auto.grammar(constraint, max_tokens=1000)
+    assert grammar.accept(auto.encode("[77,3,5")) and not grammar.budget_forced
 
 
 def test_a_generous_budget_changes_nothing(auto):

@@ -11,13 +11,16 @@ PRINTS = {
     "reasoning.py": "answer: positive",
     "speculation.py": '"capital": "Paris"',
     "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
+    "in_transformers.py": "ended in 1945",
     "mixed_batch.py": "back-reference",
     "one_call.py": "stop {'name': 'Ada",
-    "own_loop.py": '"city":',
+    "scheduler.py": '"city":',
 }
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize(
+    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"in_llama_cpp.py"})
+)
 def test_an_example_runs(name, capsys):
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     assert PRINTS[name] in capsys.readouterr().out

@@ -223,3 +223,20 @@ def test_a_file_on_the_hub_is_downloaded_only_for_its_weights(tiny_gguf, tmp_pat
         finally:
             server.shutdown()
     assert sent[huge] < huge / 10
+
+
+def test_the_path_for_llama_cpp_imports_no_torch(tiny_gguf):
+    code = """
+        import sys
+        import numpy as np
+        from structured_output import Constraint, ManagerConfig, StructuredOutputManager
+        from structured_output.integrations.llama_cpp import ConstraintLogitsProcessor
+
+        manager = StructuredOutputManager(ManagerConfig(sys.argv[1]))
+        for constraint in Constraint.json_object(), Constraint.grammar('root ::= "{" root? "}"'):
+            scores = np.zeros(len(manager.tokenizer), np.float32)
+            masked = ConstraintLogitsProcessor(manager, constraint)(np.array([1], np.intc), scores)
+            assert 0 < np.isfinite(masked).sum() < 20
+        assert "torch" not in sys.modules
+    """
+    run_python(code, tiny_gguf)

@@ -115,6 +115,22 @@ def test_a_mask_follows_the_branch_that_an_inner_object_chose(far_sighted):
             assert (comma in on.allowed(grammar)) == (key == "y")
 
 
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ({"pattern": "^a*bc{0,5}$", "minLength": 12}, '"aaaaaabccccc"'),
+        ({"format": "email", "maxLength": 12}, '"aaaaaaa@b.cd"'),
+    ],
+)
+def test_a_length_bears_on_a_patterns_mask_from_any_distance(variants, schema, text):
+    drivers = variants(byte_tokenizer())
+    constraint = Constraint.json_schema({"type": "string", **schema})
+    grammars = [driver.grammar(constraint) for driver in drivers]
+    for token in drivers[0].encode(text):
+        first, *others = map(Driver.allowed, drivers, grammars)
+        assert [first] * 2 == others and all(grammar.accept([token]) for grammar in grammars)
+
+
 def test_a_callback_may_decode_before_the_backend_has_compiled(tokenizer):
     with cached(tokenizer) as manager:
         on, done = Driver(manager), Future()

@@ -155,6 +155,27 @@ def test_a_parser_reads_unconstrained_output_too(form, text, content, calls):
     assert (parser.content, parser.calls) == (content, calls)
 
 
+def test_llamas_text_is_never_read_as_a_call():
+    text = "\xa0<|python_tag|>" + written("llama3_json", NOW)
+    assert ToolCallParser("llama3_json").parse(text).content == text
+    tool = {"name": "f", "parameters": {"properties": {"a": {"properties": {}}}}, "strict": True}
+    constraint = Constraint.tools([tool], format="llama3_json", otherwise={"type": "object"})
+    for arguments, is_call in [({"a": {}}, True), ({"b": 1}, False), ({"a": {"b": 1}}, False)]:
+        text = written("llama3_json", ToolCall("f", arguments))
+        assert bool(ToolCallParser(constraint).parse(text).calls) == is_call
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_arguments_are_an_object_whatever_the_schema_admits(on, form):
+    draft_7 = {"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/definitions/x"}
+    for schema in [{"nullable": True}, draft_7 | {"definitions": {"x": {}}}]:
+        constraint = Constraint.tools(
+            [{"name": "f", "parameters": schema}], format=form, tool_choice="f"
+        )
+        assert on.passes(constraint, written(form, ToolCall("f", {})))
+        assert not on.passes(constraint, written(form, ToolCall("f", None)))
+
+
 def test_a_malformed_call_is_named():
     with pytest.raises(StructuredOutputError, match="tool call 0 is malformed"):
         ToolCallParser("hermes").parse('<tool_call>{"name": 1}</tool_call>')

@@ -20,7 +20,7 @@ from ..cursor.lexing import Progress
 from ..cursor.script import control
 from ..language import charset
 from ..language.automaton import SHARED
-from ..language.expr import Alt, Expr, Island, Lexeme, Repeat, Seq, Token, documents_in
+from ..language.expr import Alt, Chars, Expr, Island, Lexeme, Repeat, Seq, Token, documents_in
 from ..schema.plan import ArrayPlan, Value
 from ..schema.strings import spell
 from .spelling import Speller
@@ -93,7 +93,7 @@ class Closer:
                 return joined(*map(self.text, items))
             case Alt(items):
                 return self.values.best(map(self.text, items))
-            case Repeat(item, low, _):
+            case Repeat(item, low, _) if type(item) is not Chars:
                 return repeated(self.text(item), low)
         return shortest_text(state)
 

@@ -1,6 +1,6 @@
 """What it costs, in tokens, to close the outputs of one constraint."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,13 @@ from ..tokenizer.vocabulary import Vocabulary
 from .ceiling import BASE_MARGIN, Ceilings
 from .closer import Closer, missing_bytes
 from .groups import TokenBytes, Tokens, coarse, group_tokens
-from .repair import Effort, guarded_closing
+from .repair import Effort, Repair
 from .spelling import UNSPELLABLE, Speller
 
 _SAMPLES = 12
 _GROUP_BYTES = 400
 _FEW_DISTINCT = 6
-_EFFORT, _GREAT_EFFORT = 2_000, 30_000
+_TOKEN_EFFORT, _EFFORT, _GREAT_EFFORT = 200, 2_000, 8_000
 
 
 class Group(NamedTuple):
@@ -66,9 +66,12 @@ class Costs:
         self.is_guarded = extra > 0
         #: Whether it takes so long to satisfy the guard that this cannot be done for each group.
         self.is_laborious = distinct > _FEW_DISTINCT
+        self._effort = _GREAT_EFFORT if self.is_laborious else _EFFORT
         #: The closing of an empty output, which is `None` if none was found.
         self.whole = self.closing(graph.cursor.start, None, self.effort())
-        surcharge = len(self.whole or ()) - self._cost(graph.cursor.start)
+        if self.whole is None:
+            self._effort = _TOKEN_EFFORT  # Or the same vain search would stall every step.
+        surcharge = len(self.whole or ()) - self.cost(graph.cursor.start)
         #: The most that the guard is taken to add to a group's cost.
         self.margin = BASE_MARGIN + graph.cursor.inflation * extra + max(surcharge, 0)
 
@@ -77,7 +80,7 @@ class Costs:
 
     def effort(self) -> Effort:
         """What may be spent on the guard's objections for one mask."""
-        return iter(range(_GREAT_EFFORT if self.is_laborious else _EFFORT))
+        return iter(range(self._effort))
 
     def closing(
         self,
@@ -87,11 +90,18 @@ class Costs:
         avoid: frozenset[int] = frozenset(),
     ) -> list[int] | None:
         """Tokens that the guard lets through, up to the stop token and without it."""
-        if memory or self.is_guarded:
-            return self._spell(
-                position, guarded_closing(self._closer, position, memory, effort), avoid
-            )
-        return self._spell(position, self._closer.closing(position), avoid)
+        is_own = memory or self.is_guarded
+        text = (
+            Repair(self._closer, effort).closing(position, memory)
+            if is_own
+            else self._closer.closing(position)
+        )
+        tokens = self._spell(position, text, avoid)
+        if tokens is None and text is not None:
+            spellable = partial(self._speller.reach, avoid=avoid | self._stops)
+            text = Repair(self._closer, effort, spellable).closing(position, memory)
+            tokens = self._spell(position, text, avoid)
+        return tokens
 
     def groups(self, graph: Graph, place: Place, mask: Mask) -> list[Group]:
         """Of the tokens of a place's mask, other than stop tokens. The costliest is first."""
@@ -119,7 +129,7 @@ class Costs:
         largest = max((part for _, part in found), key=len, default=None)
         groups = [
             Group(
-                self._cost(position),
+                self.cost(position),
                 None if part is largest else part.astype(np.int32),
                 part[:_SAMPLES].tolist(),
                 position[2] in (KEY, AFTER_COMMA) and position[1].remembers,
@@ -129,7 +139,8 @@ class Costs:
         ]
         return sorted(groups, key=lambda group: -group.cost)
 
-    def _cost(self, position: Position) -> int:
+    def cost(self, position: Position) -> int:
+        """Of a closing that ignores the guard."""
         # A coarse position stands for many unfinished characters, so each byte counts as a token.
         missing = missing_bytes(position[4])
         tokens = self._spell(position, self._closer.closing(position), frozenset(), missing)

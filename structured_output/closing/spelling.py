@@ -39,6 +39,17 @@ class Speller:
                 result += tokens
         return result
 
+    def reach(self, text: str, avoid: frozenset[int]) -> int:
+        """How many characters of a text can be spelled without the tokens to avoid."""
+        data, ends = to_bytes(text), {0}
+        for start in range(len(data)):
+            longest = self._longest.get(data[start : start + 2], 1) if start in ends else 0
+            for end in range(start + 1, min(start + longest, len(data)) + 1):
+                token = self._by_text.get(data[start:end])
+                if data[start:end] == b"\xff" or (token is not None and token not in avoid):
+                    ends.add(end)
+        return len(data[: max(ends)].decode(errors="surrogateescape"))
+
     def count(self, text: str) -> int:
         tokens = self.tokens(to_bytes(text))
         return UNSPELLABLE if tokens is None else len(tokens)

@@ -13,6 +13,7 @@ from ..schema.shapes import within
 MAX_TEXT = 4_000_000
 
 _MAX_STATES = 30_000
+_LONG_RUN = 9
 # Runs of the first of these take the fewest tokens in most vocabularies.
 PREFERRED = string.ascii_letters + string.digits + " _-.+!#$%&'()*,/:;<=>?@[]^`{|}~"
 
@@ -50,6 +51,8 @@ def shortest_text(language: Expr) -> str | None:
         case Alt(items):
             found = (text for text in map(shortest_text, items) if text is not None)
             return min(found, key=lambda text: (len(text), len(text.encode()), text), default=None)
+        case Repeat(Chars(members), low, _) if low >= _LONG_RUN and charset.contains(members, 32):
+            return repeated(" ", low)  # Vocabularies have long runs of spaces.
         case Repeat(item, low, _):
             return repeated(shortest_text(item), low)
     return _search(language)

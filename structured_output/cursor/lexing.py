@@ -73,6 +73,8 @@ class StringLexer:
         count, text, states = progress
         if not self._limits or any(count <= limit <= count + reach for limit in self._limits):
             return progress
+        if any(state is not ANY_TEXT and state is not NOTHING for state in states):
+            return progress  # Whether the rest of a pattern can still fit shows from any distance.
         return max((n + 1 for n in self._limits if n < count), default=0), text, states
 
     def endings(self, progress: Progress) -> list[str] | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-from ..errors import ConstraintError
+from ..errors import ConstraintError, UnsupportedError
 from . import charset
 from .expr import ANY_CHAR, Expr, Rule, alt, chars, optional, repeat, seq, text
 from .limits import MAX_REPEAT, checkpoint
@@ -12,6 +12,8 @@ from .rules import link
 
 _GAP = r"(?:\s|#[^\r\n]*+)*+"
 _NAME = r"[A-Za-z0-9_-]++"
+# xgrammar's macros and look-aheads.
+_EXTENSION = re.compile(r"\b(TagDispatch|TokenTagDispatch|Token|ExcludeToken)\(|\(=")
 _HEAD = re.compile(rf"({_NAME}){_GAP}::=")
 _ESCAPE = r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))"
 _NAMED_ESCAPES = dict(zip("nrtabfve0", "\n\r\t\a\b\f\v\x1b\0", strict=True))
@@ -132,4 +134,5 @@ class _Parser:
     def _fail(self, problem: str) -> NoReturn:
         line = self._source.count("\n", 0, self._at) + 1
         column = self._at - self._source.rfind("\n", 0, self._at)
-        raise ConstraintError(f"grammar line {line}, column {column}: {problem}")
+        kind = UnsupportedError if _EXTENSION.search(self._source) else ConstraintError
+        raise kind(f"grammar line {line}, column {column}: {problem}")

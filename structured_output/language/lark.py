@@ -9,7 +9,7 @@ from collections import defaultdict
 from functools import cache, partial
 from typing import Any
 
-from ..errors import ConstraintError, summarise
+from ..errors import ConstraintError, UnsupportedError, summarise
 from . import charset
 from .automaton import SHARED
 from .expr import (
@@ -33,6 +33,9 @@ from .regex import regex_language
 from .rules import link
 
 _LIBRARY = re.compile(r"(common|unicode|python|lark)\.lark")
+_EXTENSION = re.compile(
+    r"%(json|llguidance|regex|lark)\b|(?<=\s)<[^\s<>]+>|^\w+\[[^\]\n]+\]\s*:", re.M
+)
 # Lark spells a quoted string with a look-behind, which this says without one.
 _ESCAPED_STRING_BODY = (r".*?(?<!\\)(\\\\)*?", r"(?:[^\\\n]|\\.)*?")
 
@@ -70,6 +73,11 @@ def _load(source: str) -> Any:
         grammar, _ = load_grammar(source, "<grammar>", [_import_from_library], False)
         return grammar.compile(["start"], set())
     except (LarkError, AssertionError, re.error) as error:
+        if found := _EXTENSION.search(source):
+            raise UnsupportedError(
+                f"invalid Lark grammar: {found[0]!r} is llguidance's own syntax; "
+                "use standard Lark, or a structural tag"
+            ) from None
         raise ConstraintError(f"invalid Lark grammar: {summarise(error)}") from None
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..errors import ConstraintError
+from ..errors import ConstraintError, UnsupportedError
 from .expr import (
     ANY_CHAR,
     ANY_TEXT,
@@ -64,9 +64,7 @@ class TagReader:
     """`embed(kind, value)` reads a schema, regex, grammar or token inside a tag, and `spell`
     splits a marker into text and control tokens."""
 
-    def __init__(
-        self, embed: Callable[[str, Any], Expr], spell: Callable[[str], list[Expr]]
-    ) -> None:
+    def __init__(self, embed: Callable[..., Expr], spell: Callable[[str], list[Expr]]) -> None:
         self._embed = embed
         self._spell = spell
 
@@ -80,14 +78,16 @@ class TagReader:
         checkpoint()
         for name, supported in _FIXED.items():
             if node.fields.get(name, supported) != supported:
-                raise ConstraintError(f"{node.pointer}/{name}: this option cannot be enforced")
+                raise UnsupportedError(f"{node.pointer}/{name}: this option cannot be enforced")
         match kind := node.get("type", str):
             case "const_string":
                 return self._marker(node, "value")
             case "json_schema":
                 if node.strings("excludes", []):
-                    raise ConstraintError(f"{node.pointer}/excludes: use a 'pattern' instead")
-                return self._embedded(node, kind, "json_schema", dict | bool)
+                    raise UnsupportedError(f"{node.pointer}/excludes: use a 'pattern' instead")
+                limit = node.get("max_whitespace_cnt", int | None)
+                options = {} if limit is None else {"whitespace": max(limit, 0)}
+                return self._embedded(node, kind, "json_schema", dict | bool, **options)
             case "regex":
                 return self._embedded(node, kind, "pattern", str)
             case "grammar":
@@ -112,16 +112,16 @@ class TagReader:
                 more = repeat(seq(self._marker(node, "separator"), tag))
                 tags = tag if node.get("stop_after_first", bool, False) else seq(tag, more)
                 return tags if node.get("at_least_one", bool, False) else optional(tags)
-        raise ConstraintError(f"{node.pointer}/type: the format '{kind}' is not supported")
+        raise UnsupportedError(f"{node.pointer}/type: the format '{kind}' is not supported")
 
-    def _embedded(self, node: _Node, kind: str, field: str, kinds: Any) -> Expr:
+    def _embedded(self, node: _Node, kind: str, field: str, kinds: Any, **options: int) -> Expr:
         value = node.get(field, kinds)
         try:
-            return self._embed(kind, value)
+            return self._embed(kind, value, **options)
         except ConstraintError as error:
             message = str(error)
             inner = message[1:] if message.startswith("#") else f": {message}"
-            raise ConstraintError(f"{node.pointer}/{field}{inner}") from None
+            raise type(error)(f"{node.pointer}/{field}{inner}") from None
 
     def _marker(self, node: _Node, name: str) -> Expr:
         value = node.get(name, str | dict)
@@ -134,7 +134,9 @@ class TagReader:
 
     def _after_begin(self, node: _Node, setting: int) -> Expr:
         end = node.get("end", str | list | dict)
-        ends = [end] if isinstance(end, str) else node.strings("end") if type(end) is list else []
+        ends = [end] if isinstance(end, str) else end if type(end) is list else []
+        if not all(isinstance(one, str) for one in ends):
+            raise ConstraintError(f"{node.pointer}/end: expected strings")
         closing = alt(*(seq(*self._spell(e)) for e in ends)) if ends else self._marker(node, "end")
         if "schema" in node.fields:
             return seq(self._embedded(node, "json_schema", "schema", dict | bool), closing)

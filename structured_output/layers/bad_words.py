@@ -9,6 +9,7 @@ from ..bitmask.cache import Mask
 from ..bitmask.follower import Point
 from ..errors import UsageError
 from ..tokenizer.vocabulary import Vocabulary
+from .thinking import is_thought
 from .walk import Layer
 
 MAX_BAD_WORDS = 10_000
@@ -61,14 +62,20 @@ class Censor(Layer):
 
     def step(self, point: Point, token: int) -> Point | None:
         is_banned = any(token in banned for banned in self._bad_words.banned(point))
-        return None if is_banned else self.inner.step(point, token)
+        return None if is_banned and not self._is_exempt(point) else self.inner.step(point, token)
 
     def narrow(self, point: Point, shared: Mask) -> Mask:
         mask = self.inner.narrow(point, shared)
+        if self._is_exempt(point):
+            return mask
         narrowed = mask.without(t for banned in self._bad_words.banned(point) for t in banned)
         if narrowed.is_empty and not mask.is_empty:
             raise MatcherError(f"bad_words ban every token that could follow the first {point[2]}")
         return narrowed
+
+    def _is_exempt(self, point: Point) -> bool:
+        """The marker that ends the thinking is forced whatever it holds."""
+        return is_thought(point) and bool(self.inner.forced(point))
 
 
 def _sequences(name: str, word: Any, vocabulary: Vocabulary) -> list[list[int]]:

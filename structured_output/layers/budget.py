@@ -5,8 +5,10 @@ import numpy as np
 from ..backend import MatcherError
 from ..bitmask.cache import Mask
 from ..bitmask.follower import Point
+from ..closing.ceiling import BASE_MARGIN
 from ..closing.costs import Costs, Group
 from ..closing.repair import Effort
+from ..closing.spelling import UNSPELLABLE
 from ..errors import ConstraintError
 from .bad_words import BadWords
 from .walk import Layer
@@ -44,7 +46,10 @@ class Budget(Layer):
         closing = self._costs.whole if self._costs else None
         if self._costs and self._bad_words:
             closing = self._closing(start, self._costs.effort())
-        needed = len(closing or ()) + 1 + reserved
+        least = len(closing or ())
+        if self._costs and closing is None:
+            least = self._costs.cost(start[0].position) % UNSPELLABLE
+        needed = least + 1 + reserved
         if needed > self._last + 1:
             raise ConstraintError(
                 f"max_tokens={self._last + 1} is too small: the shortest output needs {needed} "
@@ -95,11 +100,16 @@ class Budget(Layer):
         place = point[0]
         groups = self._costs.groups(self.graph, place, shared)
         place.ceiling = min(place.ceiling, groups[0].cost if groups else 0)
-        effort = self._costs.effort()
-        kept = [self._kept(point, mask, group, room, effort) for group in groups[::-1]][::-1]
+        effort, closing, estimate = self._costs.effort(), None, None
+        if self._costs.is_laborious and groups and groups[0].cost + self._margin > room:
+            closing, here = self._closing(point, effort), self._costs.cost(place.position)
+            estimate = here + _SPREAD, max(len(closing or ()) - here, 0) + BASE_MARGIN
+        kept = [self._kept(point, mask, group, room, effort, estimate) for group in groups[::-1]][
+            ::-1
+        ]
         if all(tokens is None for tokens in kept):
             return mask, None
-        closing = self._closing(point, self._costs.effort())
+        closing = closing or self._closing(point, self._costs.effort())
         if closing is None or len(closing) > room + 1:
             return mask, None  # Nothing is known to fit. The model may yet find a way.
         pairs = list(zip(groups, kept, strict=True))
@@ -121,17 +131,29 @@ class Budget(Layer):
         )
 
     def _kept(
-        self, point: Point, mask: Mask, group: Group, room: int, effort: Effort
+        self,
+        point: Point,
+        mask: Mask,
+        group: Group,
+        room: int,
+        effort: Effort,
+        estimate: tuple[int, int] | None,
     ) -> list[int] | None:
-        """The tokens of a group that fit, or `None` for all of them."""
+        """The tokens of a group that fit, or `None` for all of them.
+
+        With an `estimate`, a group that costs no more than its first number adds no duty, so the
+        guard is taken to add its second.
+        """
         assert self._costs
         if group.cost > room:
             return []
         is_own = self._costs.is_guarded or group.meets_keys or self._bad_words
         if not is_own or group.cost + self._margin <= room:
             return None
+        if estimate and group.cost <= estimate[0]:
+            return None if group.cost + estimate[1] <= room else []
         kept: list[int] = []
-        for token in () if self._costs.is_laborious else filter(mask.allows, group.samples):
+        for token in filter(mask.allows, group.samples):
             after = self.inner.step(point, token)
             closing = after and self._closing(after, effort)
             if closing is None and group.cost + _BENEFIT_OF_DOUBT <= room:
@@ -144,8 +166,6 @@ class Budget(Layer):
 
     def _closing(self, point: Point, effort: Effort) -> list[int] | None:
         assert self._costs
-        if point[5] and self._costs.is_laborious:
-            return list(point[5])
         position, memory, avoid = point[0].position, point[1], frozenset[int]()
         closing = self._costs.closing(position, memory, effort)
         for _ in range(_RESPELLINGS if self._bad_words else 0):

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ConstraintError
-from .formulas import FALSE, Every, Located, pointer_of
+from .formulas import FALSE, Every, Leaf, Located, every, pointer_of
 from .plan import Plan, Quote, Value
 from .planner import Planner, TooLargeError
 from .pruning import prune
 from .reader import Reader
+from .shapes import BY_TYPE
 
 MAX_WHITESPACE = 96
 
@@ -23,18 +24,24 @@ def lower(
     compact: bool = False,
     floating: int = 0,
     quote: Quote | None = None,
+    whitespace: int = MAX_WHITESPACE,
+    only_objects: bool = False,
 ) -> Plan:
     """An object with at most `floating` optional properties takes those in any order.
 
     Raises `ConstraintError`, with the JSON pointer of the cause.
     """
-    return plan_of(Reader(schema, documents or {}), closed, compact, floating, quote)
+    reader = Reader(schema, documents or {})
+    if only_objects:
+        reader.root = every(reader.root, Leaf(BY_TYPE["object"]))
+    plan = plan_of(reader, closed, floating, quote)
+    plan.whitespace = 0 if compact else min(whitespace, MAX_WHITESPACE)
+    return plan
 
 
 def plan_of(
     reader: Reader,
     closed: bool,
-    compact: bool = False,
     floating: int = 0,
     quote: Quote | None = None,
 ) -> Plan:
@@ -46,7 +53,7 @@ def plan_of(
     blamed = prune(values, floating)
     if not values[0]:
         raise ConstraintError(_why_empty(values[0], blamed))
-    return Plan(values[0], values, 0 if compact else MAX_WHITESPACE, quote)
+    return Plan(values[0], values, MAX_WHITESPACE, quote)
 
 
 def _why_empty(value: Value, blamed: dict[Value, Value]) -> str:

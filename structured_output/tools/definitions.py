@@ -55,7 +55,7 @@ def call_schema(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A call as one JSON object, `{"name": ..., "parameters": ...}`."""
     # With an identifier of its own, a tool's "#" goes on meaning that tool's schema.
     own = {"$id": f"tool-{name.encode(errors='replace').hex()}", **arguments}
-    properties = {"name": {"const": name}, "parameters": own}
+    properties = {"name": {"const": name}, "parameters": {"allOf": [{"type": "object"}, own]}}
     return {
         "type": "object",
         "properties": properties,

@@ -18,6 +18,7 @@ class Format(NamedTuple):
 HERMES = Format("<tool_call>", "</tool_call>", "\n")
 LLAMA = Format("", "", "; ")
 GEMMA = Format("<start_function_call>", "<end_function_call>", "", "<escape>")
+BLANKS = " \t\n\r"
 #: Llama may write it before its calls.
 PYTHON_TAG = "<|python_tag|>"
 

@@ -25,9 +25,9 @@ from ..schema.plan import Quote
 from ..schema.strings import spell
 from ..tokenizer.vocabulary import Vocabulary
 from .definitions import call_schema
-from .formats import LLAMA, PYTHON_TAG, format_named
+from .formats import BLANKS, LLAMA, PYTHON_TAG, format_named
 
-_BLANKS = repeat(chars(charset.of(" \t\n\r")))
+_BLANKS = repeat(chars(charset.of(BLANKS)))
 
 
 class ToolLanguage:
@@ -82,7 +82,8 @@ class ToolLanguage:
         if form is LLAMA:
             # As one document, a call can be followed beside the other schema, which starts alike.
             whole = call_schema(name, schema)
-            return self._located(pointer, "#/properties/parameters", whole, **options)
+            return self._located(pointer, "#/properties/parameters/allOf/1", whole, **options)
+        options["only_objects"] = True
         if form.quote:
             quote = Quote(self._vocabulary.control_ids[form.quote], form.quote)
             arguments = self._located(

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 from ..constraint import Constraint
 from ..errors import UsageError, summarise
-from ..schema.reader import Reader
+from ..schema.lowering import lower
+from ..schema.plan import ObjectPlan, Value
 from ..schema.validation import holds
-from .formats import LLAMA, PYTHON_TAG, format_named
+from .formats import BLANKS, LLAMA, PYTHON_TAG, format_named
 from .scanners import GemmaScanner, JsonScanner, Scanner, overlap
 
 
@@ -52,7 +53,8 @@ class ToolCallParser:
         )
         self._format = format_named(specification["format"])
         self._has_otherwise = "otherwise" in specification
-        self._schemas = {tool["name"]: tool["schema"] for tool in specification.get("tools", ())}
+        self._closed = specification.get("closed", False)
+        self._tools = {tool["name"]: tool for tool in specification.get("tools", ())}
         #: The text outside calls, and the calls that are complete.
         self.content = ""
         self.calls: list[ToolCall] = []
@@ -98,7 +100,7 @@ class ToolCallParser:
         return self.feed("")
 
     def _at_start(self) -> bool:
-        rest, opening = self._text.lstrip(), self._format.begin or PYTHON_TAG
+        rest, opening = self._text.lstrip(BLANKS), self._format.begin or PYTHON_TAG
         if opening.startswith(rest) and rest != opening:
             return False
         if rest.startswith(opening):
@@ -146,7 +148,7 @@ class ToolCallParser:
         return scanner.is_done
 
     def _at_end(self) -> bool:
-        rest, end = self._text.lstrip(), self._format.end
+        rest, end = self._text.lstrip(BLANKS), self._format.end
         if end.startswith(rest) and rest != end:
             return False
         if not rest.startswith(end):
@@ -156,7 +158,7 @@ class ToolCallParser:
 
     def _between_calls(self) -> bool:
         rest, begin = (
-            self._text.lstrip(" \n;" if self._format is LLAMA else None),
+            self._text.lstrip(BLANKS + ";" * (self._format is LLAMA)),
             self._format.begin,
         )
         if not rest or (begin.startswith(rest) and rest != begin):
@@ -172,14 +174,14 @@ class ToolCallParser:
         self._text, self._held, self._sent, self._state = text, "", None, self._in_call
 
     def _check(self, scanner: Any) -> None:
-        call = json.loads("".join(scanner.source))
-        schema = self._schemas.get(scanner.name)
-        if (
-            list(call) != ["name", "parameters"]
-            or not schema
-            or not holds(Reader(schema, {}).root, call["parameters"])
-        ):
-            raise ValueError("it is not a valid call of any tool")
+        call, tool = json.loads("".join(scanner.source)), self._tools.get(scanner.name)
+        if tool and list(call) == ["name", "parameters"]:
+            root = lower(tool["schema"], closed=tool["strict"] or self._closed).root
+            if holds(root.formula, call["parameters"]) and _has_known_keys(
+                root, call["parameters"]
+            ):
+                return
+        raise ValueError("it is not a valid call of any tool")
 
     def _send(self, scanner: Scanner) -> None:
         arguments = "".join(scanner.pieces[self._sent :])
@@ -195,3 +197,23 @@ class ToolCallParser:
         if said:
             self.content += said
             self._deltas.append(ToolCallDelta(content=said))
+
+
+def _has_known_keys(value: Value, data: Any) -> bool:
+    """That objects are closed shows in their plans, and not in their formulas."""
+    if not isinstance(data, dict | list):
+        return True
+    for plan in value.containers:
+        if isinstance(plan, ObjectPlan) and isinstance(data, dict):
+            named = {member.name: [member.value] for member in plan.members}
+            others = [extra.value for extra in plan.extras]
+            parts = [(named.get(key, others), part) for key, part in data.items()]
+        elif not isinstance(plan, ObjectPlan) and isinstance(data, list):
+            parts = [
+                ([kind.value for kinds in plan.items for kind in kinds], part) for part in data
+            ]
+        else:
+            continue
+        if all(any(_has_known_keys(v, part) for v in values) for values, part in parts):
+            return True
+    return False

@@ -1,8 +1,8 @@
-"""Write a language in xgrammar's EBNF."""
+"""Write a language in EBNF, in the form that xgrammar runs fastest."""
 
-from structured_output.language import charset
-from structured_output.language.automaton import Automaton, TooManyStatesError, as_rules
-from structured_output.language.expr import (
+from . import charset
+from .automaton import Automaton, TooManyStatesError, as_rules
+from .expr import (
     Alt,
     And,
     Assortment,
@@ -18,7 +18,7 @@ from structured_output.language.expr import (
     Token,
     walk,
 )
-from structured_output.language.limits import checkpoint
+from .limits import checkpoint
 
 # Up to this size, an automaton is faster in xgrammar than the expression that it comes from.
 _SMALL_AUTOMATON = 2_000
@@ -26,7 +26,8 @@ _SMALL_AUTOMATON = 2_000
 _NARROW = 22
 
 
-def write_ebnf(language: Expr) -> str:
+def to_ebnf(language: Expr) -> str:
+    """GBNF from the rule `root`, with `Token(id)` for a control token. Raises `ConstraintError`."""
     return _Writer().write(language)
 
 

@@ -1,0 +1,32 @@
+"""vLLM's settings and request parameters, as ours."""
+
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+
+from ...config import ManagerConfig
+from ...constraint import Constraint
+from ...errors import ConstraintError
+
+_BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}
+_KINDS = ("json", "regex", "choice", "grammar", "structural_tag")
+_FLAGS = ("disable_any_whitespace", "disable_additional_properties")
+
+
+def is_ours(model: Any, settings: Any, tokenizer: Any) -> bool:
+    """Whether this server's requests come to us at all."""
+    is_known = settings.backend in _BACKENDS and isinstance(tokenizer, PreTrainedTokenizerBase)
+    return is_known and not model.is_diffusion
+
+
+def manager_config(model: Any, settings: Any, tokenizer: Any, **options: Any) -> ManagerConfig:
+    return ManagerConfig(tokenizer, _BACKENDS[settings.backend], model.get_vocab_size(), **options)
+
+
+def constraint_of(parameters: Any, settings: Any) -> Constraint:
+    fields = {name: getattr(parameters, name) for name in (*_KINDS, "json_object")}
+    fields |= {name: getattr(parameters, name) or getattr(settings, name) for name in _FLAGS}
+    constraint = Constraint.from_request({"structured_outputs": fields})
+    if constraint is None:
+        raise ConstraintError("structured_outputs has no constraint; give one, or leave it out")
+    return constraint
