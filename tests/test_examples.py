@@ -1,32 +1,53 @@
+"""The examples, and the code and links of the README and the docs."""
+
 import re
 import runpy
 from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTS = {
     "bad_words.py": "free: The capital of France is Paris",
     "budget.py": "budget_forced=True {'story'",
-    "reasoning.py": "answer: positive",
-    "speculation.py": '"capital": "Paris"',
-    "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
     "in_transformers.py": "ended in 1945",
     "mixed_batch.py": "back-reference",
     "one_call.py": "stop {'name': 'Ada",
+    "reasoning.py": "answer: positive",
     "scheduler.py": '"city":',
+    "speculation.py": '"capital": "Paris"',
+    "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
 }
+# That one needs an interpreter of its own: see tests/in_llama_cpp.
+EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"in_llama_cpp.py"})
+BLOCKS = [
+    pytest.param(code, id=page.name)
+    for page in PAGES
+    for code in re.findall(r"(?s)```python\n(.*?)```", page.read_text())
+]
 
 
-@pytest.mark.parametrize(
-    "name", sorted({path.name for path in EXAMPLES.glob("*.py")} - {"in_llama_cpp.py"})
-)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_an_example_runs(name, capsys):
-    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     assert PRINTS[name] in capsys.readouterr().out
 
 
-def test_the_readmes_python_runs(capsys):
-    (code,) = re.findall(r"(?s)```python\n(.*?)```", (EXAMPLES.parent / "README.md").read_text())
-    exec(code, {"__name__": "readme"})
-    assert f"# {capsys.readouterr().out}" in code
+@pytest.mark.parametrize("code", BLOCKS)
+def test_the_python_of_a_page_prints_what_it_says(code, capsys):
+    exec(code, {"__name__": "page"})
+    printed = capsys.readouterr().out
+    assert printed and all(said in printed for said in re.findall(r"print\(.*\)  # (.*)", code))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    prose = re.sub(r"(?s)```.*?```|`[^`\n]*`", "", page.read_text())
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text()) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+        ]

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from ..errors import StructuredOutputError, summarise
-from .arguments import parse_arguments
+from .arguments import make_parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if getattr(sys, name) is None:  # The caller closed it.
             setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
     try:
-        arguments = parse_arguments(argv)
+        arguments = make_parser().parse_args(argv)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
         return status

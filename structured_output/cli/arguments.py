@@ -1,7 +1,6 @@
 """The command line's grammar."""
 
 import argparse
-from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -23,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
-def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="structured-output", description="Make a language model's output obey a constraint."
     )
@@ -33,7 +32,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     _add_generate(commands.add_parser("generate", help=summary, description=summary))
     summary = "say how each part of a JSON Schema is enforced, or why it is refused"
     _add_check(commands.add_parser("check", help=summary, description=summary))
-    return parser.parse_args(argv)
+    return parser
 
 
 def _add_check(parser: argparse.ArgumentParser) -> None:
