@@ -34,7 +34,7 @@ class Compiler:
         self._config = config
         self._vocabulary = vocabulary
         self.index = TokenIndex(vocabulary.tokens)
-        self._pool = pool
+        self.pool = pool
         self._threads = threads
         self._lock = threading.Lock()
         self._running: dict[Constraint, Future[Compiled]] = {}
@@ -59,10 +59,10 @@ class Compiler:
             if future := self._running.get(constraint):
                 return future
             future = Future()
-            if self._pool:
-                self._pool.submit(self._run, constraint, future)
+            if self.pool:
+                self.pool.submit(self._run, constraint, future)
             self._running[constraint] = future
-        if not self._pool:
+        if not self.pool:
             self._run(constraint, future)
         return future
 
@@ -149,7 +149,7 @@ class Compiler:
     def _can_start_early(self, constraint: Constraint, language: Expr) -> bool:
         """The first masks are nearly always cached, so the backend can compile meanwhile."""
         return bool(
-            self._pool
+            self.pool
             and constraint._kind == "json_schema"
             and self._config.backend in ("auto", "llguidance")
             and all(map(is_routine, documents_in(language)))

@@ -126,7 +126,11 @@ class StructuredOutputManager:
                 except Exception as error:
                     request.set_exception(error)
 
-        runtime.compiler.submit(constraint).add_done_callback(deliver)
+        compiled, pool = runtime.compiler.submit(constraint), runtime.compiler.pool
+        if pool and max_tokens and _lacks_costs(compiled, stop_ids):
+            pool.submit(deliver, compiled)
+        else:
+            compiled.add_done_callback(deliver)
         if self._config.synchronous:
             wait([request])
         return request
@@ -226,3 +230,11 @@ class StructuredOutputManager:
         return MaskBatch(
             grammars, drafts, cache, pool if background else None, self._buffers, words
         )
+
+
+def _lacks_costs(compiled: Future[Compiled], stop_ids: tuple[int, ...]) -> bool:
+    """A known constraint's first budget takes a while, which must not hold up the caller."""
+    if not compiled.done() or compiled.exception() or compiled.result().cursor is None:
+        return False
+    graph = compiled.result().graphs.get(stop_ids)
+    return graph is None or graph.costs is None

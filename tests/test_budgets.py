@@ -156,6 +156,23 @@ def test_many_distinct_items_are_counted_and_left_to_the_model(auto):
     assert grammar.accept(auto.encode("[77,3,5")) and not grammar.budget_forced
 
 
+@pytest.mark.parametrize(
+    ("kind", "start", "repeat"),
+    [
+        ("boolean", '[{"a": true}, {"a":', "true"),
+        ("boolean", '[{"a": true}, {"a": false}', ","),
+        ("string", '[{"a": "x y"}, {"a": "x y', '"'),
+        ("integer", '[{"a": 1}, {"a": 1', " "),
+    ],
+)
+def test_a_budget_keeps_clear_of_a_repeat_that_could_not_close(auto, kind, start, repeat):
+    item = {"type": "object", "properties": {"a": {"type": kind}}, "required": ["a"]}
+    schema = {"type": "array", "items": item, "uniqueItems": True}
+    grammar = auto.grammar(Constraint.json_schema(schema, closed=True), max_tokens=4000)
+    assert grammar.accept(auto.encode(start)) and not grammar.accept(auto.encode(repeat))
+    assert grammar.accept([max(auto.allowed(grammar))]) and not grammar.budget_forced
+
+
 def test_a_generous_budget_changes_nothing(auto):
     text = json.dumps({"v": 1, "kids": [{"v": 22, "kids": []}]}, indent=4)
     constraint = Constraint.json_schema(TREE)

@@ -104,7 +104,7 @@ class Costs:
         return tokens
 
     def groups(self, graph: Graph, place: Place, mask: Mask) -> list[Group]:
-        """Of the tokens of a place's mask, other than stop tokens. The costliest is first."""
+        """Of the tokens of a place's mask, other than stop tokens. The cheapest is first."""
         start = coarse(self._cursor, place.position)
         groups: list[Group] | None = graph.groups.get((start, mask))
         if groups is None:
@@ -137,7 +137,7 @@ class Costs:
             )
             for position, part in found
         ]
-        return sorted(groups, key=lambda group: -group.cost)
+        return sorted(groups, key=lambda group: group.cost)
 
     def cost(self, position: Position) -> int:
         """Of a closing that ignores the guard."""

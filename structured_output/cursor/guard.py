@@ -15,6 +15,7 @@ from ..schema.numbers import multiple_starting
 from ..schema.validation import holds, identity
 from .cursor import (
     AFTER_COMMA,
+    AFTER_VALUE,
     BARE,
     BEFORE_VALUE,
     KEY,
@@ -30,7 +31,7 @@ from .cursor import (
     Event,
     Position,
 )
-from .frames import Outcome, Slot
+from .frames import Container, Outcome, Slot
 
 FAR, INSIDE, AT = range(3)
 
@@ -176,6 +177,28 @@ def is_exhausted(position: Position, rests: list[str], memory: Memory) -> bool:
         begun = json.loads(memory.begun + '"')
         return all(used(begun + rest) for rest in rests)
     return all(used(identity(json.loads(memory.begun + rest))) for rest in rests)
+
+
+def may_repeat_a_container(position: Position, memory: Memory | None) -> bool:
+    """Whether an array or an object that must be new has so far been written like an earlier one.
+
+    The guard would refuse only its closing bracket, when it may be too late for anything else.
+    """
+    if memory is None or memory.starts is None:
+        return False
+    (stack, frame, phase, _, _), starts = position, memory.starts
+    if isinstance(frame, Container) and frame.distinct and phase == AFTER_VALUE:
+        return bool(frame.next_item().choices.containers)  # There may be none left.
+    if (phase == STRING or phase == BARE) and (frame.is_root or frame.is_checked):
+        starts = starts[1]
+    while stack:
+        slot, stack = stack
+        if slot.distinct:
+            begun = "".join(_text_since(memory.source, starts[0]).split())
+            return begun in "".join(_text_since(starts[0], None).split())
+        if slot.is_checked:
+            starts = starts[1]
+    return False
 
 
 def checked_steps(position: Position) -> list[Any]:
