@@ -130,8 +130,13 @@ class Compiler:
                 matcher = backend.compile(language)
             except TooManyStatesError as error:
                 raise _located(error, language) from None
-        for document in documents_in(language):
+        documents = documents_in(language)
+        is_watched = any(document.plan.checks for document in documents)
+        for document in documents:
+            # Their many small objects would slow every garbage collection.
             document.drop_grammar()
+            if not is_watched:
+                document.plan.drop_formulas()
         # This also warms the matcher's tables, for every request that forks it.
         (row,) = backend.fill([matcher])
         if isinstance(row, MatcherError):

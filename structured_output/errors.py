@@ -10,7 +10,7 @@ class ConstraintError(StructuredOutputError, ValueError):
 
 
 class UnsupportedError(ConstraintError):
-    """A constraint uses another library's own syntax, which that library may be able to enforce."""
+    """A constraint's syntax is not read here, though it may be another library's own."""
 
 
 class TokenizerError(StructuredOutputError, RuntimeError):

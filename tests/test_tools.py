@@ -90,7 +90,6 @@ def on(drivers, marked, backend):
         ({"otherwise": ANSWER}, {"one", "other", "two", "answer"}),
         ({"otherwise": ANSWER, "tool_choice": "none"}, {"answer"}),
     ],
-    ids=str,
 )
 def test_each_choice_allows_its_outputs_and_no_others(on, form, options, allowed):
     outputs = {

@@ -90,11 +90,37 @@ def test_it_can_be_used_again(auto, generate, padded):
     processor = ConstraintLogitsProcessor(auto.manager, DIGITS)
     (first,) = generate(processor, ["Count: "])
     whole = padded.decode(generate.sequences[0])
-    for prompt in ["Count: ", whole, whole + " And again: ", "Other", "Count: " + first + " and "]:
+    for prompt in ["Count: ", "Count: 7", "Count: ", "Count: :", whole, "Count: " + first + "-"]:
         assert re.fullmatch(r"\d{3}", generate(processor, [prompt])[0])
-    assert len(generate(processor, ["Count: "], max_new_tokens=1)[0]) == 1
+
+
+def test_a_draft_may_run_past_a_stop_token(auto, generate):
+    processor = ConstraintLogitsProcessor(auto.manager, Constraint.regex(r"\d{3,4}"))
+    prompts = ["94<|im_end|>5555\nThe second world war ended in "]
+    assert generate(processor, prompts, prompt_lookup_num_tokens=6) == generate(processor, prompts)
+
+
+def test_replay_holds_after_every_beam_has_stopped(auto, generate):
+    processor = ConstraintLogitsProcessor(auto.manager, Constraint.choice(["A"]))
+    assert generate(processor, num_beams=2, early_stopping="never") == ["A"]
+    assert processor.replay(generate.sequences)[0].is_finished
+
+
+def test_outside_generate_a_new_call_is_told_by_its_tokens(auto):
+    processor, (one,) = (
+        ConstraintLogitsProcessor(auto.manager, Constraint.regex("1")),
+        auto.encode("1"),
+    )
+
+    def allowed(*ids):
+        scores = processor(torch.tensor([ids]), torch.zeros(1, len(auto.tokenizer)))
+        return scores[0].isfinite().nonzero()[:, 0].tolist()
+
+    assert [allowed(9), allowed(9, one), allowed(9, one, auto.stop)] == [[one], [auto.stop], [one]]
+    assert [allowed(9), allowed(9, one), allowed(9, one)] == [[one], [auto.stop], [one]]
+    allowed(9)
     processor.reset()
-    assert re.fullmatch(r"\d{3}", generate(processor, ["Count: " + first[0]])[0])
+    assert allowed(9, one) == [one]
 
 
 def test_it_works_in_a_pipeline(auto, model, padded):

@@ -11,13 +11,15 @@ import numpy as np
 from ..compiled import Compiled
 from ..cursor.cursor import STRING, TEXT, Event, Position
 from ..cursor.signature import Signatures
+from ..language.expr import ANY_TEXT
 from .bits import set_bit
 from .cache import Mask, MaskCache, MaskTable
-from .follower import Follower
+from .follower import Follower, untrack
 
 # What CPython spends on each, with its entry in a dictionary.
 _PLACE_BYTES, _FRAME_BYTES, _EDGE_BYTES, _EVENT_BYTES = 700, 900, 70, 150
 _MAX_STOP_SETS = 16
+_FREE_TEXT = 0, None, (ANY_TEXT,)
 
 
 class Place:
@@ -109,6 +111,7 @@ class Graph(MaskTable):
         if place is None:
             assert self.cursor
             place = self._places.setdefault(position, Place(position))
+            untrack(position)
             _, frame, phase, detail, pending = position
             if phase == STRING and not pending and not self.cursor.watched:
                 place.by_length = frame.choices.lexer.only_length_matters(detail)
@@ -167,8 +170,8 @@ class Graph(MaskTable):
             return Follower(self.matcher.get().fork())
 
     def _keeps(self, position: Position) -> bool:
-        """Many constraints have one request ever, which comes back to little but its strings."""
-        return self._requests > 1 or position[2] == STRING or position[2] == TEXT
+        """Many constraints have one request ever, which comes back to little but free text."""
+        return self._requests > 1 or position[2] == TEXT or position[3] == _FREE_TEXT
 
     def _holds(self, place: Place) -> bool:
         return self._places.get(place.position) is place

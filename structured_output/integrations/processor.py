@@ -1,13 +1,15 @@
 """What the logits processors of different libraries share."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ..constraint import Constraint
+from ..errors import UsageError
 from ..grammar import Grammar
 from ..manager import StructuredOutputManager
 from ..reasoning import Reasoning
-from .rows import Constraints, Rows
+from .rows import Rows
 
 # It is finite so that sampling still works, and low so that beam search drops the row.
 _HOPELESS = -1e4
@@ -17,7 +19,7 @@ class Processor:
     def __init__(
         self,
         manager: StructuredOutputManager,
-        constraint: Constraints,
+        constraint: Constraint | Sequence[Constraint | None] | None,
         *,
         max_tokens: int | None = None,
         stop_token_ids: Sequence[int] | None = None,
@@ -25,27 +27,64 @@ class Processor:
         bad_words: Iterable[str | Sequence[int]] | None = None,
     ) -> None:
         """The options are those of `grammar_init`. Raises `ConstraintError`."""
-        options = {
-            "max_tokens": max_tokens,
-            "stop_token_ids": stop_token_ids,
-            "reasoning": reasoning,
-            "bad_words": bad_words,
-        }
-        self._rows = Rows(manager, constraint, options)
+        if not isinstance(manager, StructuredOutputManager):
+            raise UsageError(f"expected a StructuredOutputManager, not {type(manager).__name__}")
+        self._manager, self._max_tokens, self._stop_ids = manager, max_tokens, stop_token_ids
+        self._reasoning = reasoning
+        self._bad_words = list(bad_words) if isinstance(bad_words, Iterator) else bad_words
+        is_list = isinstance(constraint, list | tuple)
+        self._constraints: list[Any] = list(constraint) if is_list else [constraint]  # type: ignore[arg-type]
+        self._rows: Rows | None = None
+        if not self._constraints:
+            raise UsageError("the list of constraints is empty; give one for each prompt")
+        for each in self._constraints:
+            self._grammar(each, [], None)
 
     def reset(self) -> None:
         """Take the next tokens for a new prompt, even if they continue an unfinished output."""
-        self._rows.reset()
+        self._rows = None
 
-    def _add_penalties(self, sequences: list[list[int]], zeros: Any) -> None:
+    def _add_penalties(
+        self, sequences: list[list[int]], zeros: Any, in_same_call: bool = False
+    ) -> None:
         """Write minus infinity over the banned tokens of each row."""
-        grammars, legal = self._rows.step(sequences)
-        self._rows.manager.masks(
-            [g if ok else None for g, ok in zip(grammars, legal, strict=True)]
-        ).apply(zeros)
-        for row, grammar in enumerate(grammars):
-            if grammar and (grammar.error or not legal[row]):
-                _end_row(zeros[row], grammar)
+        rows = self._rows
+        if rows and in_same_call:
+            rows.move_to(sequences)
+        elif not (rows and rows.take_as_next_step(sequences)):
+            rows = self._rows = self._start(sequences)
+        pairs = list(zip(rows.grammars, rows.legal, strict=True))
+        self._manager.masks([grammar if is_legal else None for grammar, is_legal in pairs]).apply(
+            zeros
+        )
+        for penalties, (grammar, is_legal) in zip(zeros, pairs, strict=True):
+            if grammar and (grammar.error or not is_legal):
+                _end_row(penalties, grammar)
+
+    def _start(self, prompts: list[list[int]]) -> Rows:
+        copies, left_over = divmod(len(prompts), len(self._constraints))
+        if left_over:
+            raise UsageError(
+                f"there are {len(self._constraints)} constraints for {len(prompts)} rows; "
+                "give one, or one for each prompt"
+            )
+        constraints = (self._constraints[row // copies] for row in range(len(prompts)))
+        pairs = zip(constraints, prompts, strict=True)
+        return Rows(prompts, [self._grammar(c, prompt, self._reasoning) for c, prompt in pairs])
+
+    def _grammar(
+        self, constraint: Constraint | None, prompt: list[int], reasoning: Reasoning | None
+    ) -> Grammar | None:
+        if constraint is None and reasoning is None and self._bad_words is None:
+            return None
+        return self._manager.grammar_init(
+            constraint,
+            max_tokens=self._max_tokens if constraint else None,
+            stop_token_ids=self._stop_ids,
+            reasoning=reasoning,
+            prompt_token_ids=prompt,
+            bad_words=self._bad_words,
+        ).result()
 
 
 def _end_row(penalties: Any, grammar: Grammar) -> None:

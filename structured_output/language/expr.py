@@ -166,7 +166,7 @@ class Island(_Wrapper):
         return -2 * self.serial - 2
 
     def drop_grammar(self) -> None:
-        """Once a backend has it. Its many small objects would slow every garbage collection."""
+        """Once a backend has it."""
         self.item, self.origins = NOTHING, {}
 
 

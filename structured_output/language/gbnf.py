@@ -12,8 +12,6 @@ from .rules import link
 
 _GAP = r"(?:\s|#[^\r\n]*+)*+"
 _NAME = r"[A-Za-z0-9_-]++"
-# xgrammar's macros and look-aheads.
-_EXTENSION = re.compile(r"\b(TagDispatch|TokenTagDispatch|Token|ExcludeToken)\(|\(=")
 _HEAD = re.compile(rf"({_NAME}){_GAP}::=")
 _ESCAPE = r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))"
 _NAMED_ESCAPES = dict(zip("nrtabfve0", "\n\r\t\a\b\f\v\x1b\0", strict=True))
@@ -134,5 +132,4 @@ class _Parser:
     def _fail(self, problem: str) -> NoReturn:
         line = self._source.count("\n", 0, self._at) + 1
         column = self._at - self._source.rfind("\n", 0, self._at)
-        kind = UnsupportedError if _EXTENSION.search(self._source) else ConstraintError
-        raise kind(f"grammar line {line}, column {column}: {problem}")
+        raise UnsupportedError(f"grammar line {line}, column {column}: {problem}")

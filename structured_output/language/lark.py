@@ -33,9 +33,6 @@ from .regex import regex_language
 from .rules import link
 
 _LIBRARY = re.compile(r"(common|unicode|python|lark)\.lark")
-_EXTENSION = re.compile(
-    r"%(json|llguidance|regex|lark)\b|(?<=\s)<[^\s<>]+>|^\w+\[[^\]\n]+\]\s*:", re.M
-)
 # Lark spells a quoted string with a look-behind, which this says without one.
 _ESCAPED_STRING_BODY = (r".*?(?<!\\)(\\\\)*?", r"(?:[^\\\n]|\\.)*?")
 
@@ -73,12 +70,7 @@ def _load(source: str) -> Any:
         grammar, _ = load_grammar(source, "<grammar>", [_import_from_library], False)
         return grammar.compile(["start"], set())
     except (LarkError, AssertionError, re.error) as error:
-        if found := _EXTENSION.search(source):
-            raise UnsupportedError(
-                f"invalid Lark grammar: {found[0]!r} is llguidance's own syntax; "
-                "use standard Lark, or a structural tag"
-            ) from None
-        raise ConstraintError(f"invalid Lark grammar: {summarise(error)}") from None
+        raise UnsupportedError(f"invalid Lark grammar: {summarise(error)}") from None
 
 
 def _import_from_library(_base: object, path: str) -> tuple[str, str]:
@@ -95,7 +87,7 @@ def _terminal(terminal: Any) -> Expr:
     try:
         return regex_language(pattern, fragment=True)
     except ConstraintError as error:
-        raise ConstraintError(f"terminal {terminal.name}: {error}") from None
+        raise type(error)(f"terminal {terminal.name}: {error}") from None
 
 
 def _line_comments(ignored: list[Expr]) -> list[Expr]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import regex
 
-from ..errors import ConstraintError
+from ..errors import ConstraintError, UnsupportedError
 from . import charset
 from .charset import CharSet
 
@@ -27,7 +27,7 @@ def parse(pattern: str) -> tuple[Tree, int]:
     try:
         tree = _parser.parse(pattern)
     except (re.error, OverflowError, ValueError) as error:
-        raise ConstraintError(f"invalid regular expression: {error}") from None
+        raise UnsupportedError(f"invalid regular expression: {error}") from None
     return list(tree), tree.state.flags
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..language.expr import Expr
-from .formulas import Formula
+from .formulas import TRUE, Formula
 from .shapes import Contains, String, within
 
 
@@ -196,6 +196,11 @@ class Plan:
     #: The longest run of whitespace between tokens.
     whitespace: int
     quote: Quote | None = None
+
+    def drop_formulas(self) -> None:
+        """Once it is compiled, only the guard's checks have a use for them."""
+        for value in self.values:
+            value.formula = TRUE
 
     @property
     def checks(self) -> list[Formula]:

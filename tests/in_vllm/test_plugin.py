@@ -135,6 +135,11 @@ class TestPlugin:
         reply = server.under("Count.", regex="one two three", extra={"stop_token_ids": [stop]})
         assert reply.message.content.startswith("one two three")
 
+    def test_a_regex_in_another_dialect_is_left_to_vllm(self, server):
+        assert server.under("Hi", regex=r"(?<n>a)b").message.content == "ab"
+        with pytest.raises(openai.BadRequestError, match="unterminated subpattern"):
+            server.under("Hi", regex="(")
+
     def test_ignore_eos_goes_on_freely(self, server):
         reply = server.under("Hi", choice=["yes"], max_tokens=6, extra={"ignore_eos": True})
         assert reply.finish_reason == "length" and reply.message.content.startswith("yes")

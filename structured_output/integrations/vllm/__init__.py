@@ -18,7 +18,11 @@ def register() -> None:
 
 
 def is_on(variable: str) -> bool:
-    value = os.environ.get(variable, "").strip().lower()
-    if value not in ("", "0", "false", "1", "true"):
-        raise UsageError(f"{variable} is {value!r}; set it to 1 or 0")
-    return value in ("1", "true")
+    return switch(variable, os.environ.get(variable, ""))
+
+
+def switch(name: str, value: object) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("", "0", "false", "1", "true"):
+        raise UsageError(f"{name} is {value!r}; set it to 1 or 0")
+    return word in ("1", "true")

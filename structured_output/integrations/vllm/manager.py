@@ -14,7 +14,7 @@ from vllm.v1.structured_output import StructuredOutputManager as StockManager
 from ...errors import StructuredOutputError
 from ...grammar import Grammar
 from ...manager import StructuredOutputManager
-from . import BUDGETS, is_on
+from . import BUDGETS, is_on, switch
 from .gate import Gate
 from .settings import constraint_of, is_ours, manager_config
 
@@ -106,6 +106,11 @@ class VllmManager:
             if self._drafts
             else None,
         )
+        for index, draft in enumerate(drafts):
+            # What follows a stop token is free, as it would be in the next step.
+            stops = requests[ids[index]].sampling_params.all_stop_token_ids if draft else ()
+            if ends := [at for at, token in enumerate(draft) if token in stops]:
+                bitmask[index * stride + ends[0] + 1 : (index + 1) * stride] = -1
         for index, rows in thinking.items():
             bitmask[index * stride : index * stride + len(rows)] = rows
         if others := [index for index, gate in enumerate(gates) if gate is None]:
@@ -154,7 +159,7 @@ class VllmManager:
     def _budget(self, request: Any) -> int | None:
         room = self._config.model_config.max_model_len - request.num_prompt_tokens
         wanted = (request.sampling_params.extra_args or {}).get("token_budget", self._budgets)
-        return max(min(request.max_tokens, room), 1) if wanted else None
+        return max(min(request.max_tokens, room), 1) if switch("token_budget", wanted) else None
 
 
 def _gate(request: Any) -> Gate | None:

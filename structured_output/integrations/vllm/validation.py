@@ -39,15 +39,19 @@ def validator(stock: _Validate) -> _Validate:
     ) -> None:
         parameters, settings = self.structured_outputs, structured_outputs_config
         if parameters is None or settings is None or not is_ours(model_config, settings, tokenizer):
-            return stock(self, model_config, settings, tokenizer)
+            stock(self, model_config, settings, tokenizer)
+            return
         try:
             manager = manager_for(model_config, settings, tokenizer)
             # The stop tokens are not known yet, and do not bear on a refusal.
             manager.grammar_init(constraint_of(parameters, settings), stop_token_ids=[0]).result()
         except UnsupportedError as error:
+            try:
+                stock(self, model_config, settings, tokenizer)
+            except Exception:
+                raise VLLMValidationError(str(error)) from None
             _logger.warning_once("Syntax that only vLLM's own manager reads is left to it")
-            _logger.debug("%s", error)
-            return stock(self, model_config, settings, tokenizer)
+            return
         except StructuredOutputError as error:
             raise VLLMValidationError(str(error)) from None
         parameters._backend = None
