@@ -64,7 +64,8 @@ def main():
     records = read_records(arguments.data, "serving.jsonl.gz")
     # The data has too few documents for a batch of 2,560, so both sizes go through them 4 times.
     repeated = [request for seed in range(4) for request in workload(records, tokenizer, seed)]
-    costs = {f"batch {size:,}": row_cost(tokenizer, repeated, size) for size in (256, 2560)}
+    rounds = [[row_cost(tokenizer, repeated, size) for size in (256, 2560)] for _ in range(3)]
+    costs = dict(zip(["batch 256", "batch 2,560"], map(min, *rounds), strict=True))
     for length in (100, 1000):
         costs[f"{length:,} tokens"] = row_cost(
             tokenizer, lists_of(records, tokenizer, length, 1200), 256

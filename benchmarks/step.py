@@ -136,7 +136,7 @@ def main():
         ("each schema once: llguidance's time / ours", once["llguidance"] / once["ours"], 0.8)
     ]
     slowdown = cost_of_a_budget(source, serving)
-    targets.append((f"step: with no budget / with one of {GENEROUS:,}", 1 / slowdown, 0.84))
+    targets.append((f"step: time with no budget / with one of {GENEROUS:,}", 1 / slowdown, 0.84))
     if "GLRMask" in steps:
         targets.append(("step: GLRMask's time / ours", steps["GLRMask"].row / ours.row, 1))
     if vllm := steps.get("vLLM"):

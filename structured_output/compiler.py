@@ -17,8 +17,9 @@ from .cursor.token_index import TokenIndex
 from .errors import ConstraintError, StructuredOutputError, UsageError, summarise
 from .free import Free
 from .language.automaton import TooManyStatesError
-from .language.expr import Expr, documents_in, walk
+from .language.expr import Expr
 from .language.limits import checkpoint, time_limit
+from .language.walking import documents_in, walk
 from .pool import Pool
 from .routing import is_routine, suits_xgrammar
 from .stats import Stats

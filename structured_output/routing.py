@@ -2,7 +2,8 @@
 
 from functools import lru_cache
 
-from .language.expr import ANY_TEXT, And, Expr, Island, Not, Repeat, Rule, walk
+from .language.expr import ANY_TEXT, And, Expr, Island, Not, Repeat, Rule
+from .language.walking import walk
 from .schema.plan import ObjectPlan
 from .schema.shapes import String
 

@@ -14,7 +14,7 @@ class Stats:
         cache_evictions: How often a constraint's part of the cache was emptied to make room.
         compiles: Constraints that were compiled, or refused while compiling.
         compile_failures: Those that were refused.
-        compile_seconds: The time that all the compiles took.
+        compile_seconds: The time that all the compiles took, each until its grammars were ready.
         max_compile_seconds: The time that the slowest took.
         decode_failures: Grammars that set their `error`.
     """

@@ -176,6 +176,8 @@ def test_arguments_are_an_object_whatever_the_schema_admits(on, form):
 
 
 def test_a_malformed_call_is_named():
+    with pytest.raises(StructuredOutputError, match="ends inside tool call 0"):
+        ToolCallParser("llama3_json").parse('{"name": "wea')
     with pytest.raises(StructuredOutputError, match="tool call 0 is malformed"):
         ToolCallParser("hermes").parse('<tool_call>{"name": 1}</tool_call>')
 

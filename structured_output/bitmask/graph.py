@@ -27,7 +27,8 @@ class Place:
 
     __slots__ = ("by_length", "ceiling", "edges", "forced", "mask", "position", "ready", "risky")
 
-    UNKNOWN = 1 << 50
+    #: Like `Walk`'s limit, it is below 2³⁰, where CPython's arithmetic is fastest.
+    UNKNOWN = 1 << 28
 
     def __init__(self, position: Any) -> None:
         self.position: Position = position
@@ -103,9 +104,7 @@ class Graph(MaskTable):
         return self.place(self.cursor.start if self.cursor else None)
 
     def place(self, position: Any) -> Place:
-        if not self.shares:
-            return Place(position)
-        if not self._keeps(position):
+        if not (self.shares and self._keeps(position)):
             return Place(position)
         place = self._places.get(position)
         if place is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..backend import MatcherError
-from ..cursor import guard
+from ..cursor import foresight, guard
 from ..cursor.cursor import BARE, STRING, VALUE_END
 from ..cursor.guard import Memory, Violation
 from .cache import Mask
@@ -27,11 +27,11 @@ def guarded_step(
         raise MatcherError("the document is nested too deeply for the guard to check") from None
     if after and (graph.cursor.watched or (memory and memory.is_tight)):
         # Only a token that the mask was searched for may be refused for where it leads.
-        can_run_out = after.seen or guard.checked_steps(target.position)
+        can_run_out = after.seen or foresight.checked_steps(target.position)
         if can_run_out and token in (risky := _risky(graph, place, mask, memory)):
             few = risky[token]
-            if (few and guard.is_exhausted(target.position, few, after)) or (
-                guard.misses_every_multiple(target.position, after)
+            if (few and foresight.is_exhausted(target.position, few, after)) or (
+                foresight.misses_every_multiple(target.position, after)
             ):
                 raise Violation
     return target, after
@@ -76,11 +76,11 @@ def _risky(
     graph: Graph, place: Place, mask: Mask, memory: Memory | None
 ) -> dict[int, list[str] | None]:
     """The tokens that end a watched value, and those after which it has few possible endings."""
-    distance = guard.distance(place.position, memory)
+    distance = foresight.distance(place.position, memory)
     known = place.risky or {}
     if distance not in known:
         candidates: Iterable[int] = filter(mask.allows, graph.index.near(distance))
-        if distance == guard.AT:
+        if distance == foresight.AT:
             allowed = mask.tokens()
             if len(allowed) <= _FEW_TOKENS or place.position[2] == BARE:
                 candidates = allowed.tolist()
@@ -90,9 +90,9 @@ def _risky(
         for token in candidates:
             if token not in graph.stop_ids:
                 position, events = graph.peek(place, token)
-                rests = guard.endings(position)
+                rests = foresight.endings(position)
                 ends_a_value = any(event[0] == VALUE_END for event in events)
-                if rests or ends_a_value or guard.checked_steps(position):
+                if rests or ends_a_value or foresight.checked_steps(position):
                     found[token] = rests
         known = known | {distance: found}
         graph.keep_risky(place, known)

@@ -20,7 +20,8 @@ from ..cursor.lexing import Progress
 from ..cursor.script import control
 from ..language import charset
 from ..language.automaton import SHARED
-from ..language.expr import Alt, Chars, Expr, Island, Lexeme, Repeat, Seq, Token, documents_in
+from ..language.expr import Alt, Chars, Expr, Island, Lexeme, Repeat, Seq, Token
+from ..language.walking import documents_in
 from ..schema.plan import ArrayPlan, Value
 from ..schema.strings import spell
 from .spelling import Speller

@@ -8,7 +8,8 @@ import numpy as np
 from ..bitmask.cache import Mask
 from ..bitmask.graph import Graph, Place
 from ..cursor.cursor import AFTER_COMMA, KEY, Position
-from ..cursor.guard import Memory, checked_steps
+from ..cursor.foresight import checked_steps
+from ..cursor.guard import Memory
 from ..cursor.script import to_bytes
 from ..cursor.token_index import TokenIndex
 from ..tokenizer.vocabulary import Vocabulary

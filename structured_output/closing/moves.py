@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from ..cursor import guard
 from ..cursor.cursor import (
     AFTER_COMMA,
     AFTER_VALUE,
@@ -16,6 +15,7 @@ from ..cursor.cursor import (
     Cursor,
     Position,
 )
+from ..cursor.foresight import checked_steps
 from ..cursor.frames import Slot
 from ..cursor.guard import Memory
 from ..language import charset
@@ -44,7 +44,7 @@ def _fresh(position: Position, memory: Memory | None) -> Iterator[str]:
     _, frame, phase, detail, _ = position
     if memory is None:
         return
-    for shape in guard.checked_steps(position):
+    for shape in checked_steps(position):
         yield (multiple_starting(shape, memory.begun) or "")[len(memory.begun) :]
     # A value that spells how many came before it is seldom one of them.
     count = len(memory.seen.settled) + len(memory.seen.recent) if memory.seen else 0

@@ -3,7 +3,8 @@
 from ..errors import ConstraintError
 from ..language import charset
 from ..language.automaton import Automaton
-from ..language.expr import Expr, Island, Rule, outline
+from ..language.expr import Expr, Island, Rule
+from ..language.walking import outline
 from .cursor import Cursor
 from .quote_token import QuoteTokenCursor
 

@@ -16,9 +16,9 @@ from .expr import (
     Seq,
     Text,
     Token,
-    walk,
 )
 from .limits import checkpoint
+from .walking import walk
 
 # Up to this size, an automaton is faster in xgrammar than the expression that it comes from.
 _SMALL_AUTOMATON = 2_000

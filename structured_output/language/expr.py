@@ -7,7 +7,7 @@ the same expression. Equality is therefore identity, and expressions are cheap d
 import itertools
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -355,31 +355,3 @@ def literals(values: Iterable[str], depth: int = 16) -> Expr:
     prefix = os.path.commonprefix(ordered)  # noqa: RUF071
     branches = itertools.groupby((value[len(prefix) :] for value in ordered), lambda v: v[:1])
     return seq(text(prefix), alt(*(literals(rest, depth - 1) for _, rest in branches)))
-
-
-def walk(root: Expr) -> Iterator[Expr]:
-    """Each expression that `root` reaches, once."""
-    seen, stack = {root}, [root]
-    while stack:
-        node = stack.pop()
-        yield node
-        for child in node.children:
-            if child not in seen:
-                seen.add(child)
-                stack.append(child)
-
-
-def outline(root: Expr) -> set[Expr]:
-    """What `root` reaches without entering a regular part, a rule or a document."""
-    parts, pending = {root}, [root]
-    while pending:
-        node = pending.pop()
-        if not node.regular and not isinstance(node, Island | Rule):
-            fresh = set(node.children) - parts
-            parts |= fresh
-            pending += fresh
-    return parts
-
-
-def documents_in(root: Expr) -> list[Island]:
-    return [part for part in outline(root) if isinstance(part, Island)]

@@ -31,10 +31,10 @@ from .expr import (
     seq,
     shortest_match,
     text,
-    walk,
 )
 from .limits import MAX_REPEAT, checkpoint
 from .regex_syntax import Tree, members, parse, shorthand, sre
+from .walking import walk
 
 _Rest = tuple[Expr, ...]
 

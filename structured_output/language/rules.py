@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from ..errors import ConstraintError
-from .expr import EMPTY, NOTHING, Alt, Expr, Repeat, Rule, Seq, alt, repeat, seq, walk
+from .expr import EMPTY, NOTHING, Alt, Expr, Repeat, Rule, Seq, alt, repeat, seq
 from .limits import checkpoint
+from .walking import walk
 
 _MAX_INLINE_DEPTH = 60
 

@@ -5,7 +5,7 @@ from ..bitmask.cache import Mask
 from ..bitmask.follower import Point
 from ..closing.costs import Costs
 from ..closing.spelling import UNSPELLABLE
-from ..cursor.guard import may_repeat_a_container
+from ..cursor.foresight import may_repeat_a_container
 from ..errors import ConstraintError
 from .bad_words import BadWords
 from .trial import Trial, Verdict

@@ -9,7 +9,7 @@ from ..bitmask.cache import Mask
 from ..bitmask.follower import Point
 from ..closing.ceiling import BASE_MARGIN
 from ..closing.costs import Costs, Group
-from ..cursor.guard import may_repeat_a_container
+from ..cursor.foresight import may_repeat_a_container
 from .bad_words import BadWords
 from .walk import Layer
 

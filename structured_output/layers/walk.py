@@ -1,7 +1,6 @@
 """The innermost layer, which follows the constraint alone, and the base of the others."""
 
 import copy
-import sys
 from typing import Self
 
 from ..backend import MatcherError
@@ -63,7 +62,7 @@ class Walk(Layer):
     wraps = False
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.idle, self.plain_until = graph, [], sys.maxsize
+        self.graph, self.idle, self.plain_until = graph, [], (1 << 30) - 1
 
     def step(self, point: Point, token: int) -> Point | None:
         graph = self.graph

@@ -88,13 +88,14 @@ class ToolCallParser:
 
     def finish(self) -> list[ToolCallDelta]:
         """Give what was held back."""
-        if self._state == self._in_call and self._held and self._scanner.name is None:
+        is_no_call = self._held and not '{"name"'.startswith("".join(self._held.split())[:7])
+        if self._state == self._in_call and is_no_call and self._sent is None:
             self._text, self._state = self._held + self._text, self._in_content
         if self._state == self._in_call:
             raise UsageError(
                 f"the output ends inside tool call {len(self.calls)}; allow more tokens"
             )
-        is_text = self._state == self._between_calls and self._text.strip(" \n;")
+        is_text = self._state == self._between_calls and self._text.strip(BLANKS + ";")
         if is_text or self._state in (self._at_start, self._in_text):
             self._say(len(self._text))
         return self.feed("")
