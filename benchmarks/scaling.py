@@ -4,6 +4,7 @@ import gc
 import random
 import sys
 
+import numpy as np
 from common import (
     check_target,
     make_parser,
@@ -17,7 +18,7 @@ from serving import serve, workload
 
 from structured_output import load_tokenizer
 
-NOISE = 1.15
+NOISE, ROUNDS = 1.15, 5
 
 
 def lists_of(records, tokenizer, length, count):
@@ -35,6 +36,7 @@ def lists_of(records, tokenizer, length, count):
 
 def row_cost(tokenizer, requests, batch):
     engine = Ours(tokenizer)
+    gc.unfreeze()  # Or the last run's manager would stay in memory.
     gc.collect()
     gc.freeze()
     with engine.manager:
@@ -64,17 +66,17 @@ def main():
     records = read_records(arguments.data, "serving.jsonl.gz")
     # The data has too few documents for a batch of 2,560, so both sizes go through them 4 times.
     repeated = [request for seed in range(4) for request in workload(records, tokenizer, seed)]
-    rounds = [[row_cost(tokenizer, repeated, size) for size in (256, 2560)] for _ in range(3)]
-    costs = dict(zip(["batch 256", "batch 2,560"], map(min, *rounds), strict=True))
+    cases = {f"batch {size:,}": (repeated, size) for size in (256, 2560)}
     for length in (100, 1000):
-        costs[f"{length:,} tokens"] = row_cost(
-            tokenizer, lists_of(records, tokenizer, length, 1200), 256
-        )
-    print_table(["", "µs a row"], [[name, f"{cost:.1f}"] for name, cost in costs.items()])
+        cases[f"{length:,} tokens"] = lists_of(records, tokenizer, length, 1200), 256
+    rounds = np.array([[row_cost(tokenizer, *c) for c in cases.values()] for _ in range(ROUNDS)])
+    costs = zip(cases, np.median(rounds, axis=0), strict=True)
+    print_table(["", "µs a row"], [[name, f"{cost:.1f}"] for name, cost in costs])
     readings = memory_growth(records, tokenizer, arguments.schemas)
     print("Resident MB after each quarter of the schemas:", *(f"{size:.0f}" for size in readings))
-    small, large, short, long = costs.values()
-    ratios = {"batch": large / small, "document": long / short, "memory": readings[3] / readings[1]}
+    # A shared machine changes speed, so each run is compared with its neighbour in time.
+    batch, document = np.median(rounds[:, 1::2] / rounds[:, ::2], axis=0)
+    ratios = {"batch": batch, "document": document, "memory": readings[3] / readings[1]}
     met = [check_target(f"no growth with {k}", f"{r:.2f}×", r <= NOISE) for k, r in ratios.items()]
     sys.exit(not all(met))
 
