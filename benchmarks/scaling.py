@@ -1,6 +1,5 @@
 """Check that a row's cost does not grow with the batch or the document, and that memory levels."""
 
-import gc
 import random
 import sys
 
@@ -14,7 +13,7 @@ from common import (
     tokenizer_source,
 )
 from peers import Ours
-from serving import serve, workload
+from serving import freeze_heap, serve, workload
 
 from structured_output import load_tokenizer
 
@@ -36,9 +35,7 @@ def lists_of(records, tokenizer, length, count):
 
 def row_cost(tokenizer, requests, batch):
     engine = Ours(tokenizer)
-    gc.unfreeze()  # Or the last run's manager would stay in memory.
-    gc.collect()
-    gc.freeze()
+    freeze_heap()
     with engine.manager:
         return serve(engine, requests, batch).row
 

@@ -1,5 +1,6 @@
 """The serving workload: requests in flight, each document used once and replaced as it ends."""
 
+import gc
 import random
 import re
 import time
@@ -34,6 +35,13 @@ def workload(records, tokenizer, seed=0):
     ]
     random.Random(seed).shuffle(requests)
     return requests
+
+
+def freeze_heap():
+    """As vLLM does after start-up. What an earlier run froze is let go first."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 def serve(engine, requests, batch=256):

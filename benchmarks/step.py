@@ -1,6 +1,5 @@
 """Time the masks of a decode step, and of a new schema, beside vLLM, llguidance and GLRMask."""
 
-import gc
 import json
 import random
 import sys
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from common import check_target, make_parser, print_table, read_records, tokenizer_source
 from peers import LLGuidance, Ours, installed
-from serving import serve, workload
+from serving import freeze_heap, serve, workload
 
 from structured_output import load_tokenizer
 
@@ -57,8 +56,7 @@ def cost_of_a_budget(source, requests):
     rows = {None: [], GENEROUS: []}
     for budget in [*rows] * 3:
         engine = Ours(source, budget)
-        gc.collect()
-        gc.freeze()
+        freeze_heap()
         with engine.manager:
             timing = serve(engine, requests)
         assert not timing.rejected
@@ -97,8 +95,7 @@ def main():
     steps, firsts, once = {}, {}, {}
     for name, make in installed("ours", "GLRMask", "llguidance", "vLLM"):
         engine = make(source)
-        gc.collect()
-        gc.freeze()  # As vLLM does after start-up.
+        freeze_heap()
         steps[name] = serve(engine, serving)
         print(f"{name} rejected {steps[name].rejected} of the documents", flush=True)
         if name == "ours":
