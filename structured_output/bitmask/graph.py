@@ -66,14 +66,17 @@ class Graph(MaskTable):
         )
         self.cursor, self.index = compiled.cursor, compiled.index
         self.stop_ids = stop_ids
-        #: The tokens that can repeat a key all by themselves.
         is_bare = self.cursor and self.cursor.quote is not None
+        #: The tokens that can repeat a key all by themselves.
         self.two_keys = self.index.two_keys + (self.index.two_bare_keys if is_bare else [])
         self.plain_length = self.index.plain_length
         if any(self.plain_length[stop] for stop in stop_ids if stop < len(self.plain_length)):
             self.plain_length = [0 if i in stop_ids else n for i, n in enumerate(self.plain_length)]
         self.shares = bool(self.cursor and cache.limit)
-        self._signatures = Signatures(self.index, self.cursor) if self.cursor else None
+        # Signatures know only what tokens can see of JSON.
+        self._signatures = (
+            Signatures(self.index, self.cursor.frames) if self.cursor and not is_bare else None
+        )
         self._frame_count = self._requests = 0
         #: For budgets: what closing costs, and the tokens of each mask sorted by it.
         self.costs: Any = None
@@ -113,17 +116,17 @@ class Graph(MaskTable):
             untrack(position)
             _, frame, phase, detail, pending = position
             if phase == STRING and not pending and not self.cursor.watched:
-                place.by_length = frame.choices.lexer.only_length_matters(detail)
+                place.by_length = frame.lexer.only_length_matters(detail)
             frames, self._frame_count = self._frame_count, len(self.cursor.frames)
             self.charge(_PLACE_BYTES + max(self._frame_count - frames, 0) * _FRAME_BYTES)
         return place
 
     def mask_key(self, place: Place) -> tuple[MaskTable, Hashable]:
         """Where the mask is kept for all the places that are sure to have this one's."""
-        if not self.shares or not self._signatures:
+        if not self.shares:
             return self, place
-        if self.cursor and self.cursor.quote is not None:
-            return self, place.position  # Signatures know only what tokens can see of JSON.
+        if not self._signatures:
+            return self, place.position
         key, portable = self._signatures.of(place.position)
         return (self.cache.common, (key, self.stop_ids)) if portable else (self, key)
 

@@ -122,7 +122,7 @@ class Closer:
     def _rests_of_string(
         self, slot: Slot, value: Value, progress: Progress
     ) -> Iterator[str | None]:
-        (count, begun, states), lexer = progress, slot.choices.lexer
+        (count, begun, states), lexer = progress, slot.lexer
         for shape in value.strings:
             if shape.values is None:
                 room = None if shape.longest is None else shape.longest - count
@@ -168,7 +168,7 @@ class Closer:
         if phase == TEXT:
             sets = list(self.cursor.frames.automaton.edges(frame).values())
         else:
-            lexer = frame.lexer if phase == KEY else frame.choices.lexer
+            lexer = frame.lexer
             if pending[0] == ord("\\"):
                 begun = pending.decode()
                 exact = [] if lexer.only_length_matters(detail) else _ESCAPES

@@ -39,7 +39,7 @@ def coarse(cursor: Cursor, position: Position) -> Position:
     """A position that closes as this one does, without what a closing does not depend on."""
     stack, frame, phase, detail, pending = position
     if phase == STRING or phase == KEY:
-        shapes = _lexer(frame, phase).shapes
+        shapes = frame.lexer.shapes
         if len(shapes) == 1 and detail[1] is None:
             detail = min(detail[0], shapes[0].shortest), None, detail[2]
     elif phase != TEXT and phase != BARE:
@@ -112,15 +112,11 @@ class _States:
             self._stand_ins.append(_stand_ins(self._cursor, position))
             _, frame, phase, detail, pending = position
             if self._stand_ins[-1] is _FREE and not pending:
-                shapes = _lexer(frame, phase).shapes
+                shapes = frame.lexer.shapes
                 self.idle[number] = _PLAIN * (len(shapes) == 1 and detail[0] >= shapes[0].shortest)
             elif phase not in (TEXT, BARE, STRING, KEY):
                 self.idle[number] = _BLANK
         return number
-
-
-def _lexer(frame: Any, phase: int) -> Any:
-    return frame.lexer if phase == KEY else frame.choices.lexer
 
 
 def _stand_ins(cursor: Cursor, position: Position) -> bytes:
@@ -129,7 +125,7 @@ def _stand_ins(cursor: Cursor, position: Position) -> bytes:
         return _WIDE if _ignores_script(cursor.frames.automaton.edges(frame)) else _EXACT
     if (phase != STRING and phase != KEY) or pending[:1] == b"\\":
         return _EXACT
-    lexer = _lexer(frame, phase)
+    lexer = frame.lexer
     if lexer.only_length_matters(detail):
         return _FREE
     is_ascii = detail[1] is None or lexer.is_ascii

@@ -58,8 +58,7 @@ def _fresh(position: Position, memory: Memory | None) -> Iterator[str]:
 def _plain(cursor: Cursor, position: Position, variety: int) -> Iterator[str]:
     _, frame, phase, detail, _ = position
     if phase == STRING or phase == KEY:
-        lexer = frame.lexer if phase == KEY else frame.choices.lexer
-        words = [] if detail[1] is None else lexer.starting_with(detail[1], _MAX_WORDS)
+        words = [] if detail[1] is None else frame.lexer.starting_with(detail[1], _MAX_WORDS)
         yield from (spell(word[len(detail[1]) :])[1:] for word in sorted(words, key=len))
         yield from (spell(character)[1:-1] for character in _characters(detail[2], variety))
     elif phase == BARE:
@@ -73,7 +72,7 @@ def _plain(cursor: Cursor, position: Position, variety: int) -> Iterator[str]:
         for members in cursor.frames.automaton.edges(frame).values():
             yield from _some_of(members, variety)
         if any(isinstance(symbol, Island) for symbol in cursor.frames.automaton.symbols(frame)):
-            yield from _starts(cursor.root_slot(frame))
+            yield from _starts(cursor.frames.root_slot(frame))
     elif phase == OPENED or phase == AFTER_COMMA:
         yield from '"' if frame.lexer else _starts(frame.next_item())
 

@@ -13,7 +13,7 @@ from ..backend import MatcherError
 from ..language.automaton import SHARED
 from ..language.expr import NOTHING, Expr, Token
 from ..schema.strings import spell
-from .frames import Container, Frames, Outcome, Slot, root_slot
+from .frames import Container, Frames, Outcome, Slot
 from .lexing import Progress
 
 # Where in the syntax a position is. In the five gaps, its detail counts whitespace.
@@ -62,10 +62,6 @@ class Cursor:
             frame, phase = self._finish(frame, frame.bare_outcomes(detail), events)
         return (stack, frame, phase, None, b""), events
 
-    def root_slot(self, state: Expr) -> Slot:
-        """For the documents that may start at a state of the text around them."""
-        return root_slot(self.frames, state)
-
     def from_json(self, position: Position, text: str) -> str:
         """JSON that follows `position`, as the output spells it."""
         return text
@@ -100,7 +96,7 @@ class Cursor:
                     ending, at = frame.bare_outcomes(detail), start
             elif phase == TEXT:
                 if (state := self.frames.automaton.step(frame, ord(character))) is NOTHING:
-                    frame, phase, at = root_slot(self.frames, frame), BEFORE_VALUE, start
+                    frame, phase, at = self.frames.root_slot(frame), BEFORE_VALUE, start
                 else:
                     frame = state
                 continue
@@ -120,7 +116,7 @@ class Cursor:
                 if watched and (slot.is_root or slot.is_checked):
                     events.append((VALUE_START,))
                 if character == '"':
-                    frame, phase, detail = slot, STRING, slot.choices.lexer.start
+                    frame, phase, detail = slot, STRING, slot.lexer.start
                 elif character == "{" or character == "[":
                     stack, frame, phase, detail = (slot, stack), slot.open(character), OPENED, 0
                     if frame.remembers:
@@ -145,7 +141,7 @@ class Cursor:
 
 
 def _feed(frame: Any, phase: int, progress: Progress, piece: str, events: list[Event]) -> Progress:
-    lexer = frame.lexer if phase == KEY else frame.choices.lexer
+    lexer = frame.lexer
     if piece[0] == "\\":
         escape, piece = piece, json.loads(f'"{piece}"')
         if spell(piece)[1:-1] != escape:

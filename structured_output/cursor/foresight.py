@@ -35,7 +35,7 @@ def endings(position: Position) -> list[str] | None:
             feed = frame.lexer.feed
             found = [rest for rest in found if frame.after_key(feed(detail, rest))[0].ways]
     elif phase == STRING and frame.distinct:
-        found = frame.choices.lexer.endings(detail)
+        found = frame.lexer.endings(detail)
     elif phase == BARE and frame.distinct:
         each = [SHARED.few_texts(state) for state in detail]
         found = None if None in each else [text for texts in each for text in texts or ()]

@@ -36,6 +36,12 @@ class Frames:
             frame = self._made.setdefault((kind, key), kind(self, *key))
         return frame
 
+    def root_slot(self, state: Expr) -> "Slot":
+        """For the documents that may start at a state of the text around them."""
+        islands = [s for s in self.automaton.symbols(state) if isinstance(s, Island)]
+        ways = tuple((i.plan.root, i) for i in sorted(islands, key=lambda i: i.serial))
+        return self.get(Slot, ways, state)  # type: ignore[no-any-return]
+
     def forget(self) -> None:
         """Frames that are in use stay correct; they only stop being shared."""
         made, self._made, self.automaton = self._made, {}, Automaton()
@@ -80,7 +86,7 @@ class Choices:
 class Slot:
     """A value is expected. `outside` is the container's flags, or the text around a document."""
 
-    __slots__ = ("_frames", "choices", "distinct", "is_root", "memo", "outside", "ways")
+    __slots__ = ("_frames", "choices", "distinct", "is_root", "lexer", "memo", "outside", "ways")
 
     def __init__(self, frames: Frames, ways: tuple[tuple[Value, Any], ...], outside: Any) -> None:
         self._frames = frames
@@ -88,6 +94,7 @@ class Slot:
         self.outside = outside
         self.memo: dict[int, Any] = {}
         self.choices: Choices = frames.get(Choices, tuple([value for value, _ in ways]))
+        self.lexer = self.choices.lexer
         self.is_root = isinstance(outside, Expr)
         self.distinct: bool = not self.is_root and outside[0]
 
@@ -136,12 +143,6 @@ class Slot:
             for plan, state in closing.threads
             if plan.can_close(state)
         ]
-
-
-def root_slot(frames: Frames, state: Expr) -> Slot:
-    islands = [symbol for symbol in frames.automaton.symbols(state) if isinstance(symbol, Island)]
-    ways = tuple((island.plan.root, island) for island in sorted(islands, key=lambda i: i.serial))
-    return frames.get(Slot, ways, state)  # type: ignore[no-any-return]
 
 
 class Keys:

@@ -21,10 +21,9 @@ from .cursor import (
     KEY,
     STRING,
     TEXT,
-    Cursor,
     Position,
 )
-from .frames import Container, Slot, Thread
+from .frames import Container, Frames, Slot, Thread
 from .token_index import Sight, TokenIndex
 
 #: A key; whether it holds for every schema; and whether a token can get past the end of the
@@ -39,8 +38,8 @@ _ANY_KEY = (String(),)
 class Signatures:
     """For one constraint."""
 
-    def __init__(self, index: TokenIndex, cursor: Cursor) -> None:
-        self._index, self._cursor = index, cursor
+    def __init__(self, index: TokenIndex, frames: Frames) -> None:
+        self._index, self._frames = index, frames
         self._objects: dict[ObjectPlan, tuple[bool, tuple[String, ...]]] = {}
         self._values: dict[tuple[Value, int], Signature] = {}
 
@@ -52,7 +51,7 @@ class Signatures:
         if phase == STRING or phase == BARE:
             found = self._slot(frame, phase)
             if phase == STRING:
-                detail = frame.choices.lexer.same_mask(detail, self._index.reach)
+                detail = frame.lexer.same_mask(detail, self._index.reach)
         elif phase == BEFORE_COLON or phase == BEFORE_VALUE:
             found = self._slot(frame, BEFORE_VALUE)
         elif phase == AFTER_VALUE or not frame.lexer:
@@ -80,7 +79,7 @@ class Signatures:
         state = position[1]
         *before, last = state.items if type(state) is Seq else [state]
         if type(last) is Island and all(part.regular for part in before):
-            key, portable, _ = self._slot(self._cursor.root_slot(last), BEFORE_VALUE)
+            key, portable, _ = self._slot(self._frames.root_slot(last), BEFORE_VALUE)
             return (*before, position[4], key, last.plan.whitespace), portable
         return position, state.regular
 
