@@ -94,10 +94,11 @@ class Compiler:
             language = translate(constraint, self._vocabulary, self._default.max_unordered)
             cursor = cursor_for(language)
         backend = self._choose(constraint, language)
+        compile_it = partial(self._compile, backend, language, bool(cursor and cursor.watched))
         if self._can_start_early(constraint, language):
-            start = StartMatcher(partial(self._compile, backend, language))
+            start = StartMatcher(compile_it)
         else:
-            matcher = self._compile(backend, language)
+            matcher = compile_it()
             start = StartMatcher(lambda: matcher)
         return Compiled(backend, start, cursor, self._vocabulary, self.index)
 
@@ -125,15 +126,13 @@ class Compiler:
         else:
             future.set_exception(outcome)
 
-    def _compile(self, backend: Backend, language: Expr) -> Matcher:
+    def _compile(self, backend: Backend, language: Expr, is_watched: bool) -> Matcher:
         with time_limit(self._config.compile_timeout, self._closed):
             try:
                 matcher = backend.compile(language)
             except TooManyStatesError as error:
                 raise _located(error, language) from None
-        documents = documents_in(language)
-        is_watched = any(document.plan.checks for document in documents)
-        for document in documents:
+        for document in documents_in(language):
             # Their many small objects would slow every garbage collection.
             document.drop_grammar()
             if not is_watched:

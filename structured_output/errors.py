@@ -24,3 +24,9 @@ class UsageError(StructuredOutputError, ValueError):
 def summarise(error: BaseException) -> str:
     """Another library's exception as one line."""
     return " ".join(str(error).split())[:400] or type(error).__name__
+
+
+def relocated(error: ConstraintError, pointer: str, root: str = "#") -> str:
+    """The message of an error in an embedded constraint, whose `root` stands at `pointer`."""
+    message = str(error)
+    return pointer + (message.removeprefix(root) if message.startswith(root) else f": {message}")

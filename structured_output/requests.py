@@ -6,8 +6,8 @@ from typing import Any
 from .errors import ConstraintError
 from .tools.definitions import arguments_schema, call_schema, choose
 
-_KINDS = {"json": "json_schema"} | {k: k for k in ("regex", "choice", "grammar", "structural_tag")}
-_OPTIONS = {"disable_any_whitespace": "compact", "disable_additional_properties": "closed"}
+KINDS = {"json": "json_schema"} | {k: k for k in ("regex", "choice", "grammar", "structural_tag")}
+OPTIONS = {"disable_any_whitespace": "compact", "disable_additional_properties": "closed"}
 
 
 def find_constraint(
@@ -17,14 +17,14 @@ def find_constraint(
     body = {**_object(body, "extra_body"), **{k: v for k, v in body.items() if v is not None}}
     settings = _object(body, "structured_outputs")
     for name, value in settings.items():
-        if value and name not in (*_KINDS, *_OPTIONS, "json_object") and not name.startswith("_"):
+        if value and name not in (*KINDS, *OPTIONS, "json_object") and not name.startswith("_"):
             raise ConstraintError(f"structured_outputs.{name} is not supported; remove it")
     found: dict[str, tuple[str, Any]] = {}
     if settings.get("json_object") or body.get("guided_json_object"):
         found["json_object"] = "json_schema", {"type": "object"}
     if body.get("structural_tag") is not None:
         found["structural_tag"] = "structural_tag", body["structural_tag"]
-    for name, kind in _KINDS.items():
+    for name, kind in KINDS.items():
         for label, value in {
             f"structured_outputs.{name}": settings.get(name),
             f"guided_{name}": body.get(f"guided_{name}"),
@@ -41,7 +41,7 @@ def find_constraint(
     chosen = (with_tools and _forced_tool(body)) or next(iter(found.values()), None)
     if chosen is None:
         return None
-    options = {ours: True for theirs, ours in _OPTIONS.items() if settings.get(theirs)}
+    options = {ours: True for theirs, ours in OPTIONS.items() if settings.get(theirs)}
     return *chosen, options if chosen[0] == "json_schema" else {}
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..errors import ConstraintError, UnsupportedError
+from ..errors import ConstraintError, UnsupportedError, relocated
 from .expr import (
     ANY_CHAR,
     ANY_TEXT,
@@ -119,9 +119,7 @@ class TagReader:
         try:
             return self._embed(kind, value, **options)
         except ConstraintError as error:
-            message = str(error)
-            inner = message[1:] if message.startswith("#") else f": {message}"
-            raise type(error)(f"{node.pointer}/{field}{inner}") from None
+            raise type(error)(relocated(error, f"{node.pointer}/{field}")) from None
 
     def _marker(self, node: _Node, name: str) -> Expr:
         value = node.get(name, str | dict)

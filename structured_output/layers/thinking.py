@@ -8,7 +8,9 @@ from ..bitmask.cache import Mask
 from ..bitmask.follower import Point
 from ..bitmask.graph import Place
 from ..closing.spelling import Speller
+from ..cursor.script import control, to_bytes
 from ..errors import ConstraintError
+from ..overlap import overlap
 from ..tokenizer.vocabulary import Vocabulary
 from .walk import Layer
 
@@ -54,10 +56,9 @@ class Marker:
 
     def after(self, state: int, token: int) -> int | list[int] | None:
         """The next state or, if the token finishes the marker, tokens for what it has left."""
-        _, found, rest = (self._symbols[:state] + (piece := self.symbols(token))).partition(
-            self._symbols
-        )
-        return self._tokens(rest) if found else self._state(self._symbols[:state] + piece)
+        text = self._symbols[:state] + self.symbols(token)
+        _, found, rest = text.partition(self._symbols)
+        return self._tokens(rest) if found else overlap(text, self._symbols)
 
     def state_after_prompt(self, prompt: Sequence[int], opening: str | None) -> int | None:
         """`None` if the prompt has ended the thinking, and has not started more, or a new turn."""
@@ -66,11 +67,7 @@ class Marker:
         reopened = opening and self._read(opening) in rest
         if found and not reopened and max(rest, default="") <= "\xff":
             return None
-        return self._state(text[-len(self._symbols) :])
-
-    def _state(self, text: str) -> int:
-        lengths = range(min(len(text), len(self._symbols) - 1), -1, -1)
-        return next(n for n in lengths if text.endswith(self._symbols[:n]))
+        return overlap(text, self._symbols)
 
     def _read(self, text: str) -> str:
         return "".join(
@@ -80,7 +77,7 @@ class Marker:
 
     def _tokens(self, symbols: str) -> list[int] | None:
         data = (
-            b"\xff%d\xff" % (ord(s) - 256) if s > "\xff" else s.encode("latin-1") for s in symbols
+            to_bytes(control(ord(s) - 256)) if s > "\xff" else s.encode("latin-1") for s in symbols
         )
         return self._speller.tokens(b"".join(data), self._stops)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import ConstraintError
+from ..errors import ConstraintError, relocated
 from ..language import charset
 from ..language.expr import (
     ANY_TEXT,
@@ -98,9 +98,7 @@ class ToolLanguage:
         try:
             return self._document(schema, **options)
         except ConstraintError as error:
-            message = str(error)
-            rest = message.removeprefix(inner) if message.startswith(inner) else f": {message}"
-            raise ConstraintError(pointer + rest) from None
+            raise ConstraintError(relocated(error, pointer, inner)) from None
 
     def _marker(self, name: str) -> Expr:
         control = self._vocabulary.control_ids.get(name)

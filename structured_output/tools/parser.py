@@ -6,11 +6,12 @@ from typing import Any, Self
 
 from ..constraint import Constraint
 from ..errors import UsageError, summarise
+from ..overlap import overlap
 from ..schema.lowering import lower
 from ..schema.plan import ObjectPlan, Value
 from ..schema.validation import holds
 from .formats import BLANKS, LLAMA, PYTHON_TAG, format_named
-from .scanners import GemmaScanner, JsonScanner, Scanner, overlap
+from .scanners import GemmaScanner, JsonScanner, Scanner
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from ..overlap import overlap
 from ..schema.strings import spell
 
 _HEAD = re.compile(
@@ -11,13 +12,6 @@ _HEAD = re.compile(
 )
 _JSON_PIECE = re.compile(r'(?s)\\.|[^"\\{}\[\]]+|[^\\]')
 _GEMMA_HEAD = re.compile(r"\s*call:([^{]+)(?=\{)")
-
-
-def overlap(text: str, marker: str) -> int:
-    """How much of the end of `text` could be the start of `marker`."""
-    return next(
-        n for n in range(min(len(text), len(marker) - 1), -1, -1) if text.endswith(marker[:n])
-    )
 
 
 class Scanner:

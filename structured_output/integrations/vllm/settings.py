@@ -7,10 +7,9 @@ from transformers import PreTrainedTokenizerBase
 from ...config import ManagerConfig
 from ...constraint import Constraint
 from ...errors import ConstraintError
+from ...requests import KINDS, OPTIONS
 
 _BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}
-_KINDS = ("json", "regex", "choice", "grammar", "structural_tag")
-_FLAGS = ("disable_any_whitespace", "disable_additional_properties")
 
 
 def is_ours(model: Any, settings: Any, tokenizer: Any) -> bool:
@@ -24,8 +23,8 @@ def manager_config(model: Any, settings: Any, tokenizer: Any, **options: Any) ->
 
 
 def constraint_of(parameters: Any, settings: Any) -> Constraint:
-    fields = {name: getattr(parameters, name) for name in (*_KINDS, "json_object")}
-    fields |= {name: getattr(parameters, name) or getattr(settings, name) for name in _FLAGS}
+    fields = {name: getattr(parameters, name) for name in (*KINDS, "json_object")}
+    fields |= {name: getattr(parameters, name) or getattr(settings, name) for name in OPTIONS}
     constraint = Constraint.from_request({"structured_outputs": fields})
     if constraint is None:
         raise ConstraintError("structured_outputs has no constraint; give one, or leave it out")
