@@ -14,10 +14,9 @@ from structured_output.language.expr import (
     NOTHING,
     Alt,
     And,
-    Assortment,
     Chars,
+    EmbeddedDocument,
     Expr,
-    Island,
     Lexeme,
     Not,
     Repeat,
@@ -25,6 +24,7 @@ from structured_output.language.expr import (
     Seq,
     Text,
     Token,
+    UnorderedList,
     lexeme,
     text,
 )
@@ -77,7 +77,7 @@ class _Writer:
         return name
 
     def _body(self, node: Expr, depth: int) -> str:
-        if type(node) is Rule or type(node) is Island:
+        if type(node) is Rule or type(node) is EmbeddedDocument:
             if type(node.item) not in (Seq, Alt):
                 return self._symbol(node.item, depth)
             node = node.item
@@ -88,13 +88,13 @@ class _Writer:
                 return " | ".join([self._symbol(item, depth) for item in items])
             case Repeat(item, low, high):
                 return self._symbol(item, 0) + _quantifier(low, high)
-            case Assortment():
-                return self._assortment(node, self._rules[node])
+            case UnorderedList():
+                return self._unordered(node, self._rules[node])
             case Text(value):
                 return " ".join(self._terminal(text(character)) for character in value)
         return self._symbol(as_rules(Automaton().table(node)), 0)
 
-    def _assortment(self, node: Assortment, name: str) -> str:
+    def _unordered(self, node: UnorderedList, name: str) -> str:
         """Two rules, whose parameter has a bit for each item that has come."""
         previous = node.previous
         complete = f" %if bit_set({node.required[-1]})" if node.required else ""

@@ -21,7 +21,7 @@ from common import (
 )
 
 from structured_output import Constraint, ManagerConfig, StructuredOutputManager, apply_bitmask
-from structured_output.bitmask import cpu
+from structured_output.kernels import cpu
 
 TARGET = 6
 

@@ -4,6 +4,7 @@ import argparse
 import gzip
 import json
 import os
+import pickle
 import statistics
 import subprocess
 import sys
@@ -85,6 +86,20 @@ def llama3_gguf():
         writer.write_kv_data_to_file()
         writer.close()
     return path
+
+
+def in_fresh_process(function, *arguments, python=None):
+    """The result of a function of these scripts, with no cache warmed by an earlier run.
+
+    `python` may be the interpreter of another environment.
+    """
+    module = Path(sys.modules[function.__module__].__file__).stem
+    call = f"{module}.{function.__name__}(*pickle.load(sys.stdin.buffer))"
+    code = f"import pickle, sys, {module}; pickle.dump({call}, open(sys.argv[1], 'wb'))"
+    with tempfile.NamedTemporaryFile() as result:
+        command = [python or sys.executable, "-c", code, result.name]
+        subprocess.run(command, input=pickle.dumps(arguments), cwd=ROOT / "benchmarks", check=True)
+        return pickle.load(result)
 
 
 def resident_bytes():

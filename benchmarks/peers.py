@@ -1,7 +1,8 @@
 """Us and our peers, behind one small interface.
 
 `admit(schema)` gives a request or raises; `fill(requests)` gives their bitmask; and
-`accept(requests, tokens)` advances each by its token.
+`accept(requests, tokens)` advances each by its token. Two of them also have `admit_tools` and
+`admit_regex`.
 """
 
 import itertools
@@ -16,14 +17,22 @@ from structured_output.tokenizer.vocabulary import read_vocabulary
 
 
 class Ours:
-    def __init__(self, source, max_tokens=None, **settings):
-        self.max_tokens = max_tokens
+    def __init__(self, source, max_tokens=None, options=None, **settings):
+        self.max_tokens, self.options = max_tokens, options or {}
         self.manager = StructuredOutputManager(ManagerConfig(source, **settings))
         self.manager.warm_up([Constraint.regex("a")])
         self.fill = self.manager.grammar_bitmask
 
     def admit(self, schema):
-        constraint = Constraint.json_schema(schema)
+        return self._admit(Constraint.json_schema(schema, **self.options))
+
+    def admit_tools(self, tools):
+        return self._admit(Constraint.tools(tools))
+
+    def admit_regex(self, pattern):
+        return self._admit(Constraint.regex(pattern))
+
+    def _admit(self, constraint):
         return self.manager.grammar_init(constraint, max_tokens=self.max_tokens).result()
 
     def accept(self, requests, tokens):
@@ -50,7 +59,25 @@ class LLGuidance(Library):
         self.executor = llguidance.LLExecutor(os.cpu_count())
 
     def admit(self, schema):
-        grammar = self.library.LLMatcher.grammar_from_json_schema(json.dumps(schema))
+        return self._admit(self.library.LLMatcher.grammar_from_json_schema(json.dumps(schema)))
+
+    def admit_tools(self, tools):
+        """Free text and calls in Hermes's format, as llguidance's own structural tags."""
+        tags = [
+            self.library.StructTag(
+                trigger="<tool_call>",
+                begin=f'<tool_call>\n{{"name": "{tool["name"]}", "arguments": ',
+                grammar=tool["parameters"],
+                end="}\n</tool_call>",
+            )
+            for tool in tools
+        ]
+        return self._admit(self.library.StructTag.to_grammar(tags, assume_special=False))
+
+    def admit_regex(self, pattern):
+        return self._admit(self.library.LLMatcher.grammar_from_regex(pattern))
+
+    def _admit(self, grammar):
         matcher = self.library.LLMatcher(self.vocabulary, grammar, log_level=0)
         if matcher.is_error():
             raise ValueError(matcher.get_error())

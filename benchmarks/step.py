@@ -1,67 +1,36 @@
-"""Time the masks of a decode step, and of a new schema, beside vLLM, llguidance and GLRMask."""
+"""Time a decode step on known schemas, beside vLLM's manager, llguidance and GLRMask.
 
-import json
-import random
+Each run has a process of its own. The sides take turns, and each side's best run counts.
+"""
+
 import sys
-import time
 from pathlib import Path
 
-import numpy as np
-from common import check_target, make_parser, print_table, read_records, tokenizer_source
-from peers import LLGuidance, Ours, installed
+from common import (
+    check_target,
+    in_fresh_process,
+    make_parser,
+    print_table,
+    read_records,
+    tokenizer_source,
+)
+from peers import PEERS, installed
 from serving import freeze_heap, serve, workload
 
 from structured_output import load_tokenizer
 
-FIRST_MASKS = 100
 GENEROUS = 1024
+BUDGETED = f"ours, with a budget of {GENEROUS:,}"
+#: For each of the others, the least that its time over ours should be.
+TARGETS = {"vLLM": 20, "GLRMask": 4, "baseline": 2}
 
 
-def one_document_each(records, tokenizer, source):
-    """A valid document of every schema that both we and llguidance take, shuffled."""
-    ours, theirs, requests = Ours(source), LLGuidance(source), []
-    for record in records:
-        for test in [test for test in record["tests"] if test["valid"]][:1]:
-            text = json.dumps(test["data"], ensure_ascii=False)
-            schema, ids = record["schema"], tokenizer.encode(text, add_special_tokens=False)
-            try:
-                if (
-                    len(ids)
-                    == theirs.admit(schema).validate_tokens(ids)
-                    == ours.admit(schema).validate(ids)
-                ):
-                    requests.append((schema, [*ids, tokenizer.eos_token_id]))
-            except ValueError:
-                continue
-    ours.manager.close()
-    random.Random(0).shuffle(requests)
-    return requests
-
-
-def first_masks(engine, schemas):
-    """Milliseconds from a schema to its first mask, at the median and the 90th percentile."""
-    times = []
-    for schema in schemas:
-        start = time.perf_counter()
-        try:
-            engine.fill([engine.admit(schema)])
-        except Exception:
-            continue  # Only a peer refuses any of these.
-        times.append(time.perf_counter() - start)
-    return np.quantile(times, [0.5, 0.9]) * 1e3
-
-
-def cost_of_a_budget(source, requests):
-    """The step with a generous budget over that without. They take turns, and the best counts."""
-    rows = {None: [], GENEROUS: []}
-    for budget in [*rows] * 3:
-        engine = Ours(source, budget)
-        freeze_heap()
-        with engine.manager:
-            timing = serve(engine, requests)
-        assert not timing.rejected
-        rows[budget].append(timing.row)
-    return min(rows[GENEROUS]) / min(rows[None])
+def measure(name, source, requests, options):
+    engine = PEERS[name][1](source, **options)
+    freeze_heap()
+    timing = serve(engine, requests)
+    assert name != "ours" or not timing.rejected
+    return timing
 
 
 def plot(steps, path):
@@ -85,66 +54,38 @@ def plot(steps, path):
 def main():
     parser = make_parser(__doc__)
     parser.add_argument("--plot", type=Path, help="draw the step's figures into this file")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--vllm", metavar="PYTHON", help="an interpreter that has vLLM")
+    parser.add_argument("--baseline", metavar="PYTHON", help="one that has an earlier release")
     arguments = parser.parse_args()
     source = tokenizer_source(arguments)
-    tokenizer = load_tokenizer(source)
-    serving = workload(read_records(arguments.data, "serving.jsonl.gz"), tokenizer)
-    new = one_document_each(
-        read_records(arguments.data, "schemas.jsonl.gz")[::3], tokenizer, source
-    )
-    steps, firsts, once = {}, {}, {}
-    for name, make in installed("ours", "GLRMask", "llguidance", "vLLM"):
-        engine = make(source)
-        freeze_heap()
-        steps[name] = serve(engine, serving)
-        print(f"{name} rejected {steps[name].rejected} of the documents", flush=True)
-        if name == "ours":
-            assert not steps[name].rejected
-            stats = engine.manager.stats()
-            print(f"hit rate {stats.hit_rate:.1%}, in {stats.cache_bytes / 1e6:.0f} MB")
-        firsts[name] = first_masks(engine, [schema for schema, _ in new[:FIRST_MASKS]])
-        if name in ("ours", "llguidance"):
-            once[name] = serve(engine, new[FIRST_MASKS:]).row
+    requests = workload(read_records(arguments.data, "serving.jsonl.gz"), load_tokenizer(source))
+    sides = {"ours": ("ours", {}, None), BUDGETED: ("ours", {"max_tokens": GENEROUS}, None)}
+    if arguments.baseline:
+        sides["baseline"] = "ours", {}, arguments.baseline
+    names = ["GLRMask", "llguidance", *["vLLM"] * (not arguments.vllm)]
+    sides |= {name: (name, {}, None) for name, _ in installed(*names)}
+    if arguments.vllm:
+        sides["vLLM"] = "vLLM", {}, arguments.vllm
+    steps = {}
+    for _ in range(arguments.runs):
+        for label, (name, options, python) in sides.items():
+            timing = in_fresh_process(measure, name, source, requests, options, python=python)
+            steps[label] = min(steps.get(label, timing), timing, key=lambda each: each.row)
     print_table(
+        ["", "µs a row", "step p99, ms", "admission, µs", "valid documents rejected"],
         [
-            "",
-            "µs a row",
-            "step p99, ms",
-            "admission, µs",
-            "first mask p50 / p90, ms",
-            "µs a row, each schema once",
-        ],
-        [
-            [
-                n,
-                f"{t.row:.1f}",
-                f"{t.step_p99:.1f}",
-                f"{t.admission:.0f}",
-                "{:.1f} / {:.1f}".format(*firsts[n]),
-                f"{once[n]:.0f}" if n in once else "",
-            ]
-            for n, t in steps.items()
+            [name, f"{t.row:.2f}", f"{t.step_p99:.1f}", f"{t.admission:.0f}", t.rejected]
+            for name, t in steps.items()
         ],
     )
     if arguments.plot:
-        plot(steps, arguments.plot)
-    ours = steps["ours"]
+        plot({n: t for n, t in steps.items() if n not in (BUDGETED, "baseline")}, arguments.plot)
+    ours = steps["ours"].row
     targets = [
-        ("each schema once: llguidance's time / ours", once["llguidance"] / once["ours"], 0.8)
+        (f"{n}'s time / ours", steps[n].row / ours, t) for n, t in TARGETS.items() if n in steps
     ]
-    slowdown = cost_of_a_budget(source, serving)
-    targets.append((f"step: time with no budget / with one of {GENEROUS:,}", 1 / slowdown, 0.84))
-    if "GLRMask" in steps:
-        targets.append(("step: GLRMask's time / ours", steps["GLRMask"].row / ours.row, 1))
-    if vllm := steps.get("vLLM"):
-        p50, p90 = firsts["vLLM"] / firsts["ours"]
-        targets += [
-            ("step: vLLM's time / ours", vllm.row / ours.row, 6),
-            ("step p99: vLLM's / ours", vllm.step_p99 / ours.step_p99, 1),
-            ("admission: vLLM's / ours", vllm.admission / ours.admission, 10),
-            ("first mask p50: vLLM's / ours", p50, 1),
-            ("first mask p90: vLLM's / ours", p90, 4),
-        ]
+    targets.append(("time with no budget / with one", ours / steps[BUDGETED].row, 0.84))
     met = [
         check_target(f"{what} at least {n}", f"{ratio:.2f}", ratio >= n)
         for what, ratio, n in targets

@@ -1,14 +1,14 @@
 """Make a language model's output obey a JSON Schema, a regex or a grammar."""
 
-from .bitmask import apply_bitmask
-from .bitmask.batch import MaskBatch
 from .config import ManagerConfig
 from .constraint import Constraint
+from .decoding.batch import MaskBatch
+from .decoding.reasoning import Reasoning
 from .engine import Engine, EngineProcess, Result, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
 from .grammar import Grammar
+from .kernels import apply_bitmask
 from .manager import StructuredOutputManager
-from .reasoning import Reasoning
 from .stats import Stats
 from .tokenizer import load_tokenizer
 from .tools.parser import ToolCall, ToolCallDelta, ToolCallParser

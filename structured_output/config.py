@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from . import checks
+from ._util import checks
 from .backend import check_backend_name
 from .errors import UsageError
 
@@ -23,7 +23,7 @@ class ManagerConfig:
         synchronous: Compile and fill on the calling thread, so that futures come back done.
         max_workers: Threads for compiling, and for filling. By default, set from the usable CPUs.
         max_cached_constraints: How many compiled constraints are kept for later requests.
-        mask_cache_bytes: The bound on cached masks and positions. With 0, nothing is shared.
+        mask_cache_bytes: The bound on cached masks. With 0, nothing is shared.
         compile_timeout: Seconds after which a compile is refused.
     """
 

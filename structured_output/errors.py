@@ -26,7 +26,7 @@ def summarise(error: BaseException) -> str:
     return " ".join(str(error).split())[:400] or type(error).__name__
 
 
-def relocated(error: ConstraintError, pointer: str, root: str = "#") -> str:
-    """The message of an error in an embedded constraint, whose `root` stands at `pointer`."""
+def relocated(error: ConstraintError, pointer: str) -> str:
+    """The message of an error in an embedded constraint, whose root stands at `pointer`."""
     message = str(error)
-    return pointer + (message.removeprefix(root) if message.startswith(root) else f": {message}")
+    return pointer + (message[1:] if message.startswith("#") else f": {message}")

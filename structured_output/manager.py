@@ -3,46 +3,25 @@
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import checks
-from .bitmask.batch import Drafts, MaskBatch
-from .bitmask.buffers import Buffers
-from .bitmask.cache import MaskCache
-from .bitmask.graph import graph_of
-from .compiled import Compiled
-from .compiler import Compiler
+from ._runtime import Runtime
+from ._util import checks
+from .compile.compiled import Compiled
 from .config import ManagerConfig
 from .constraint import Constraint
-from .cpus import usable_cpus
+from .decoding.admission import Options, admit
+from .decoding.bad_words import read_bad_words
+from .decoding.batch import MaskBatch
+from .decoding.reasoning import Reasoning
 from .errors import ConstraintError, TokenizerError, UsageError
-from .grammar import Grammar
-from .layers.assembly import Assembler, Options
-from .layers.bad_words import BadWords
-from .pool import Pool
-from .reasoning import Reasoning
+from .grammar import Drafts, Grammar, batch_of
+from .kernels.buffers import Buffers
 from .stats import Stats
 from .tokenizer import load_tokenizer
-from .tokenizer.stop_tokens import default_stop_ids
-from .tokenizer.vocabulary import Vocabulary, hold_vocabulary
-
-
-@dataclass(frozen=True)
-class _Runtime:
-    """All that the first constrained request brings into being. It is published whole."""
-
-    vocabulary: Vocabulary
-    stop_ids: tuple[int, ...]
-    compiler: Compiler
-    assembler: Assembler
-    cache: MaskCache
-    mask_pool: Pool | None
-    resources: ExitStack
 
 
 class StructuredOutputManager:
@@ -57,7 +36,7 @@ class StructuredOutputManager:
         self._config = config
         self._lock = threading.RLock()
         self._tokenizer: Any = None
-        self._runtime: _Runtime | None = None
+        self._runtime: Runtime | None = None
         self._closed = False
         self._buffers = Buffers()
 
@@ -105,34 +84,32 @@ class StructuredOutputManager:
         if max_tokens is not None:
             max_tokens = checks.integer("max_tokens", max_tokens, 1)
         runtime = self._start()
-        stop_ids = runtime.vocabulary.stop_ids(
-            runtime.stop_ids
-            if stop_token_ids is None
-            else checks.token_ids("stop_token_ids", stop_token_ids)
-        )
+        if stop_token_ids is not None:
+            stop_token_ids = checks.token_ids("stop_token_ids", stop_token_ids)
         options = Options(
+            runtime.stops(stop_token_ids or runtime.stop_ids),
             max_tokens,
             reasoning,
             checks.token_list(prompt_token_ids) if reasoning else (),
-            None if bad_words is None else BadWords(bad_words, runtime.vocabulary) or None,
+            None if bad_words is None else read_bad_words(bad_words, runtime.vocabulary),
         )
         request: Future[Grammar] = Future()
 
-        def deliver(compiled: Future[Compiled]) -> None:
+        def deliver(outcome: Compiled | Future[Compiled]) -> None:
             if request.set_running_or_notify_cancel():
                 try:
-                    graph = graph_of(compiled.result(), stop_ids, runtime.cache)
-                    request.set_result(Grammar(*runtime.assembler.assemble(graph, options)))
+                    compiled = outcome if isinstance(outcome, Compiled) else outcome.result()
+                    request.set_result(Grammar(admit(compiled, options), compiled, options))
                 except Exception as error:
                     request.set_exception(error)
 
-        compiled, pool = runtime.compiler.submit(constraint), runtime.compiler.pool
-        if pool and max_tokens and _lacks_costs(compiled, stop_ids):
-            pool.submit(deliver, compiled)
+        outcome = runtime.free if constraint is None else runtime.compiler.submit(constraint)
+        if isinstance(outcome, Compiled):
+            deliver(outcome)
         else:
-            compiled.add_done_callback(deliver)
-        if self._config.synchronous:
-            wait([request])
+            outcome.add_done_callback(deliver)
+            if self._config.synchronous:
+                wait([request])
         return request
 
     def grammar_bitmask(
@@ -155,17 +132,7 @@ class StructuredOutputManager:
 
     def stats(self) -> Stats:
         """The hit rate and size of the mask cache, compile times, and failures."""
-        if (runtime := self._runtime) is None:
-            return Stats()
-        cache = runtime.cache
-        return replace(
-            runtime.compiler.stats,
-            masks_served=cache.served,
-            masks_computed=cache.computed,
-            cache_bytes=cache.size,
-            cache_evictions=cache.evictions,
-            decode_failures=cache.failures,
-        )
+        return runtime.stats() if (runtime := self._runtime) else Stats()
 
     def warm_up(self, constraints: Iterable[Constraint] = ()) -> None:
         """Load the tokenizer and the backend, and compile `constraints`, before requests come."""
@@ -179,7 +146,7 @@ class StructuredOutputManager:
             self._closed = True
             runtime, self._runtime = self._runtime, None
         if runtime:
-            runtime.resources.close()
+            runtime.close()
 
     def __enter__(self) -> Self:
         return self
@@ -187,34 +154,14 @@ class StructuredOutputManager:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self) -> _Runtime:
+    def _start(self) -> Runtime:
         runtime = self._runtime
         if runtime is None:
             with self._lock:
                 if self._closed:
                     raise UsageError("the manager is closed")
-                runtime = self._runtime = self._runtime or self._build_runtime()
+                runtime = self._runtime = self._runtime or Runtime(self._config, self.tokenizer)
         return runtime
-
-    def _build_runtime(self) -> _Runtime:
-        config, tokenizer = self._config, self.tokenizer
-        cpus = config.max_workers or min(usable_cpus(), 8)
-        with ExitStack() as resources:
-            vocabulary = resources.enter_context(hold_vocabulary(tokenizer, config.vocab_size))
-            stop_ids = tuple(config.stop_token_ids or default_stop_ids(tokenizer))
-            pool = mask_pool = None
-            if not config.synchronous:
-                # Two threads at least, so that one slow compile leaves room for the others.
-                pool = resources.enter_context(closing(Pool(config.max_workers or max(cpus, 2))))
-                mask_pool = resources.enter_context(closing(Pool(cpus)))
-            compiler = Compiler(config, vocabulary, pool, cpus if pool else 1)
-            resources.callback(compiler.close)
-            cache = MaskCache(config.mask_cache_bytes, vocabulary.words)
-            resources.callback(cache.trim, 0)
-            assembler = Assembler(vocabulary, compiler.index)
-            return _Runtime(
-                vocabulary, stop_ids, compiler, assembler, cache, mask_pool, resources.pop_all()
-            )
 
     def _batch(
         self, grammars: Sequence[Grammar | None], drafts: Drafts | None, background: bool
@@ -226,15 +173,7 @@ class StructuredOutputManager:
             raise TokenizerError("with skip_tokenizer_init=True, a bitmask needs vocab_size")
         words = ((self._config.vocab_size or self._start().vocabulary.size) + 31) // 32
         runtime = self._runtime
-        cache, pool = (runtime.cache, runtime.mask_pool) if runtime else (None, None)
-        return MaskBatch(
-            grammars, drafts, cache, pool if background else None, self._buffers, words
-        )
-
-
-def _lacks_costs(compiled: Future[Compiled], stop_ids: tuple[int, ...]) -> bool:
-    """A known constraint's first budget takes a while, which must not hold up the caller."""
-    if not compiled.done() or compiled.exception() or compiled.result().cursor is None:
-        return False
-    graph = compiled.result().graphs.get(stop_ids)
-    return graph is None or graph.costs is None
+        batch = batch_of(grammars, drafts, runtime.cache if runtime else None)
+        if background and runtime and runtime.mask_pool:
+            runtime.mask_pool.submit(batch.compute)
+        return MaskBatch(batch, self._buffers, words)

@@ -9,9 +9,9 @@ class Stats:
 
     Attributes:
         masks_served: Constrained rows that were asked for.
-        masks_computed: Masks that a backend had to compute, for those rows or for `accept`.
-        cache_bytes: What the cached masks, positions and transitions take.
-        cache_evictions: How often a constraint's part of the cache was emptied to make room.
+        masks_computed: Masks that were not cached, for those rows or for `accept`.
+        cache_bytes: What the cached masks take, with their keys.
+        cache_evictions: Entries that were dropped from that cache to make room.
         compiles: Constraints that were compiled, or refused while compiling.
         compile_failures: Those that were refused.
         compile_seconds: The time that all the compiles took, each until its grammars were ready.
@@ -31,5 +31,5 @@ class Stats:
 
     @property
     def hit_rate(self) -> float:
-        """The share of rows that needed no backend."""
+        """The share of rows whose masks were cached."""
         return max(1 - self.masks_computed / self.masks_served, 0.0) if self.masks_served else 0.0

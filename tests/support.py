@@ -3,11 +3,14 @@
 import subprocess
 import sys
 import textwrap
+from functools import cached_property
 
 import numpy as np
 
+from structured_output.tokenizer.vocabulary import read_vocabulary
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BACKENDS = ["llguidance", "xgrammar"]
+BACKENDS = ["auto", "llguidance", "xgrammar"]
 PERSON = {
     "type": "object",
     "properties": {
@@ -30,6 +33,15 @@ class Driver:
         self.manager = manager
         self.tokenizer = manager.tokenizer
         self.stop = self.tokenizer.eos_token_id
+
+    @cached_property
+    def vocabulary(self):
+        return read_vocabulary(self.tokenizer)
+
+    @property
+    def pieces(self):
+        """The bytes of each token."""
+        return self.vocabulary.tokens
 
     def grammar(self, constraint, **options):
         return self.manager.grammar_init(constraint, **options).result(60)
@@ -88,11 +100,10 @@ AWKWARD = [
 
 def sample_document(on, grammar, rng, limit=150):
     """Random tokens through the masks, leaning to those that end things. `None` if it runs on."""
-    pieces, ids = grammar._graph.vocabulary.tokens, []
+    pieces, ids = on.pieces, []
     while not grammar.is_finished and len(ids) < limit:
         allowed = allowed_in(on.row(grammar)).tolist()
-        if grammar.error:
-            return None
+        assert not grammar.error, f"a dead end after {on.tokenizer.decode(ids)!r}"
         wanted = rng.choice([b'"]},', b'"]},', b"ab01", b"[{tn-.", b""])
         pool = [t for t in allowed if not pieces[t] or any(byte in wanted for byte in pieces[t])]
         ids.append(rng.choice(pool or allowed))

@@ -15,6 +15,7 @@ from structured_output import (
     StructuredOutputError,
     StructuredOutputManager,
 )
+from structured_output.backend import create_backend
 from structured_output.language.expr import alt, lexeme, repeat, seq, text
 
 DIGITS = Constraint.regex(r"\d{2,4}")
@@ -90,10 +91,12 @@ def test_rollback_counts_a_stop_token_as_one(on):
     assert on.allowed(grammar) == on.allowed(on.grammar(DIGITS))
 
 
-def test_a_backends_mask_after_a_rollback_belongs_to_the_new_branch(on):
+@pytest.mark.parametrize("name", ["llguidance", "xgrammar"])
+def test_a_backends_mask_after_a_rollback_belongs_to_the_new_branch(drivers, vocabulary, name):
+    on = drivers(vocabulary, "auto")
     letters = lexeme(repeat(text("x"), 1))
     language = alt(seq(text("a"), letters, text("1")), seq(text("b"), letters, text("2")))
-    backend = on.grammar(DIGITS)._graph.backend
+    backend = create_backend(name, on.vocabulary, 1)
     matcher, (a, b, x, one, two) = backend.compile(language), (on.encode(c)[0] for c in "abx12")
     matcher.consume([a, x])
     assert one in allowed_in(backend.fill([matcher])[0])
@@ -193,12 +196,12 @@ def test_a_grammar_with_no_sentence_is_refused(on, source):
 
 @pytest.mark.parametrize("kind", ["regex", "choice", "gbnf", "lark"])
 def test_the_backends_agree_on_random_walks(drivers, vocabulary, kind):
-    pair = [drivers(vocabulary, name) for name in BACKENDS]
+    each = [drivers(vocabulary, name) for name in BACKENDS]
     rng = random.Random(0)
-    grammars, depth = [d.grammar(KINDS[kind][0]) for d in pair], 0
+    grammars, depth = [d.grammar(KINDS[kind][0]) for d in each], 0
     for _ in range(150):
-        first, second = (d.row(g) for d, g in zip(pair, grammars, strict=True))
-        assert (first == second).all()
+        first, *others = (d.row(g) for d, g in zip(each, grammars, strict=True))
+        assert all((first == other).all() for other in others)
         if grammars[0].is_finished or (depth and rng.random() < 0.2):
             count = rng.randint(1, depth)
             grammars, depth = [grammar.fork() for grammar in grammars], depth - count

@@ -19,7 +19,7 @@ PRINTS = {
     "speculation.py": '"capital": "Paris"',
     "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
 }
-# That one needs an interpreter of its own: see tests/in_llama_cpp.
+# That one needs an interpreter of its own: see tests/integrations/in_llama_cpp.
 EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"in_llama_cpp.py"})
 BLOCKS = [
     pytest.param(code, id=page.name)

@@ -16,9 +16,9 @@ from structured_output import (
     StructuredOutputError,
     StructuredOutputManager,
     TokenizerError,
-    compiler,
 )
-from structured_output.cpus import usable_cpus
+from structured_output._util.cpus import usable_cpus
+from structured_output.compile import builder
 from structured_output.language.limits import checkpoint
 
 YES = Constraint.choice(["yes"])
@@ -28,7 +28,7 @@ SLOW = Constraint.choice(["slow"])
 @pytest.fixture
 def compiles(monkeypatch):
     """Records each compile. That of `SLOW` goes on until `release` is set."""
-    real = compiler.translate
+    real = builder.translate
 
     class Log(list):
         release = threading.Event()
@@ -40,7 +40,7 @@ def compiles(monkeypatch):
         return real(constraint, *rest)
 
     log = Log()
-    monkeypatch.setattr(compiler, "translate", translate)
+    monkeypatch.setattr(builder, "translate", translate)
     return log
 
 
@@ -95,9 +95,11 @@ def test_failed_initialisations_leave_no_thread_and_are_retried(sentencepiece, m
 
         return call
 
-    monkeypatch.setattr(compiler, "create_backend", failing("backend", compiler.create_backend))
+    monkeypatch.setattr(builder, "create_backend", failing("backend", builder.create_backend))
     before = set(threading.enumerate())
-    manager = StructuredOutputManager(ManagerConfig(failing("tokenizer", lambda: sentencepiece)))
+    manager = StructuredOutputManager(
+        ManagerConfig(failing("tokenizer", lambda: sentencepiece), "llguidance")
+    )
     for _ in range(20):
         with pytest.raises(TokenizerError, match="not yet"):
             manager.grammar_init(YES)
@@ -276,11 +278,13 @@ def test_a_futures_callback_may_close_the_manager(sentencepiece, compiles):
 @pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux's /proc")
 def test_close_also_ends_the_threads_of_a_parallel_fill(sentencepiece):
     with StructuredOutputManager(
-        ManagerConfig(sentencepiece, max_workers=2, mask_cache_bytes=0)
+        ManagerConfig(sentencepiece, "llguidance", max_workers=2, mask_cache_bytes=0)
     ) as manager:
-        grammars = [manager.grammar_init(YES).result(60) for _ in range(100)]
+        grammars = [
+            manager.grammar_init(Constraint.regex(f"a{{1,{n + 1}}}")).result(60) for n in range(20)
+        ]
         before = set(os.listdir("/proc/self/task"))
         bitmask = manager.grammar_bitmask([*grammars, grammars[0]])
         started = set(os.listdir("/proc/self/task")) - before
-        assert len(started) == 2 and (bitmask == bitmask[0]).all()
+        assert len(started) == 2 and (bitmask[-1] == bitmask[0]).all()
     assert not started & set(os.listdir("/proc/self/task"))

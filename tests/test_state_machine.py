@@ -41,7 +41,7 @@ def replay(on, request, tokens):
 def propose(on, grammar, rng):
     """A few tokens, mostly legal, leaning to syntax, the marker and the stop token."""
     scout, tokens = grammar.fork(), []
-    pieces = grammar._graph.vocabulary.tokens
+    pieces = on.pieces
     for _ in range(rng.randint(1, 4)):
         allowed = allowed_in(on.row(scout)).tolist()
         wanted = rng.choice([b'"]},', b"a1", b"a1", b""])

@@ -4,10 +4,10 @@ import argparse
 from importlib.metadata import version
 from typing import NoReturn
 
+from ..constraint.tool_formats import FORMATS
 from ..engine.core import DEFAULT_MAX_TOKENS
 from ..engine.model import DEFAULT_MODEL
 from ..errors import UsageError
-from ..tools.formats import FORMATS
 from .check import run_check
 from .generate import run_generate
 

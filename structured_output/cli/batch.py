@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ..constraint import Constraint
+from ..constraint.reading import decode, parse_json
 from ..engine import Engine, Result
 from ..errors import StructuredOutputError, UsageError
-from ..reading import decode, parse_json
 
 OPTION_FIELDS = ("max_tokens", "temperature", "top_p", "seed", "budget", "bad_words")
 _CONSTRAINTS: dict[str, Callable[[Any], Constraint]] = {

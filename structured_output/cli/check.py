@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import threading
 
-from ..compiler import Compiler
+from ..compile.builder import Builder
 from ..config import ManagerConfig
-from ..constraint import Constraint
+from ..constraint import Constraint, source_of
 from ..errors import ConstraintError
+from ..language.limits import TimeLimit
 from ..schema.lowering import plan_of
 from ..schema.reader import Reader
 from ..schema.report import describe
@@ -22,11 +24,12 @@ def run_check(arguments: argparse.Namespace) -> int:
     # A vocabulary of single bytes is enough to learn what the backend makes of the schema.
     vocabulary = Vocabulary([bytes([byte]) for byte in range(256)], {}, 256, False)
     try:
-        Compiler(config, vocabulary, None, 1).submit(constraint).result()
+        with TimeLimit(config.compile_timeout, threading.Event()):
+            Builder(vocabulary, config.backend, 1).build(constraint)
     except ConstraintError as error:
         print(f"refused: {error}")
         return 1
-    reader = Reader(json.loads(constraint._source)["schema"], {}, listing=True)
+    reader = Reader(json.loads(source_of(constraint))["schema"], {}, listing=True)
     rows = describe(reader, plan_of(reader, arguments.closed))
     width = min(max((len(pointer) for pointer, _ in rows), default=0), 60)
     for pointer, verdict in rows:

@@ -8,14 +8,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .. import checks
+from .._util import checks
 from ..backend import check_backend_name
 from ..constraint import Constraint
+from ..constraint.reading import read_text
+from ..decoding.reasoning import Reasoning
 from ..engine import Engine
 from ..engine.request import Sampling
 from ..errors import UsageError
-from ..reading import read_text
-from ..reasoning import Reasoning
 from .batch import OPTION_FIELDS, read_lines, run_batch
 
 

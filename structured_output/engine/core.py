@@ -6,12 +6,12 @@ from concurrent.futures import FIRST_COMPLETED, wait
 from functools import partial
 from typing import Any, Self
 
-from .. import checks
+from .._util import checks
 from ..config import ManagerConfig
 from ..constraint import Constraint
+from ..decoding.reasoning import Reasoning
 from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
 from ..manager import StructuredOutputManager
-from ..reasoning import Reasoning
 from .model import DEFAULT_MODEL, Model, Prompt
 from .request import Request, Sampling
 from .result import FinishReason, Result, result_of

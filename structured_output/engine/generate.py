@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..constraint import Constraint
-from ..reasoning import Reasoning
+from ..decoding.reasoning import Reasoning
 from .core import DEFAULT_MAX_TOKENS, Engine
 from .model import DEFAULT_MODEL, Prompt
 from .result import Result

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from .. import checks
-from ..constraint import Constraint
+from .._util import checks
+from .._util.progress import no_lasting_progress_bars
+from ..constraint import Constraint, kind_of, source_of
 from ..errors import StructuredOutputError, UsageError, summarise
-from ..gguf.location import locate
-from ..progress import no_lasting_progress_bars
 from ..tokenizer import load_tokenizer
+from ..tokenizer.gguf.location import locate
 from ..tokenizer.stop_tokens import default_stop_ids, merge_stop_ids
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -80,9 +80,9 @@ class Model:
 
 
 def _tools_of(constraint: Constraint | None) -> list[Any] | None:
-    if not isinstance(constraint, Constraint) or constraint._kind != "tools":
+    if not isinstance(constraint, Constraint) or kind_of(constraint) != "tools":
         return None
-    tools = json.loads(constraint._source)["tools"]
+    tools = json.loads(source_of(constraint))["tools"]
     functions = (
         {"name": t["name"], "description": t["description"], "parameters": t["schema"]}
         for t in tools
@@ -106,7 +106,7 @@ def _load(name: str, device: str | None) -> Any:
     import torch
     from transformers import AutoModelForCausalLM
 
-    from ..gguf.weights import whole_file
+    from ..tokenizer.gguf.weights import whole_file
 
     try:
         target = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))

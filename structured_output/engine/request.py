@@ -4,11 +4,11 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import checks
+from .._util import checks
 from ..constraint import Constraint
+from ..decoding.reasoning import Reasoning
 from ..errors import UsageError
 from ..grammar import Grammar
-from ..reasoning import Reasoning
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..constraint import Constraint
+from ..constraint import Constraint, kind_of, source_of
 from ..errors import StructuredOutputError, summarise
-from ..layers.thinking import answer_tokens
+from ..grammar import answer_tokens, options_of
 from ..tools.parser import ToolCall, ToolCallParser
 from .request import Request
 
@@ -48,10 +48,10 @@ def result_of(
     grammar, thought = request.grammar, None
     ids = request.output[:-1] if reason == "stop" else request.output
     if grammar and (request.constraint or request.reasoning):
-        decode = grammar._graph.vocabulary.decode
+        decode = options_of(grammar).stops.vocabulary.decode
         text = decode(ids)
         if request.reasoning:
-            answer = answer_tokens(grammar._point)
+            answer = answer_tokens(grammar)
             whole, text = text, decode(answer[:-1] if reason == "stop" else answer)
             thought = whole.removesuffix(text).removesuffix(request.reasoning.end)
     else:
@@ -74,11 +74,11 @@ def result_of(
 
 
 def _parsed(result: Result, constraint: Constraint | None) -> Result:
-    if constraint is None or constraint._kind not in ("json_schema", "tools"):
+    if constraint is None or kind_of(constraint) not in ("json_schema", "tools"):
         return replace(result, value=result.text)
-    if constraint._kind == "json_schema":
+    if kind_of(constraint) == "json_schema":
         return replace(result, value=json.loads(result.text))
     parser = ToolCallParser(constraint).parse(result.text)
-    is_document = parser._has_otherwise and not parser.calls
+    is_document = not parser.calls and "otherwise" in json.loads(source_of(constraint))
     value = json.loads(parser.content) if is_document else parser.content
     return replace(result, value=value, tool_calls=tuple(parser.calls))

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..constraint import Constraint
+from ..decoding.reasoning import Reasoning
 from ..errors import UsageError
-from ..grammar import Grammar
+from ..grammar import Grammar, options_of
 from ..manager import StructuredOutputManager
-from ..reasoning import Reasoning
 from .rows import Rows
 
 # It is finite so that sampling still works, and low so that beam search drops the row.
@@ -90,7 +90,7 @@ class Processor:
 def _end_row(penalties: Any, grammar: Grammar) -> None:
     """A beam or a draft with an illegal token is thrown away anyway. A failure is not."""
     penalties[:] = float("-inf")
-    penalties[list(grammar._graph.stop_ids)] = _HOPELESS
+    penalties[list(options_of(grammar).stops.ids)] = _HOPELESS
     if grammar.error:
         message = f"a sequence was ended without satisfying its constraint: {grammar.error}"
         warnings.warn(message, RuntimeWarning, stacklevel=1)

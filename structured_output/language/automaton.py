@@ -1,10 +1,10 @@
 """Regular expressions as lazily built deterministic automata, by Brzozowski's derivatives.
 
-A state is itself an expression: the texts that may still follow.
+A state is itself an expression: the texts that may still follow. These answer questions while a
+constraint is lowered, such as whether two patterns overlap. Decoding never uses them.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterator
 
 from ..errors import ConstraintError
 from . import charset
@@ -17,14 +17,12 @@ from .expr import (
     And,
     Chars,
     Expr,
-    Island,
     Lexeme,
     Not,
     Repeat,
     Rule,
     Seq,
     Text,
-    Token,
     alt,
     both,
     chars,
@@ -40,8 +38,6 @@ FEW = 1_024
 _MAX_FEW_LENGTH = 100
 
 Edges = dict[Expr, CharSet]
-_S = TypeVar("_S")
-_Table = dict[_S, dict[_S, CharSet]]
 
 
 class TooManyStatesError(ConstraintError):
@@ -107,13 +103,6 @@ class Automaton:
             self._edges[state] = edges
         return edges
 
-    def symbols(self, state: Expr) -> "set[Token | Island]":
-        """The control tokens and islands that may come first. `step` takes their codes."""
-        if isinstance(state, Token | Island):
-            return {state}
-        parts = _leading(state.items) if type(state) is Seq else state.children
-        return {symbol for part in parts if not part.regular for symbol in self.symbols(part)}
-
     def few_texts(self, start: Expr) -> list[str] | None:
         """All the texts of `start`, or `None` if it may have more than `FEW`."""
         if self._count(start, 0) > FEW:
@@ -150,7 +139,7 @@ class Automaton:
                 error = TooManyStatesError(f"the pattern needs over {limit:,} states; simplify it")
                 error.start = start
                 raise error
-        return trimmed(table, _is_nullable)
+        return _trimmed(table)
 
     def without_recursion(self, start: Expr, limit: int) -> Expr:
         """`start` rewritten with only sequences, alternatives and repeats."""
@@ -191,14 +180,12 @@ class Automaton:
             case And(items):
                 return both(*[self.step(item, code) for item in items])
             case Not(item):
-                return negate(self.step(item, code)) if code >= 0 else NOTHING
+                return negate(self.step(item, code))
             case Repeat(item, low, high):
                 rest = repeat(item, max(low - 1, 0), None if high is None else high - 1)
                 return seq(self.step(item, code), rest)
             case Rule(item) | Lexeme(item):
                 return self.step(item, code)
-            case Token() | Island():
-                return EMPTY if code == state.code else NOTHING
         raise AssertionError(f"{type(state).__name__} is not regular")
 
     def _first_sets(self, state: Expr) -> frozenset[CharSet]:
@@ -210,8 +197,6 @@ class Automaton:
                     sets = frozenset([members])
                 case Text(value):
                     sets = frozenset([(ord(value[0]), ord(value[0]) + 1)] if value else [])
-                case Token() | Island():
-                    sets = frozenset()
                 case _:
                     parts = _leading(state.items) if type(state) is Seq else state.children
                     sets = frozenset().union(*[self._first_sets(part) for part in parts])
@@ -227,17 +212,13 @@ def _leading(items: tuple[Expr, ...]) -> Iterator[Expr]:
             return
 
 
-def _is_nullable(state: Any) -> bool:
-    return bool(state.nullable)
-
-
-def trimmed(table: _Table[_S], accepts: Callable[[_S], bool]) -> _Table[_S]:
-    """Without the states from which no accepting state can be reached."""
-    sources: dict[_S, list[_S]] = {state: [] for state in table}
+def _trimmed(table: dict[Expr, Edges]) -> dict[Expr, Edges]:
+    """Without the states from which no text can end."""
+    sources: dict[Expr, list[Expr]] = {state: [] for state in table}
     for state, edges in table.items():
         for target in edges:
             sources[target].append(state)
-    pending = list(filter(accepts, table))
+    pending = [state for state in table if state.nullable]
     live = set(pending)
     while pending:
         fresh = set(sources[pending.pop()]) - live
@@ -250,16 +231,14 @@ def trimmed(table: _Table[_S], accepts: Callable[[_S], bool]) -> _Table[_S]:
     }
 
 
-def as_rules(
-    table: _Table[_S], accepts: Callable[[_S], bool] = _is_nullable, regular: bool = False
-) -> Expr:
+def as_rules(table: dict[Expr, Edges]) -> Expr:
     """An automaton as a right-linear grammar, for a backend that has no `and` or `not`."""
-    rules = {state: Rule(regular=regular, nullable=accepts(state)) for state in table}
+    rules = {state: Rule(nullable=state.nullable) for state in table}
     for state, edges in table.items():
         checkpoint()
         onward = alt(*(seq(chars(on), rules[t]) for t, on in edges.items() if t != state))
         loop = repeat(chars(edges.get(state, ())))
-        rules[state].item = seq(loop, optional(onward) if accepts(state) else onward)
+        rules[state].item = seq(loop, optional(onward) if state.nullable else onward)
     return next(iter(rules.values()), NOTHING)
 
 

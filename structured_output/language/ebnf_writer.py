@@ -5,10 +5,9 @@ from .automaton import Automaton, TooManyStatesError, as_rules
 from .expr import (
     Alt,
     And,
-    Assortment,
     Chars,
+    EmbeddedDocument,
     Expr,
-    Island,
     Lexeme,
     Not,
     Repeat,
@@ -16,6 +15,7 @@ from .expr import (
     Seq,
     Text,
     Token,
+    UnorderedList,
 )
 from .limits import checkpoint
 from .walking import walk
@@ -68,9 +68,9 @@ class _Writer:
         if node.regular and (rules := self._as_automaton(node)):
             return self._symbol(rules)
         match node:
-            case Assortment():
+            case UnorderedList():
                 return self._symbol(node.as_rules())
-            case Rule(item) | Island(item):
+            case Rule(item) | EmbeddedDocument(item):
                 return self._inline(item, 3)
         return self._inline(node, 3, force=True)
 

@@ -61,11 +61,6 @@ class Token(Expr):
         super().__init__(False, False)
         self.id = token_id
 
-    @property
-    def code(self) -> int:
-        """What stands for it where an automaton takes a character."""
-        return -2 * self.id - 1
-
 
 class _Group(Expr):
     __slots__ = __match_args__ = ("items",)
@@ -151,26 +146,21 @@ class Rule(_Wrapper):
         self.item = NOTHING
 
 
-class Island(_Wrapper):
-    """A JSON document. A backend sees the grammar `item`; the cursor follows `plan`."""
+class EmbeddedDocument(_Wrapper):
+    """A JSON document. The matcher runs `compiled`, and a backend the grammar `item`.
 
-    __slots__ = ("origins", "plan")
+    `origins` has the JSON pointer of each string in that grammar.
+    """
+
+    __slots__ = ("compiled", "origins")
     __match_args__ = ("item",)
 
-    def __init__(self, item: Expr, plan: Any, origins: dict[Expr, str]) -> None:
+    def __init__(self, compiled: Any, item: Expr, origins: dict[Expr, str]) -> None:
         super().__init__(False, False)
-        self.item, self.plan, self.origins = item, plan, origins
-
-    @property
-    def code(self) -> int:
-        return -2 * self.serial - 2
-
-    def drop_grammar(self) -> None:
-        """Once a backend has it."""
-        self.item, self.origins = NOTHING, {}
+        self.compiled, self.item, self.origins = compiled, item, origins
 
 
-class Assortment(Expr):
+class UnorderedList(Expr):
     """One or more items with separators between them, each of `items` at most once.
 
     The `required` ones all come, in their order, and the others anywhere. Once the required ones
@@ -223,6 +213,15 @@ class Assortment(Expr):
 _E = TypeVar("_E", bound=Expr)
 _interned: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 _interning = threading.RLock()
+
+
+def _reset_after_fork() -> None:
+    global _interning
+    _interning = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_after_fork)
 
 
 def _intern(kind: type[_E], first: Any, *others: Any) -> _E:

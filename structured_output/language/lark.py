@@ -68,9 +68,34 @@ def _load(source: str) -> Any:
 
     try:
         grammar, _ = load_grammar(source, "<grammar>", [_import_from_library], False)
+        _name_the_choices(grammar.rule_defs)
         return grammar.compile(["start"], set())
     except (LarkError, AssertionError, re.error) as error:
         raise UnsupportedError(f"invalid Lark grammar: {summarise(error)}") from None
+
+
+def _name_the_choices(definitions: list[Any]) -> None:
+    """Give every optional, repeat and group a rule of its own.
+
+    Lark multiplies out those of a sequence, so 24 optionals would make 16 million alternatives.
+    """
+    from lark import Tree
+    from lark.grammar import NonTerminal
+
+    for _, parameters, body, options in list(definitions):
+        for sequence in list(body.find_data("expansion")) if body else ():
+            checkpoint()
+            for index, part in enumerate(sequence.children):
+                if isinstance(part, Tree) and part.data in ("expr", "maybe", "expansions"):
+                    # No rule of the grammar's own can have a space in its name.
+                    name = f"part {len(definitions)}"
+                    own = Tree("expansions", [Tree("expansion", [part])])
+                    definitions.append((name, parameters, own, options))
+                    used: Any = NonTerminal(name)
+                    if parameters:
+                        arguments = [Tree("value", [NonTerminal(p)]) for p in parameters]
+                        used = Tree("template_usage", [used, *arguments])
+                    sequence.children[index] = Tree("value", [used])
 
 
 def _import_from_library(_base: object, path: str) -> tuple[str, str]:

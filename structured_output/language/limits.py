@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -12,31 +12,76 @@ MAX_SOURCE_CHARACTERS = 4_000_000
 MAX_REPEAT = 1_000_000
 MAX_AUTOMATON_STATES = 20_000
 
-_current: ContextVar[tuple[float, float, threading.Event] | None] = ContextVar(
-    "compile_limit", default=None
-)
+# Python would let a decode step wait 5 ms for the GIL. A slow compile hands it over this often.
+_CHECK_SECONDS = 0.0002
+# It goes on doing so for this long after the last sign of decoding.
+_POLITE_SECONDS = 0.5
+
+_current: ContextVar["TimeLimit | None"] = ContextVar("compile_limit", default=None)
 
 
-@contextmanager
-def time_limit(seconds: float, cancelled: threading.Event) -> Iterator[None]:
-    """Make `checkpoint` raise on this thread after `seconds`, or once `cancelled` is set."""
-    previous = _current.set((time.monotonic() + seconds, seconds, cancelled))
-    try:
-        yield
-    except RecursionError:
-        raise ConstraintError("the constraint is nested too deeply; flatten it") from None
-    finally:
-        _current.reset(previous)
+class OutOfTurn(BaseException):
+    """A compile has had its turn, and should start again where it holds up no quicker one."""
+
+
+class TimeLimit:
+    """Inside it, `checkpoint` raises on this thread after `seconds`, or once `cancelled` is set."""
+
+    def __init__(self, seconds: float, cancelled: threading.Event, spent: float = 0.0) -> None:
+        #: After this many seconds of work, `checkpoint` raises `OutOfTurn`.
+        self.turn: float | None = None
+        #: While this count rises, `checkpoint` lets other threads run.
+        self.activity: Callable[[], int] | None = None
+        self.next_check = 0.0
+        self._seconds, self._cancelled = seconds, cancelled
+        self.deadline = time.monotonic() + seconds - spent
+        self._began = time.thread_time()
+        self._last_activity, self._polite_until = -1, 0.0
+
+    def __enter__(self) -> None:
+        self._previous = _current.set(self)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        _current.reset(self._previous)
+        if kind is RecursionError:
+            raise ConstraintError("the constraint is nested too deeply; flatten it") from None
+
+    def check(self, now: float) -> None:
+        if self._cancelled.is_set():
+            raise ConstraintError("the manager was closed before the constraint was compiled")
+        if now > self.deadline:
+            raise ConstraintError(
+                f"compiling took more than {self._seconds:g} s; "
+                "simplify the constraint or raise ManagerConfig.compile_timeout"
+            )
+        if self.turn is not None and time.thread_time() - self._began > self.turn:
+            raise OutOfTurn
+        if self.activity and (activity := self.activity()) != self._last_activity:
+            self._last_activity, self._polite_until = activity, now + _POLITE_SECONDS
+        if now < self._polite_until:
+            time.sleep(1e-6)
+        self.next_check = time.monotonic() + _CHECK_SECONDS
 
 
 def checkpoint() -> None:
     """Called from every loop of a compile whose length the input decides."""
+    limit = _current.get()
+    if limit is not None and (now := time.monotonic()) >= limit.next_check:
+        limit.check(now)
+
+
+def before_long_call() -> None:
+    """Called before work that may be slow and has no checkpoint."""
+    limit = _current.get()
+    if limit is not None and limit.turn is not None:
+        raise OutOfTurn
+
+
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """For slow work that is not the constraint's fault, such as importing a backend."""
+    before_long_call()
+    began = time.monotonic()
+    yield
     if limit := _current.get():
-        deadline, seconds, cancelled = limit
-        if cancelled.is_set():
-            raise ConstraintError("the manager was closed before the constraint was compiled")
-        if time.monotonic() > deadline:
-            raise ConstraintError(
-                f"compiling took more than {seconds:g} s; "
-                "simplify the constraint or raise ManagerConfig.compile_timeout"
-            )
+        limit.deadline += time.monotonic() - began

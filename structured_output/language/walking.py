@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .expr import Expr, Island, Rule
+from .expr import EmbeddedDocument, Expr, Rule
 
 
 def walk(root: Expr) -> Iterator[Expr]:
@@ -17,17 +17,22 @@ def walk(root: Expr) -> Iterator[Expr]:
                 stack.append(child)
 
 
-def outline(root: Expr) -> set[Expr]:
+def _outline(root: Expr) -> set[Expr]:
     """What `root` reaches without entering a regular part, a rule or a document."""
     parts, pending = {root}, [root]
     while pending:
         node = pending.pop()
-        if not node.regular and not isinstance(node, Island | Rule):
+        if not node.regular and not isinstance(node, EmbeddedDocument | Rule):
             fresh = set(node.children) - parts
             parts |= fresh
             pending += fresh
     return parts
 
 
-def documents_in(root: Expr) -> list[Island]:
-    return [part for part in outline(root) if isinstance(part, Island)]
+def documents_in(root: Expr) -> list[EmbeddedDocument]:
+    return [part for part in _outline(root) if isinstance(part, EmbeddedDocument)]
+
+
+def is_recursive(root: Expr) -> bool:
+    """Whether it has a rule outside its documents, which no automaton can follow."""
+    return any(isinstance(part, Rule) for part in _outline(root))

@@ -1,4 +1,5 @@
-"""JSON Schema, lowered to a plan that a grammar and the cursor both follow.
+"""JSON Schema, lowered to a plan that the matcher runs.
 
-schema → formula (`reader`) → alternatives (`normal_form`) → plan (`planner`) → grammar (`rules`)
+schema → formula (`reader`) → alternatives (`normal_form`) → plan (`planner`). For a backend,
+`rules` makes a grammar of the plan.
 """

@@ -1,10 +1,10 @@
 """The ways in which a value can fail to have a shape."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from ..language.expr import ANY_TEXT, literals, negate
-from .formulas import FALSE, TRUE, negation
+from .formulas import FALSE, TRUE, Formula, every, negation
 from .shapes import Array, Bound, Contains, Members, Number, Object, Shape, String
 from .validation import holds
 
@@ -35,6 +35,29 @@ def violations(ours: Shape, banned: Shape, origin: str) -> list[Shape] | None:
                 return None
             return list(_of_object(ours, banned, origin))
     return []
+
+
+def all_violations(
+    ours: Array | Object, banned: Array | Object, origin: str, is_empty: Callable[[Formula], bool]
+) -> list[Shape]:
+    """As `violations`, but it can always say it, and in few shapes. They cannot be intersected."""
+    if isinstance(ours, Array) and isinstance(banned, Array):
+        has_a_repeat = banned.unique and not ours.unique
+        return [*_of_array(banned, origin), *[Array(has_a_repeat=True)] * has_a_repeat]
+    assert isinstance(ours, Object) and isinstance(banned, Object)
+    # A search for an ending would be drawn to a way of failing that `ours` rules out.
+    members = Members()
+    for name in dict.fromkeys([*ours.mentioned(), *banned.mentioned()]):
+        member = banned.member(name) if holds(banned.names, name) else FALSE
+        is_implied = is_empty(every(ours.member(name), negation(member, origin)))
+        members[name] = TRUE if is_implied or not holds(ours.names, name) else member
+    rules = tuple(r for r in banned.rules if r.formula is not TRUE and r not in ours.rules)
+    rest = Object(members, None, (), rules, TRUE if banned.names == ours.names else banned.names)
+    if ours.is_closed or not (rules or rest.names is not TRUE):
+        rest = Object(Members({name: f for name, f in members.items() if f is not TRUE}))
+    required = tuple(name for name in banned.required if name not in ours.required)
+    sizes = _of_object_size(banned._replace(required=required))
+    return [*sizes, *[Object(breaks=rest)] * (rest != Object())]
 
 
 def _of_number(shape: Number) -> Iterator[Shape]:
@@ -69,9 +92,13 @@ def _of_array(shape: Array, origin: str) -> Iterator[Shape]:
             yield Array(contains=(Contains(formula, least, most, start),))
 
 
-def _of_object(ours: Object, shape: Object, origin: str) -> Iterator[Shape]:
+def _of_object_size(shape: Object) -> Iterator[Shape]:
     yield from (Object(least=least, most=most) for least, most in _outside(shape.least, shape.most))
     yield from (Object(Members({name: FALSE})) for name in shape.required)
+
+
+def _of_object(ours: Object, shape: Object, origin: str) -> Iterator[Shape]:
+    yield from _of_object_size(shape)
     for name in dict.fromkeys([*ours.mentioned(), *shape.mentioned()]):
         member = shape.member(name) if holds(shape.names, name) else FALSE
         if member is not TRUE:

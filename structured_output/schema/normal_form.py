@@ -1,7 +1,7 @@
 """Turn a formula into a list of alternatives, each a single shape.
 
-A negation starts as a check that the guard would run on the finished value. It is then replaced
-by shapes wherever that takes few of them, since a guard can lead the model into a dead end.
+A negation starts as a check, which the matcher would follow beside the shape. It is then replaced
+by shapes wherever that takes few of them, since a check needs a search to keep clear of dead ends.
 """
 
 from collections.abc import Hashable
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import ConstraintError
 from ..language.limits import checkpoint
-from .complement import violations
+from .complement import all_violations, violations
 from .formulas import (
     FALSE,
     TRUE,
@@ -24,9 +24,10 @@ from .formulas import (
     every,
     negation,
     pointer_of,
+    some,
 )
 from .numbers import has_numbers
-from .shapes import ANY_VALUE, Array, Number, Object, Shape, String, intersect, parts_of
+from .shapes import ANY_VALUE, Array, Number, Object, Shape, String, intersect
 from .strings import simplified
 from .validation import holds
 
@@ -51,6 +52,7 @@ class NormalForm:
         self._expanded: dict[Formula, list[Alternative] | None] = {}
         self._lowered: dict[Formula, list[Alternative]] = {}
         self._empty: dict[Formula, bool] = {}
+        self._escapes: dict[tuple[tuple[Shape, ...], tuple[Formula, ...]], Formula] = {}
         self._depth = 0
 
     def alternatives(self, formula: Formula) -> list[Alternative]:
@@ -62,6 +64,24 @@ class NormalForm:
                 result = list(dict.fromkeys(a for each in result for a in self._lower(each)))
             self._lowered[formula] = result
         return result
+
+    def conditions(self, shape: Array | Object, check: Formula) -> list[Formula]:
+        """What a value of `shape` must also satisfy, to pass `check`. Each is simpler than it."""
+        if type(check) is not Negation:
+            return [check]
+        found = []
+        for banned in self._expand(check.part):
+            checkpoint()
+            overlap = intersect(shape, banned.shape)
+            if isinstance(banned.shape, Array | Object) and overlap and self._is_viable(overlap):
+                outside = tuple(all_violations(shape, banned.shape, check.origin, self.is_empty))
+                if (outside, banned.checks) not in self._escapes:
+                    failed = (negation(inner, check.origin) for inner in banned.checks)
+                    self._escapes[outside, banned.checks] = some(
+                        Leaf(outside, check.origin), *failed
+                    )
+                found.append(self._escapes[outside, banned.checks])
+        return found
 
     def is_empty(self, formula: Formula) -> bool:
         """Whether a short search proves that no value satisfies `formula`."""
@@ -167,23 +187,6 @@ class NormalForm:
                     if values := _listed(self._expand(shape.member(name))):
                         return (name,), values
         return None, set()
-
-    def read_all(self, formulas: list[Formula]) -> None:
-        """Raise now whatever reading these, and all that they reach, would raise in the guard."""
-        seen = set(formulas)
-        while formulas:
-            match formula := formulas.pop():
-                case Located():
-                    self._expand(formula)
-                    reached = {formula.body}
-                case Leaf(shapes):
-                    reached = {part for shape in shapes for part in parts_of(shape)}
-                case Negation(part):
-                    reached = {part}
-                case Every(parts) | Some(parts) | ExactlyOne(parts):
-                    reached = set(parts)
-            formulas += reached - seen
-            seen |= reached
 
     def _conjoin(self, ours: list[Alternative], formula: Formula) -> list[Alternative]:
         theirs = self._expand(formula)

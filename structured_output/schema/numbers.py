@@ -5,13 +5,13 @@ A text is in range both as the decimal that it spells and as the double that a p
 
 import math
 import sys
-from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
+from typing import NamedTuple
 
+from ..errors import ConstraintError
 from ..language.expr import EMPTY, NOTHING, Expr, alt, chars, literals, optional, repeat, seq, text
 from ..language.regex import regex_language
-from .multiples import only_multiples
 from .shapes import Bound, Number, exact
 
 MAX_DIGITS = 32
@@ -20,6 +20,7 @@ MAX_DIGITS = 32
 _EXACT_DIGITS = 15
 _MAX_TEXT = 100
 _MAX_LISTED = 5_000
+_MAX_STEP = 10**18  # The matcher does its arithmetic in 64 bits.
 _LARGEST = exact(sys.float_info.max)
 _SMALLEST = exact(5e-324)
 _DIGIT = chars((48, 58))
@@ -30,33 +31,49 @@ _UNBOUNDED = regex_language(
 )
 
 
+class Multiples(NamedTuple):
+    """Multiples of `step`, and of none of `off_steps`, from `first` to `last`.
+
+    All are scaled by `10 ** places`, which makes them whole.
+    """
+
+    step: int
+    off_steps: tuple[int, ...]
+    places: int
+    first: int
+    last: int
+
+
 @lru_cache(maxsize=2048)
-def number_language(shape: Number) -> tuple[Expr, bool]:
-    """The texts of a shape's numbers, and whether the guard must still check its steps."""
+def number_language(shape: Number) -> tuple[Expr, Multiples | None]:
+    """The texts of a shape's numbers, and the arithmetic that must also hold of them, if any."""
     if shape == Number():
-        return _UNBOUNDED, False
+        return _UNBOUNDED, None
     if shape.values is not None:
-        return literals(map(_spell, shape.values)), False
+        return literals(map(_spell, shape.values)), None
+    if not has_numbers(shape):
+        return NOTHING, None
     step = shape.step
-    if step and any(step % other == 0 for other in shape.off_steps):
-        return NOTHING, False
     if not shape.off_steps and step in (None, 1):
         whole = _signed(shape, places=0, digits=MAX_DIGITS)
-        return whole if step else alt(
-            whole, _signed(shape, MAX_DIGITS, MAX_DIGITS), _scientific(shape)
-        ), False
+        if step:
+            return whole, None
+        return alt(whole, _signed(shape, MAX_DIGITS, MAX_DIGITS), _scientific(shape)), None
     places = _places(step) if step else max(6, *map(_places, shape.off_steps))
-    if step and shape.low and shape.high:
-        first, last = math.ceil(shape.low.value / step), math.floor(shape.high.value / step)
-        if last - first < _MAX_LISTED:
-            listed = filter(shape.holds, (step * n for n in range(first, last + 1)))
-            return literals(t for value in listed for t in _spellings(value, places)), False
-    digits = _whole_digits(places)
+    digits, scale = _whole_digits(places), 10**places
     in_range = alt(_signed(shape, 0, digits), _signed(shape, places, digits))
-    if not shape.off_steps and step == Fraction(1, 10**places):
-        return in_range, False
-    language = only_multiples(in_range, shape, places)
-    return (in_range, True) if language is None else (language, False)
+    if not shape.off_steps and step == Fraction(1, scale):
+        return in_range, None
+    off_steps = tuple(sorted((other * scale).numerator for other in shape.off_steps))
+    first, last = _scaled_range(shape, places, digits)
+    multiples = Multiples(int(step * scale) if step else 1, off_steps, places, first, last)
+    if max((multiples.step, *off_steps)) <= _MAX_STEP:
+        return in_range, multiples
+    if not step or multiples.step <= _MAX_STEP:
+        raise ConstraintError("a multipleOf of over 18 digits cannot be negated; remove it")
+    low, high = -(-first // multiples.step), last // multiples.step
+    listed = (step * n for n in range(low, min(high + 1, low + _MAX_LISTED)))
+    return literals(map(_spell, filter(shape.holds, listed))), None
 
 
 def has_numbers(shape: Number) -> bool:
@@ -72,25 +89,6 @@ def has_numbers(shape: Number) -> bool:
     return last - first > 8 or any(shape.holds(step * n) for n in range(first, last + 1))
 
 
-def multiple_starting(shape: Number, begun: str) -> str | None:
-    """A multiple in range that digits added to `begun` can make, or `begun` if unsure."""
-    whole, point, decimals = begun.lstrip("-").partition(".")
-    if not shape.step or not whole:
-        return begun
-    start, unit = Fraction(f"{whole}.{decimals}0"), Fraction(1, 10 ** len(decimals))
-    more = 0 if point or whole == "0" else _whole_digits(_places(shape.step)) - len(whole)
-    sign = -1 if begun[0] == "-" else 1
-    near = shape.high if sign < 0 else shape.low
-    for scale in (10**n for n in range(max(more, 0) + 1)):
-        first = math.ceil(max(start * scale, near.value * sign if near else 0) / shape.step)
-        multiples = (shape.step * n for n in range(first, first + 4))
-        for multiple in multiples:
-            if multiple < (start + unit) * scale and shape.holds(multiple * sign):
-                places = max(_places(multiple), len(decimals), len(point))
-                return "-" * (sign < 0) + f"{Decimal(_spell(multiple)):.{places}f}"
-    return None
-
-
 def _whole_digits(places: int) -> int:
     return max(_EXACT_DIGITS - places, 1) if places else 19
 
@@ -101,10 +99,6 @@ def _places(value: Fraction) -> int:
 
 def _spell(value: Fraction) -> str:
     return str(value.numerator) if value.denominator == 1 else repr(float(value))
-
-
-def _spellings(value: Fraction, places: int) -> list[str]:
-    return [f"{Decimal(_spell(value)):.{n}f}" for n in range(_places(value), places + 1)]
 
 
 def _as_double(bound: Bound, inward: float) -> Fraction:
@@ -126,8 +120,8 @@ def _double_range(shape: Number) -> tuple[Fraction, Fraction]:
     )
 
 
-def _signed(shape: Number, places: int, digits: int) -> Expr:
-    """Texts with no exponent: integers if `places` is 0, and otherwise texts with a point."""
+def _scaled_range(shape: Number, places: int, digits: int) -> tuple[int, int]:
+    """The least and the greatest number that can be written, times `10 ** places`."""
     scale = 10**places
     if places:
         low, high = _double_range(shape)
@@ -137,8 +131,13 @@ def _signed(shape: Number, places: int, digits: int) -> Expr:
     # The limit on digits gives way to a range that lies wholly beyond it.
     limit = 10 ** max(digits + places, len(str(max(first, -last, 0))) + 1) - 1
     if limit >= 10 ** (digits + places + 2 if places else _MAX_TEXT) or places > _MAX_TEXT:
-        return NOTHING
-    first, last = max(first, -limit), min(last, limit)
+        return 1, 0
+    return max(first, -limit), min(last, limit)
+
+
+def _signed(shape: Number, places: int, digits: int) -> Expr:
+    """Texts with no exponent: integers if `places` is 0, and otherwise texts with a point."""
+    first, last = _scaled_range(shape, places, digits)
     negative = _magnitudes(max(-last, 1), -first, places)
     return alt(_magnitudes(max(first, 0), last, places), seq(text("-"), negative))
 

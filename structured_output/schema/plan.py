@@ -1,21 +1,21 @@
-"""A plan: the documents of a schema, as small automata that nest.
-
-The grammar and the cursor are both derived from it, which is why they agree.
-"""
+"""A plan: the documents of a schema, as small automata that nest."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple
 
-from ..language.expr import Expr
-from .formulas import TRUE, Formula
+from ..language.expr import ANY_TEXT, Expr
+from .formulas import Formula
+from .numbers import Multiples
 from .shapes import Contains, String, within
 
 
-class Bare(NamedTuple):
+class Scalar(NamedTuple):
     """Values without quotes or brackets: numbers, `true`, `false` and `null`."""
 
     language: Expr
-    checks: tuple[Formula, ...] = ()
+    #: What a number must also be, where the language does not say it.
+    multiples: Multiples | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -23,18 +23,22 @@ class Value:
     """What may stand in one place of a document."""
 
     formula: Formula
-    bare: list[Bare] = field(default_factory=list)
+    #: It is, or is part of, a check: something that a value must be besides its own shape.
+    is_check: bool = False
+    scalars: list[Scalar] = field(default_factory=list)
     strings: list[String] = field(default_factory=list)
     containers: "list[ArrayPlan | ObjectPlan]" = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.bare or self.strings or self.containers)
+        return bool(self.scalars or self.strings or self.containers)
 
 
 class Member(NamedTuple):
     name: str
     value: Value
     required: bool
+    #: A value that gives its object the mark that it needs.
+    marked: Value | None = None
 
 
 class Extra(NamedTuple):
@@ -42,20 +46,22 @@ class Extra(NamedTuple):
 
     keys: String
     value: Value
+    marked: Value | None = None
 
 
-#: How far an object has got, and its number of keys. In order, the first is an index into the
-#: members that goes on to count extras; otherwise it has a bit for each member that has come.
-ObjectState = tuple[int, int]
+class Order(IntEnum):
+    """How freely the keys of an object may come. The matcher knows them by these numbers."""
+
+    #: Members in the schema's order, and then extras.
+    FIXED = 0
+    #: Required members keep their order, and extras come after the last of them.
+    REQUIRED_ONLY = 1
+    ANY = 2
 
 
 @dataclass(eq=False, slots=True)
 class ObjectPlan:
-    """Named members, and then any number of extras.
-
-    Unless it is `ordered`, only the required members keep their order: an optional one may come
-    anywhere, and an extra anywhere after the last required one.
-    """
+    """Named members, and any number of extras."""
 
     members: list[Member]
     extras: list[Extra]
@@ -63,65 +69,26 @@ class ObjectPlan:
     reserved: list[str]
     least: int
     most: int | None
+    #: The object must also be each of these.
+    checks: tuple[Value, ...]
+    order: Order
+    #: At least one key must have its `marked` value. That is how an object breaks a negated rule.
+    needs_a_mark: bool = False
     #: How many different keys the extras have, if that is few.
-    most_extras: int | None
-    checks: tuple[Formula, ...]
-    ordered: bool = True
-    is_counted: bool = False
-    #: A bit for each required member.
-    _required: int = 0
-    _index: dict[str, int] = field(default_factory=dict)
+    most_extras: int | None = None
 
-    start = (0, 0)
+    @property
+    def needs_search(self) -> bool:
+        """Whether only a search can tell that a prefix can still be finished."""
+        return bool(self.checks or self.most_extras)
 
-    def seal(self, floating: int) -> None:
-        """Called once the members are final. Up to `floating` optional ones are left unordered."""
-        self._index = dict.fromkeys(self.reserved, -1)
-        for index, member in enumerate(self.members):
-            self._index[member.name] = index
-            self._required |= member.required << index
-        optional = len(self.members) - self._required.bit_count()
-        self.is_counted = bool(self.least or self.most is not None or self.most_extras)
-        self.ordered = self.is_counted or not 0 < optional <= floating or len(self.members) > 64
+    @property
+    def must_invent(self) -> bool:
+        """Whether it may need more keys than its patterns have."""
+        return self.least > 0 and any(keys != _ANY_KEY for keys, _, _ in self.extras)
 
-    def counted(self, count: int) -> int:
-        """The count after one more key. It stops rising where it stops mattering."""
-        return count + 1 if self.most is not None else min(count + 1, self.least)
 
-    def can_close(self, state: ObjectState) -> bool:
-        return not self.missing(state) and within(state[1], self.least, self.most)
-
-    def has_members_left(self, state: ObjectState) -> bool:
-        return self.passed(state) != (1 << len(self.members)) - 1
-
-    def is_reserved(self, name: str) -> bool:
-        return name in self._index
-
-    def after_member(self, state: ObjectState, name: str) -> tuple[Value, ObjectState] | None:
-        index = self._index[name]
-        if index < 0 or self.passed(state) >> index & 1:
-            return None
-        _, value, required = self.members[index]
-        if (required or self.ordered) and self.missing(state) & (1 << index) - 1:
-            return None
-        return value, (index + 1 if self.ordered else state[0] | 1 << index, self.counted(state[1]))
-
-    def after_extra(self, state: ObjectState) -> ObjectState | None:
-        if self.missing(state):
-            return None
-        if not self.ordered:
-            return state
-        index = max(state[0], len(self.members)) + (self.most_extras is not None)
-        fits = within(index - len(self.members), 0, self.most_extras)
-        return (index, self.counted(state[1])) if fits else None
-
-    def passed(self, state: ObjectState) -> int:
-        """A bit for each member that can no longer come."""
-        return (1 << min(state[0], len(self.members))) - 1 if self.ordered else state[0]
-
-    def missing(self, state: ObjectState) -> int:
-        """A bit for each member that must still come."""
-        return self._required & ~self.passed(state)
+_ANY_KEY = String(ANY_TEXT)
 
 
 #: The number of items so far, and how many of them count for each `contains`.
@@ -142,7 +109,21 @@ class ArrayPlan:
     most: int | None
     contains: tuple[Contains, ...]
     unique: bool
-    checks: tuple[Formula, ...]
+    #: The array must also be each of these.
+    checks: tuple[Value, ...]
+    #: Two of its items must be equal.
+    needs_a_repeat: bool = False
+
+    @property
+    def needs_search(self) -> bool:
+        """Where unique items are of several kinds, one may use up the value that another needs."""
+        is_mixed = self.contains or (len(self.items) > 1 and self.least > 1)
+        return bool(self.checks or self.needs_a_repeat or (self.unique and is_mixed))
+
+    @property
+    def must_invent(self) -> bool:
+        """Whether it may need more different items than there are."""
+        return self.unique and self.least > 1
 
     @property
     def start(self) -> ArrayState:
@@ -196,19 +177,3 @@ class Plan:
     #: The longest run of whitespace between tokens.
     whitespace: int
     quote: Quote | None = None
-
-    def drop_formulas(self) -> None:
-        """Once it is compiled, only the guard's checks have a use for them."""
-        for value in self.values:
-            value.formula = TRUE
-
-    @property
-    def checks(self) -> list[Formula]:
-        """What the guard checks on finished values."""
-        parts = [part for value in self.values for part in (*value.bare, *value.containers)]
-        return [check for part in parts for check in part.checks]
-
-    @property
-    def has_extras(self) -> bool:
-        containers = (container for value in self.values for container in value.containers)
-        return any(isinstance(c, ObjectPlan) and c.extras for c in containers)

@@ -6,20 +6,31 @@ from fractions import Fraction
 
 from ..errors import ConstraintError
 from ..language.automaton import SHARED
-from ..language.expr import ANY_TEXT, NOTHING, Expr, alt, both, containing, negate, text
+from ..language.expr import (
+    ANY_TEXT,
+    NOTHING,
+    Expr,
+    alt,
+    both,
+    containing,
+    literals,
+    negate,
+    seq,
+    text,
+)
 from ..language.limits import MAX_REPEAT, checkpoint
 from ..language.regex import regex_language
 from .formulas import FALSE, TRUE, Formula, Leaf, every, negation, pointer_of
+from .key_classes import key_classes
 from .normal_form import Alternative, NormalForm
 from .numbers import number_language
-from .plan import ArrayPlan, Bare, Extra, Item, Member, ObjectPlan, Quote, Value
-from .shapes import Array, Constant, Number, Object, String, intersect, smaller
+from .plan import ArrayPlan, Extra, Item, Member, ObjectPlan, Order, Quote, Scalar, Value
+from .shapes import Array, Constant, Contains, Number, Object, String, intersect, smaller
 from .strings import few_strings, simplified
 from .validation import holds
 
 MAX_PLACES = 50_000
 
-_MAX_KEY_CLASSES = 32
 _MAX_COUNTING_STATES = 20_000
 _BARE_KEY = regex_language(r'(?! )[^\x00-\x1f:,{}\[\]<"\\]+')
 
@@ -32,75 +43,81 @@ class Planner:
     """With `closed`, an object that lists its properties takes no others unless it says so."""
 
     def __init__(
-        self, fan_out: int, closed: bool, quote: Quote | None, limit: int = MAX_PLACES
+        self, fan_out: int, closed: bool, order: Order, quote: Quote | None, limit: int = MAX_PLACES
     ) -> None:
         #: The strings and the keys that can be spelled.
         self._strings = String(negate(containing(text(quote.name)))) if quote else None
         self._names = _BARE_KEY if quote else ANY_TEXT
         self._normal_form = NormalForm(fan_out)
-        self._closed = closed
-        self._limit = limit
-        self._by_formula: dict[Formula, Value] = {}
-        self._by_alternatives: dict[tuple[Alternative, ...], Value] = {}
+        self._closed, self._order, self._limit = closed, order, limit
+        # A check only judges, so it closes no object and fixes no order. It has values of its own.
+        self._by_formula: dict[tuple[Formula, bool], Value] = {}
+        self._by_alternatives: dict[tuple[object, ...], Value] = {}
         self._pending: list[tuple[Value, list[Alternative]]] = []
         self._size = 0
 
     def values(self, root: Formula) -> list[Value]:
         """The root's value, and then all that it reaches."""
-        self._value(root)
+        self._value(root, False)
         for value, alternatives in self._pending:
-            checkpoint()
             for shape, checks in alternatives:
                 if isinstance(shape, Array):
                     value.containers.append(self._array(shape, checks, value))
+                elif isinstance(shape, Object) and shape.breaks:
+                    value.containers.append(self._breaking(shape.breaks, value))
                 elif isinstance(shape, Object):
                     value.containers.append(self._object(shape, checks, value))
-        values = [value for value, _ in self._pending]
-        plans = [plan for value in values for plan in value.containers]
-        self._normal_form.read_all([check for plan in plans for check in plan.checks])
-        return values
+        return [value for value, _ in self._pending]
 
-    def _value(self, formula: Formula) -> Value:
+    def _value(self, formula: Formula, is_check: bool) -> Value:
         self._size += 1
         if self._size > self._limit:
             raise TooLargeError(
                 f"{pointer_of(formula)}: the schema unfolds into more than {self._limit:,} "
                 "properties and items; simplify it"
             )
-        value = self._by_formula.get(formula)
+        value = self._by_formula.get((formula, is_check))
         if value is None:
+            checkpoint()
             alternatives = self._normal_form.alternatives(formula)
-            key = tuple(alternatives)
+            key = (is_check, *alternatives)
             value = self._by_alternatives.get(key)
             if value is None:
-                value = self._scalars(formula, alternatives)
+                value = self._scalars(Value(formula, is_check), alternatives)
                 self._pending.append((value, alternatives))
                 if value or any(isinstance(a.shape, Array | Object) for a in alternatives):
                     self._by_alternatives[key] = value  # An empty one keeps its own place to blame.
-            self._by_formula[formula] = value
+            self._by_formula[formula, is_check] = value
         return value
 
-    def _scalars(self, formula: Formula, alternatives: list[Alternative]) -> Value:
-        value = Value(formula)
+    def _checks(self, shape: Array | Object, checks: tuple[Formula, ...]) -> tuple[Value, ...]:
+        if not checks:
+            return ()
+        conditions = (c for check in checks for c in self._normal_form.conditions(shape, check))
+        return tuple(dict.fromkeys(self._value(condition, True) for condition in conditions))
+
+    def _scalars(self, value: Value, alternatives: list[Alternative]) -> Value:
         listed: set[str] = set()
         exact: list[Expr] = []
         for shape, _ in alternatives:
             if isinstance(shape, Constant):
                 exact.append(text(shape.text))
             elif isinstance(shape, Number):
-                language, needs_check = number_language(shape)
-                if not needs_check:
+                try:
+                    language, multiples = number_language(shape)
+                except ConstraintError as error:
+                    raise ConstraintError(f"{pointer_of(value.formula)}: {error}") from None
+                if multiples is None:
                     exact.append(language)
                 elif language is not NOTHING:
-                    check = Leaf((shape,), f"{pointer_of(formula)}/multipleOf")
-                    value.bare.append(Bare(language, (check,)))
+                    value.scalars.append(Scalar(language, multiples))
             elif isinstance(shape, String) and (string := self._spellable(shape)):
                 listed |= string.values or set()
                 value.strings += [] if string.values else [string]
         if listed:
             value.strings.append(String(values=frozenset(listed)))
-        if (language := alt(*exact)) is not NOTHING:
-            value.bare.append(Bare(language))
+        if exact and (language := alt(*exact)) is not NOTHING:
+            value.scalars.append(Scalar(language))
         return value
 
     def _spellable(self, shape: String) -> String | None:
@@ -112,13 +129,15 @@ class Planner:
         most = None if shape.most is None else min(shape.most, MAX_REPEAT)
         contains = tuple(c for c in shape.contains if c.least or c.most is not None)
         states = math.prod(1 + max(c.least, c.most or 0) for c in contains)
-        if contains and (
+        is_alone = owner.is_check and len(contains) == 1 and shape == Array(contains=contains)
+        if is_alone:
+            contains = (_countable(contains[0], origin),)
+        elif contains and (
             len(contains) > 4 or states * max(shape.least, most or 1) > _MAX_COUNTING_STATES
         ):
-            checks, contains = (
-                (*checks, Leaf((Array(contains=contains),), f"{origin}/contains")),
-                (),
-            )
+            # Counted together they would take too many states, so each is counted by itself.
+            checks += tuple(Leaf((Array(contains=(c,)),), f"{origin}/contains") for c in contains)
+            contains = ()
         items = []
         for index in range(max([len(shape.prefix), *(c.start for c in contains)]) + 1):
             # An item may go uncounted where that cannot hide an excess.
@@ -131,97 +150,115 @@ class Planner:
             items.append(
                 [
                     Item(
-                        self._value(every(shape.item(index), *(formula for _, formula in choice))),
+                        self._value(
+                            every(shape.item(index), *(f for _, f in choice)), owner.is_check
+                        ),
                         tuple(count for count, _ in choice),
                     )
                     for choice in itertools.product(*choices)
                 ]
             )
         if shape.unique:
-            checks = (*checks, Leaf((Array(unique=True),), f"{origin}/uniqueItems"))
-            most = smaller(most, self._distinct_items(shape))
-        return ArrayPlan(items, shape.least, most, contains, shape.unique, checks)
+            most = smaller(most, self._distinct_items(shape, owner.is_check))
+        judges = self._checks(shape, checks)
+        return ArrayPlan(
+            items, shape.least, most, contains, shape.unique, judges, shape.has_a_repeat
+        )
 
-    def _distinct_items(self, shape: Array) -> int | None:
+    def _distinct_items(self, shape: Array, is_check: bool) -> int | None:
         """How many different items there are, if that is few. The array ends with the last."""
         words: set[object] = set()
         for formula in (*shape.prefix, shape.rest):
             alternatives = self._normal_form.alternatives(formula)
             if any(isinstance(a.shape, Array | Object) for a in alternatives):
                 return None
-            value = self._value(formula)
+            value = self._value(formula, is_check)
             strings = [few_strings(string) for string in value.strings]
-            bare = [SHARED.few_texts(part.language) for part in value.bare]
-            if None in strings or None in bare:
+            scalars = [SHARED.few_texts(part.language) for part in value.scalars]
+            if None in strings or None in scalars:
                 return None
             words.update(word for found in strings for word in found or ())
             words.update(
-                (w if w[0] in "ntf" else Fraction(w),) for found in bare for w in found or ()
+                (w if w[0] in "ntf" else Fraction(w),) for found in scalars for w in found or ()
             )
         return len(words)
 
     def _object(self, shape: Object, checks: tuple[Formula, ...], owner: Value) -> ObjectPlan:
-        names, required = shape.mentioned(), set(shape.required)
-        members = []
-        for name in names:
-            spellable = name.isascii() or text(name) is not NOTHING
-            spellable = spellable and SHARED.matches(self._names, name)
-            allowed = spellable and (shape.names is TRUE or holds(shape.names, name))
-            formula = shape.member(name) if allowed else FALSE
-            members.append(Member(name, self._value(formula), name in required))
-        classes = self._key_classes(shape)
+        names, required, is_check = shape.mentioned(), set(shape.required), owner.is_check
+        members = [
+            Member(name, self._value(self._member(shape, name), is_check), name in required)
+            for name in names
+        ]
+        classes = key_classes(shape, self._closed and not is_check)
         if classes is None:
-            origin = f"{pointer_of(owner.formula)}/patternProperties"
-            checks, classes = (
-                (*checks, Leaf((Object(rules=shape.rules),), origin)),
-                [(ANY_TEXT, TRUE)],
-            )
+            # The patterns overlap in too many ways, so each rule is followed by itself.
+            origin, classes = f"{pointer_of(owner.formula)}/patternProperties", [(ANY_TEXT, TRUE)]
+            rules = (rule._replace(patterns=(alt(*rule.patterns),)) for rule in shape.rules)
+            checks += tuple(Leaf((Object(rules=(rule,)),), origin) for rule in rules)
         extras = [
-            Extra(keys, self._value(formula))
+            Extra(keys, self._value(formula, is_check))
             for language, formula in classes
-            for keys in self._keys(shape, both(language, self._names), names)
+            for keys in self._keys(shape.names, language, names)
         ]
         most = None if shape.most is None else min(shape.most, MAX_REPEAT)
-        return ObjectPlan(members, extras, names, shape.least, most, None, checks)
+        order = Order.ANY if is_check else self._order
+        judges = self._checks(shape, checks)
+        return ObjectPlan(members, extras, names, shape.least, most, judges, order)
 
-    def _keys(self, shape: Object, language: Expr, names: list[str]) -> list[String]:
-        if shape.names is TRUE and language is ANY_TEXT:
+    def _breaking(self, banned: Object, owner: Value) -> ObjectPlan:
+        """Any object that has a key, or a value under it, which `banned` forbids."""
+        origin, names = pointer_of(owner.formula), list(banned.members)
+        anything = self._value(TRUE, True)
+
+        def other_than(formula: Formula) -> Value:
+            return self._value(negation(formula, origin), True)
+
+        members = [Member(n, anything, False, other_than(f)) for n, f in banned.members.items()]
+        members = [member for member in members if self._is_spellable(member.name)]
+        extras = [Extra(keys, anything) for keys in self._keys(TRUE, ANY_TEXT, names)]
+        for rule in banned.rules:
+            covered = negate(alt(*rule.patterns)) if rule.inverted else alt(*rule.patterns)
+            for keys in self._keys(TRUE, covered, names) if rule.formula is not TRUE else ():
+                extras.append(Extra(keys, anything, other_than(rule.formula)))
+        for keys in self._keys(negation(banned.names, origin), ANY_TEXT, names):
+            extras.append(Extra(keys, anything, anything))
+        return ObjectPlan(members, extras, names, 0, None, (), Order.ANY, needs_a_mark=True)
+
+    def _member(self, shape: Object, name: str) -> Formula:
+        is_allowed = self._is_spellable(name) and (shape.names is TRUE or holds(shape.names, name))
+        return shape.member(name) if is_allowed else FALSE
+
+    def _is_spellable(self, name: str) -> bool:
+        is_text = name.isascii() or text(name) is not NOTHING
+        return is_text and (self._names is ANY_TEXT or SHARED.matches(self._names, name))
+
+    def _keys(self, wanted: Formula, language: Expr, names: list[str]) -> list[String]:
+        """The keys of `language` that satisfy `wanted`, other than `names`."""
+        if wanted is TRUE and language is ANY_TEXT and self._names is ANY_TEXT:
             return [String()]
         result = []
-        for allowed, _ in self._normal_form.alternatives(shape.names):
-            keys = intersect(allowed, String(language))
+        for allowed, _ in self._normal_form.alternatives(wanted):
+            keys = intersect(allowed, String(both(language, self._names)))
             if isinstance(keys, String) and (keys := simplified(keys)):
                 few = few_strings(keys)
                 if few is None:
-                    result.append(keys)
+                    result.append(_without_dead_ends(keys, names))
                 elif unnamed := frozenset(few).difference(names):
                     result.append(String(values=unnamed))
         return result
 
-    def _key_classes(self, shape: Object) -> list[tuple[Expr, Formula]] | None:
-        """Unnamed keys, split by the patterns that they match. `None` if there are too many."""
-        if shape.is_closed:
-            return []
-        closes = self._closed and shape.declared is not None
-        closes = closes and not any(rule.inverted for rule in shape.rules)
-        patterns = dict.fromkeys(pattern for rule in shape.rules for pattern in rule.patterns)
-        classes: list[tuple[Expr, frozenset[Expr]]] = [(ANY_TEXT, frozenset())]
-        for pattern in patterns:
-            split = []
-            for language, matched in classes:
-                inside, outside = both(language, pattern), both(language, negate(pattern))
-                if SHARED.is_empty(both(pattern, *matched)):
-                    split.append((language, matched))
-                else:
-                    halves = [(inside, matched | {pattern}), (outside, matched)]
-                    split += [half for half in halves if not SHARED.is_empty(half[0])]
-            classes = split
-            if len(classes) > max(_MAX_KEY_CLASSES, len(patterns) + 1):
-                return None
-        result = []
-        for language, matched in classes:
-            rules = (r for r in shape.rules if matched.isdisjoint(r.patterns) == r.inverted)
-            formula = every(*(rule.formula for rule in rules))
-            if formula is not FALSE and (matched or not closes):
-                result.append((language, formula))
-        return result
+
+def _without_dead_ends(keys: String, names: list[str]) -> String:
+    """An extra cannot end at a name, so it must not reach one that it could not go on from."""
+    last = [
+        name
+        for name in filter(keys.holds, names)
+        if few_strings(keys._replace(language=both(keys.language, seq(text(name), ANY_TEXT))))
+    ]
+    return keys._replace(language=both(keys.language, negate(literals(last)))) if last else keys
+
+
+def _countable(wanted: Contains, origin: str) -> Contains:
+    if wanted.least > _MAX_COUNTING_STATES:
+        raise ConstraintError(f"{origin}: minContains is limited to {_MAX_COUNTING_STATES:,}")
+    return wanted._replace(most=wanted.most and min(wanted.most, _MAX_COUNTING_STATES))

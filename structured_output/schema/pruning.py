@@ -5,7 +5,7 @@ from .plan import ArrayPlan, ObjectPlan, Value
 from .shapes import smaller
 
 
-def prune(values: list[Value], floating: int) -> dict[Value, Value]:
+def prune(values: list[Value]) -> dict[Value, Value]:
     """Returns, for each value that is left empty, an empty part of it that is to blame."""
     unproven = [(value, plan) for value in reversed(values) for plan in value.containers]
     for value in values:
@@ -26,7 +26,6 @@ def prune(values: list[Value], floating: int) -> dict[Value, Value]:
         for plan in value.containers:
             if isinstance(plan, ObjectPlan):
                 _trim_object(plan)
-                plan.seal(floating)
             else:
                 _trim_array(plan)
     return {value: part for value, plan in unproven if (part := _blame(plan)) is not None}

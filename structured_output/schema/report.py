@@ -1,10 +1,12 @@
 """Say how each keyword of a schema is enforced."""
 
+from collections.abc import Iterator
+
 from .documents import escape
 from .formats import FORMATS
 from .formulas import pointer_of
 from .keywords import FORMS, in_force
-from .plan import ObjectPlan, Plan
+from .plan import ArrayPlan, ObjectPlan, Plan, Value
 from .reader import Reader
 
 _STRUCTURAL = {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs"}
@@ -31,13 +33,24 @@ def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
                 verdict = "annotation" if keyword in _ANNOTATIONS else "ignored: not a keyword"
             if keyword not in _STRUCTURAL:
                 verdicts[f"{place.pointer}/{escape(keyword)}"] = verdict
-    for check in plan.checks:
-        verdicts[pointer_of(check)] = "guard"
     for value in plan.values:
         pointer = pointer_of(value.formula)
+        if value.is_check:
+            continue
+        verdicts |= dict.fromkeys(_beyond_grammar(value, pointer), "guard")
         is_open = any(isinstance(c, ObjectPlan) and c.extras for c in value.containers)
         if not value and pointer != "#":
             verdicts[pointer] = "left out: no value satisfies it"
         elif is_open and (pointer != "#" or value is plan.root):
             verdicts.setdefault(pointer, "guard: it allows other keys, and none may repeat")
     return sorted(verdicts.items(), key=lambda entry: entry[0].split("/"))
+
+
+def _beyond_grammar(value: Value, pointer: str) -> Iterator[str]:
+    """The keywords of a value that the matcher enforces by memory, arithmetic or search."""
+    if any(scalar.multiples for scalar in value.scalars):
+        yield f"{pointer}/multipleOf"
+    for container in value.containers:
+        yield from (pointer_of(check.formula) for check in container.checks)
+        if isinstance(container, ArrayPlan) and container.unique:
+            yield f"{pointer}/uniqueItems"

@@ -1,4 +1,8 @@
-"""The grammar of a plan."""
+"""The grammar of a plan, for a backend.
+
+The matcher runs beside the backend, so the grammar may allow too much. It leaves out what no
+grammar can say, and what would take too many rules.
+"""
 
 from collections.abc import Hashable
 from functools import cache
@@ -9,12 +13,12 @@ from ..language.expr import (
     EMPTY,
     NOTHING,
     Alt,
-    Assortment,
     Expr,
     Lexeme,
     Rule,
     Seq,
     Text,
+    UnorderedList,
     both,
     chars,
     lexeme,
@@ -27,15 +31,17 @@ from ..language.expr import (
 )
 from ..language.limits import checkpoint
 from .formulas import pointer_of
-from .plan import ArrayPlan, ObjectPlan, Plan, Value
+from .plan import ArrayPlan, ObjectPlan, Order, Plan, Value
 from .shapes import String, smaller
 from .strings import spell, string_language, unquoted_language
 
 _MAX_COUNTED_RULES = 200_000
+# llguidance has a bit for each member of an unordered list.
+_MAX_BITS = 64
 
 
 @cache
-def _punctuation(whitespace: int) -> dict[str, Expr]:
+def punctuation(whitespace: int) -> dict[str, Expr]:
     """Whitespace is part of the mark beside it, so that a gap is never split in two ways."""
     gap = repeat(chars(charset.of(" \t\n\r")), 0, whitespace)
     marks = {mark: seq(gap, text(mark), gap) for mark in ",:"}
@@ -45,30 +51,42 @@ def _punctuation(whitespace: int) -> dict[str, Expr]:
 
 
 class Rules:
-    def __init__(self, plan: Plan) -> None:
-        self._marks = _punctuation(plan.whitespace)
+    """Up to `max_unordered` optional members of an object get exact rules for their order.
+
+    With `is_alone`, no matcher runs beside the backend, and the grammar must allow nothing invalid.
+    """
+
+    def __init__(self, plan: Plan, max_unordered: int, is_alone: bool) -> None:
+        self._max_unordered, self._is_alone = max_unordered, is_alone
+        self._marks = punctuation(plan.whitespace)
         self._quote = plan.quote and token(plan.quote.token)
-        self._rules = {value: Rule() for value in plan.values}
+        self._rules = {value: Rule() for value in plan.values if not value.is_check}
         #: The JSON pointer of each string, for a backend that cannot enforce one.
         self.origins: dict[Expr, str] = {}
-        # An automaton cannot be a lexeme, and a greedy lexer cannot mix the two kinds of number.
-        languages = {part.language for value in plan.values for part in value.bare}
-        self._whole_numbers = not any(
-            isinstance(part, Rule)
-            for language in languages
-            for part in (language, *language.children)
-        )
+        #: Whether the grammar says all that the plan does.
+        self.is_exact = True
         for value, rule in self._rules.items():
             checkpoint()
             self._owner = value
             rule.item = self._value(value)
+        if is_alone and not self.is_exact:
+            raise ConstraintError(
+                "#: beside a recursive grammar, only what a grammar can say of a schema can be "
+                "enforced; close its objects, and do without uniqueItems, multipleOf and negations"
+            )
         self.root = self._rules[plan.root]
 
     def _value(self, value: Value) -> Expr:
-        options = [lexeme(b.language) if self._whole_numbers else b.language for b in value.bare]
+        options = [lexeme(scalar.language) for scalar in value.scalars]
         options += [self._string(string) for string in value.strings]
+        self.is_exact &= not any(scalar.multiples for scalar in value.scalars)
         for plan in value.containers:
-            options.append(self._array(plan) if isinstance(plan, ArrayPlan) else self._object(plan))
+            if isinstance(plan, ArrayPlan):
+                self.is_exact &= not (plan.checks or plan.unique)
+                options.append(self._array(plan))
+            else:
+                self.is_exact &= not (plan.checks or plan.extras)
+                options.append(self._object(plan))
         return _alt(*options)
 
     def _string(self, shape: String) -> Expr:
@@ -133,41 +151,58 @@ class Rules:
         return rules.get(plan.start, NOTHING)
 
     def _object(self, plan: ObjectPlan) -> Expr:
-        """`rest[count]` is one or more members, from some index on, after `count` keys."""
         members = plan.members
         extra = _alt(
             *(
                 _seq(*self._key(keys, plan.reserved), self._rules[value])
-                for keys, value in plan.extras
+                for keys, value, _ in plan.extras
             )
         )
         pairs = [_seq(*self._name(m.name), self._rules[m.value]) for m in members]
-        if not plan.ordered:
-            needed = [index for index, member in enumerate(members) if member.required]
-            return self._bracketed(
-                "{}", Assortment(pairs, needed, extra, self._marks[","]), not needed
-            )
+        needed = [index for index, member in enumerate(members) if member.required]
+        is_counted = bool(plan.least or plan.most is not None or plan.most_extras)
         top = min(plan.least if plan.most is None else plan.most, len(members))
-        if top * len(members) > _MAX_COUNTED_RULES:
-            raise ConstraintError(
-                f"{pointer_of(self._owner.formula)}: minProperties or maxProperties is too large "
-                f"for {len(members):,} properties; lower it"
+        optional = len(members) - len(needed)
+        has_fixed_order = (
+            plan.order is Order.FIXED
+            or not members
+            or (
+                not optional
+                and (plan.order is Order.REQUIRED_ONLY or (len(members) == 1 and not plan.extras))
             )
+        )
+        can_float = (
+            plan.order is Order.REQUIRED_ONLY and not is_counted and len(members) <= _MAX_BITS
+        )
+        if not has_fixed_order and can_float and optional <= self._max_unordered:
+            items: Expr = UnorderedList(pairs, needed, extra, self._marks[","])
+        elif (has_fixed_order or self._is_alone) and top * len(members) <= _MAX_COUNTED_RULES:
+            items = self._in_order(plan, pairs, extra, top)
+        else:
+            self.is_exact = False
+            items = self._list(_rule(_alt(*pairs, extra)), 1, None)
+        return self._bracketed("{}", items, not needed and not plan.least)
+
+    def _in_order(self, plan: ObjectPlan, pairs: list[Expr], extra: Expr, top: int) -> Expr:
+        """`rest[count]` is one or more members, from some index on, after `count` keys."""
         rest = {}
         for count in range(top + 1):
             room = smaller(None if plan.most is None else plan.most - count, plan.most_extras)
             rest[count] = _rule(self._list(extra, plan.least - count, room))
-        for index in reversed(range(len(members))):
-            pair, required = pairs[index], members[index].required
+        may_end = True
+        for index in reversed(range(len(pairs))):
+            pair, required = pairs[index], plan.members[index].required
             later, rest = rest, {}
             for count in range(min(top, index) + 1):
                 checkpoint()
-                after = plan.counted(count)
+                # The count stops rising where it stops mattering.
+                after = count + 1 if plan.most is not None else min(count + 1, plan.least)
                 taken = NOTHING
                 if after in later:
-                    taken = self._chain(pair, later[after], plan.can_close((index + 1, after)))
+                    taken = self._chain(pair, later[after], may_end and after >= plan.least)
                 rest[count] = _rule(taken if required else _alt(taken, later[count]))
-        return self._bracketed("{}", rest[0], plan.can_close(plan.start))
+            may_end = may_end and not required
+        return rest[0]
 
 
 def _rule(item: Expr) -> Expr:

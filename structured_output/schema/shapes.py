@@ -77,6 +77,8 @@ class Array(NamedTuple):
     most: int | None = None
     unique: bool = False
     contains: tuple[Contains, ...] = ()
+    #: Two of its items are equal. Only a check has this, so it is never intersected.
+    has_a_repeat: bool = False
 
     def item(self, index: int) -> Formula:
         return self.prefix[index] if index < len(self.prefix) else self.rest
@@ -113,6 +115,9 @@ class Object(NamedTuple):
     names: Formula = TRUE
     least: int = 0
     most: int | None = None
+    #: Some key or value of it is one that this other shape forbids, whose rules apply only to keys
+    #: outside its members. Only a check has this, and then the other fields are unset.
+    breaks: "Object | None" = None
 
     def member(self, name: str) -> Formula:
         own = self.members.get(name, TRUE)
@@ -146,14 +151,6 @@ ANY_VALUE = tuple(shape for shapes in BY_TYPE.values() for shape in shapes)
 def only_if(shape: Shape, origin: str) -> Formula:
     """A value of the shape's type has that shape; a value of any other type passes."""
     return Leaf(tuple(shape if type(s) is type(shape) else s for s in ANY_VALUE), origin)
-
-
-def parts_of(shape: Shape) -> list[Formula]:
-    if isinstance(shape, Array):
-        return [*shape.prefix, shape.rest, *(wanted.formula for wanted in shape.contains)]
-    if isinstance(shape, Object):
-        return [*shape.members.values(), shape.names, *(rule.formula for rule in shape.rules)]
-    return []
 
 
 def within(count: int, least: int, most: int | None) -> bool:

@@ -1,4 +1,4 @@
-"""Whether a finished value satisfies a formula. The guard asks this of what no grammar can say."""
+"""Whether a finished value satisfies a formula."""
 
 import math
 from collections.abc import Hashable
@@ -23,12 +23,12 @@ def holds(formula: Formula, value: Any) -> bool:
                 return result
 
 
-def identity(value: Any) -> Hashable:
+def _identity(value: Any) -> Hashable:
     """Equal for the values that JSON Schema calls equal: 1 and 1.0, but not 1 and true."""
     if type(value) is list:
-        return tuple(map(identity, value))
+        return tuple(map(_identity, value))
     if type(value) is dict:
-        return frozenset((name, identity(member)) for name, member in value.items())
+        return frozenset((name, _identity(member)) for name, member in value.items())
     return (bool, value) if type(value) is bool else value
 
 
@@ -89,7 +89,7 @@ class _Validation:
         return (
             within(len(items), shape.least, shape.most)
             and all(self.holds(shape.item(index), item) for index, item in enumerate(items))
-            and (not shape.unique or len(set(map(identity, items))) == len(items))
+            and (not shape.unique or len(set(map(_identity, items))) == len(items))
             and all(
                 within(sum(self.holds(formula, item) for item in items[start:]), least, most)
                 for formula, least, most, start in shape.contains

@@ -3,9 +3,9 @@
 import os
 from typing import Any
 
+from .._util.progress import no_lasting_progress_bars
 from ..errors import TokenizerError, summarise
-from ..gguf.location import locate
-from ..progress import no_lasting_progress_bars
+from .gguf.location import locate
 
 
 def load_tokenizer(source: Any) -> Any:
@@ -37,7 +37,7 @@ def load_tokenizer(source: Any) -> Any:
 def _load_named(name: str) -> Any:
     if location := locate(name):
         metadata = location.read_metadata()  # Before the slow imports, so a bad file fails fast.
-        from ..gguf.tokenizer import build_tokenizer
+        from .gguf.tokenizer import build_tokenizer
 
         return build_tokenizer(metadata, name)
     if name.startswith(("/", ".", "~")) and not os.path.exists(os.path.expanduser(name)):

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from ..errors import TokenizerError, UsageError
-from ..tools.formats import GEMMA
 
-_MARKERS = GEMMA.begin, GEMMA.end, GEMMA.quote
+#: What starts a call, what ends it, and what stands for a quote.
+FUNCTIONGEMMA_MARKERS = "<start_function_call>", "<end_function_call>", "<escape>"
 # Byte-level BPE spells printable bytes as themselves, and the others from U+0100 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _SHIFTED = {0x100 + n: byte for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)}
@@ -105,8 +105,8 @@ def read_vocabulary(tokenizer: Any, size: int | None = None) -> Vocabulary:
     added = added if isinstance(added, dict) else {}
     control = {*tokenizer.all_special_ids, *(i for i, token in added.items() if token.special)}
     # FunctionGemma's markers are syntax, whether or not its tokenizer calls them special.
-    if all(name in pieces for name in _MARKERS):
-        control.update(pieces[name] for name in _MARKERS)
+    if all(name in pieces for name in FUNCTIONGEMMA_MARKERS):
+        control.update(pieces[name] for name in FUNCTIONGEMMA_MARKERS)
     count = max(pieces.values(), default=-1) + 1
     size = size or count
     if any(i >= size and i not in control and i not in added for i in pieces.values()):

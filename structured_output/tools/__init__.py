@@ -1,1 +1,1 @@
-"""Tool calls: their definitions, their languages and their parsers."""
+"""Tool calls: the language of each format, and its parser."""

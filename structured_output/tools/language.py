@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..constraint.tool_formats import BLANKS, LLAMA, PYTHON_TAG, format_named
 from ..errors import ConstraintError, relocated
 from ..language import charset
 from ..language.expr import (
@@ -21,11 +22,11 @@ from ..language.expr import (
     token,
 )
 from ..language.tags import ends_at_first, text_without
+from ..schema.lowering import MAX_WHITESPACE
 from ..schema.plan import Quote
+from ..schema.rules import punctuation
 from ..schema.strings import spell
 from ..tokenizer.vocabulary import Vocabulary
-from .definitions import call_schema
-from .formats import BLANKS, LLAMA, PYTHON_TAG, format_named
 
 _BLANKS = repeat(chars(charset.of(BLANKS)))
 
@@ -47,7 +48,7 @@ class ToolLanguage:
 
     def language(self) -> Expr:
         mode, otherwise = self._specification["mode"], self._specification.get("otherwise")
-        call = alt(*map(self._call, self._specification["tools"]))
+        call = self._any_call()
         single = mode == "one" or not self._specification["parallel"]
         begin, lead = self._marker(self._format.begin), EMPTY
         if self._format is LLAMA and PYTHON_TAG in self._vocabulary.control_ids:
@@ -57,7 +58,7 @@ class ToolLanguage:
         if mode in ("one", "required"):
             return self._led(calls)
         if otherwise:
-            return self._led(alt(calls, self._located("#/otherwise", "#", **otherwise)))
+            return self._led(alt(calls, self._located("#/otherwise", **otherwise)))
         if self._format is LLAMA:
             free = negate(seq(_BLANKS, alt(text("{"), text(PYTHON_TAG)), ANY_TEXT))
             return alt(self._led(calls), lexeme(free))
@@ -71,34 +72,39 @@ class ToolLanguage:
             opening = lexeme(both(seq(ANY_TEXT, begin), ends_at_first(begin)))
         return alt(seq(opening, call), free) if single else seq(repeat(seq(opening, call)), free)
 
-    def _call(self, tool: dict[str, Any]) -> Expr:
-        """From after the opening marker."""
-        name, form = tool["name"], self._format
-        schema, pointer = tool["schema"], tool["pointer"]
-        options = {
-            "closed": tool["strict"] or self._specification["closed"],
-            "compact": self._specification["compact"],
-        }
-        if form is LLAMA:
-            # As one document, a call can be followed beside the other schema, which starts alike.
-            whole = call_schema(name, schema)
-            return self._located(pointer, "#/properties/parameters/allOf/1", whole, **options)
-        options["only_objects"] = True
+    def _any_call(self) -> Expr:
+        """From after the opening marker. What all tools share is written once."""
+        form, tools = self._format, self._specification["tools"]
         if form.quote:
-            quote = Quote(self._vocabulary.control_ids[form.quote], form.quote)
-            arguments = self._located(
-                pointer, "#", schema, **options | {"compact": True, "quote": quote}
-            )
-            return seq(text(f"call:{name}"), arguments, self._marker(form.end))
-        head = text(f'\n{{"name": {spell(name)}, "arguments": ')
-        arguments = self._located(pointer, "#", schema, **options)
-        return seq(head, arguments, text("}\n"), self._marker(form.end))
+            calls = (seq(text(tool["name"]), self._arguments(tool)) for tool in tools)
+            return seq(text("call:"), alt(*calls), self._marker(form.end))
+        if form is not LLAMA:
+            middle = text(', "arguments": ')
+            calls = (seq(text(spell(t["name"])), middle, self._arguments(t)) for t in tools)
+            return seq(text('\n{"name": '), alt(*calls), text("}\n"), self._marker(form.end))
+        # The other schema may start alike, so a backend's lexer must split both in the same way.
+        marks = punctuation(0 if self._specification["compact"] else MAX_WHITESPACE)
+        middle = seq(marks[","], _word("parameters"), marks[":"])
+        calls = (seq(_word(tool["name"]), middle, self._arguments(tool)) for tool in tools)
+        return seq(marks["{"], _word("name"), marks[":"], alt(*calls), marks["}"])
 
-    def _located(self, pointer: str, inner: str, schema: Any, **options: Any) -> Expr:
+    def _arguments(self, tool: dict[str, Any]) -> Expr:
+        name = self._format.quote
+        return self._located(
+            tool["pointer"],
+            tool["schema"],
+            closed=tool["strict"] or self._specification["closed"],
+            compact=bool(name) or self._specification["compact"],
+            quote=Quote(self._vocabulary.control_ids[name], name) if name else None,
+            only_objects=True,
+            any_order=True,
+        )
+
+    def _located(self, pointer: str, schema: Any, **options: Any) -> Expr:
         try:
             return self._document(schema, **options)
         except ConstraintError as error:
-            raise ConstraintError(relocated(error, pointer, inner)) from None
+            raise ConstraintError(relocated(error, pointer)) from None
 
     def _marker(self, name: str) -> Expr:
         control = self._vocabulary.control_ids.get(name)
@@ -109,3 +115,7 @@ class ToolLanguage:
         return (
             seq(optional(text(" ")), language) if self._vocabulary.adds_leading_space else language
         )
+
+
+def _word(name: str) -> Expr:
+    return lexeme(text(spell(name)))

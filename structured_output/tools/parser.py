@@ -4,13 +4,13 @@ import json
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ..constraint import Constraint
+from .._util.overlap import overlap
+from ..constraint import Constraint, kind_of, source_of
+from ..constraint.tool_formats import BLANKS, LLAMA, PYTHON_TAG, format_named
 from ..errors import UsageError, summarise
-from ..overlap import overlap
 from ..schema.lowering import lower
 from ..schema.plan import ObjectPlan, Value
 from ..schema.validation import holds
-from .formats import BLANKS, LLAMA, PYTHON_TAG, format_named
 from .scanners import GemmaScanner, JsonScanner, Scanner
 
 
@@ -47,10 +47,10 @@ class ToolCallParser:
     """
 
     def __init__(self, source: Constraint | str) -> None:
-        if isinstance(source, Constraint) and source._kind != "tools":
+        if isinstance(source, Constraint) and kind_of(source) != "tools":
             raise UsageError(f"expected a Constraint.tools, not {source!r}")
         specification: dict[str, Any] = (
-            json.loads(source._source) if isinstance(source, Constraint) else {"format": source}
+            json.loads(source_of(source)) if isinstance(source, Constraint) else {"format": source}
         )
         self._format = format_named(specification["format"])
         self._has_otherwise = "otherwise" in specification

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from ..overlap import overlap
+from .._util.overlap import overlap
 from ..schema.strings import spell
 
 _HEAD = re.compile(

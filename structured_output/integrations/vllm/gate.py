@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from vllm.v1.token_buffer import TokenIdsView
 
-from ...bitmask.cache import Mask
-from ...grammar import Grammar
-from ...layers.budget import Budget
+from ...grammar import Grammar, options_of, restarted, thinking_room
 from ...manager import StructuredOutputManager
 
 
@@ -27,12 +25,13 @@ class Gate:
             return
         # Such a token would end the thinking and be the answer's first.
         banned = [t for t in parser.implicit_reasoning_end_token_ids if not grammar.validate([t])]
-        vocabulary = grammar._graph.vocabulary
-        if isinstance(budget := grammar._layer, Budget):
-            banned += grammar._graph.stop_ids
+        options = options_of(grammar)
+        vocabulary = options.stops.vocabulary
+        if options.max_tokens is not None:
+            banned += options.stops.ids
             self._marker = vocabulary.encode_with_controls(parser.reasoning_end_str or "")
-            self._limit = budget.spare(grammar._point, len(self._marker))
-        self._free = Mask(b"\xff" * 4 * vocabulary.words).without(banned)
+            self._limit = thinking_room(grammar, len(self._marker))
+        self._free = ~_row_of(banned, vocabulary.words)
 
     def accept(self, history: Sequence[int], tokens: list[int]) -> bool:
         """`history` already ends with `tokens`."""
@@ -65,20 +64,19 @@ class Gate:
         """While it thinks: a row for each token of the draft, and one more."""
         start, masked = self._answer_start(history, len(history), draft)
         thinking = range(self._thought, self._thought + min(masked, len(draft) + 1))
-        rows = [np.frombuffer(self._mask_after(length).data, np.int32) for length in thinking]
+        rows = [self._row_after(length) for length in thinking]
         if masked <= len(draft):
             answer = manager.grammar_bitmask([self._after_thinking(start)], [draft[start:]])
             rows += list(answer[masked - start :].copy())
         return rows
 
-    def _mask_after(self, length: int) -> Mask:
+    def _row_after(self, length: int) -> NDArray[np.int32]:
         forced = self._marker[length - self._limit :][:1] if length >= self._limit else []
-        return Mask.allowing(forced, self.grammar._graph.vocabulary.words) if forced else self._free
+        return _row_of(forced, len(self._free)) if forced else self._free
 
     def _after_thinking(self, more: int) -> Grammar:
         """The grammar at its start, with the thinking counted against its budget."""
-        place, *_ = self.grammar._point
-        return Grammar(self.grammar._layer, (place, None, self._thought + more, -1, None, None))
+        return restarted(self.grammar, self._thought + more)
 
     def _answer_start(
         self, history: Sequence[int], known: int, tokens: list[int]
@@ -94,3 +92,10 @@ class Gate:
             if self.parser.is_reasoning_end_streaming(view, tokens[count - 1 : count]):
                 return count, count
         return len(tokens) + 1, len(tokens) + 1
+
+
+def _row_of(tokens: list[int], words: int) -> NDArray[np.int32]:
+    row = np.zeros(words, np.uint32)
+    for token in tokens:
+        row[token >> 5] |= 1 << (token & 31)
+    return row.view(np.int32)

@@ -6,8 +6,8 @@ from transformers import PreTrainedTokenizerBase
 
 from ...config import ManagerConfig
 from ...constraint import Constraint
+from ...constraint.requests import KINDS, OPTIONS
 from ...errors import ConstraintError
-from ...requests import KINDS, OPTIONS
 
 _BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}
 

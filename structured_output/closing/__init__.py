@@ -1,1 +1,0 @@
-"""How an output can be brought to its end from any position, and in how few tokens."""

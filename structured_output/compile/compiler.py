@@ -1,0 +1,142 @@
+"""Compiles each constraint once, off the caller's thread, and keeps the latest results."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+
+from .._util.forking import reset_in_child
+from .._util.pool import Pool
+from .._util.sized_cache import SizedCache
+from ..backend import MatcherError
+from ..constraint import Constraint, source_of
+from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
+from ..language.limits import OutOfTurn, TimeLimit, checkpoint
+from ..stats import Stats
+from .builder import Builder
+from .compiled import Compiled
+
+MAX_CACHED_BYTES = 256 << 20
+
+# Nothing tells in advance how long a compile will take. So each starts in the first lane, and one
+# that outlasts its lane's seconds starts again in the next. No compile waits for a far slower one.
+_LANE_SECONDS = (0.04, 1.0, None)
+# A longer text takes the first lane's time just to read.
+_QUICK_SOURCE_CHARACTERS = 400_000
+
+
+@dataclass(slots=True)
+class _Job:
+    constraint: Constraint
+    future: Future[Compiled] = field(default_factory=Future)
+    seconds: float = 0.0
+
+
+class Compiler:
+    """With no `workers`, it compiles on the calling thread.
+
+    `activity` is a count that rises while requests decode. Slow compiles then give way to them.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        *,
+        workers: int | None,
+        timeout: float,
+        max_cached: int,
+        activity: Callable[[], int],
+    ) -> None:
+        self.stats = Stats()
+        self._builder, self._timeout, self._activity = builder, timeout, activity
+        self._lanes = [Pool(workers) for _ in _LANE_SECONDS] if workers else []
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._running: dict[Constraint, _Job] = {}
+        self._cache: SizedCache[Constraint, Compiled] = SizedCache(
+            max_cached, MAX_CACHED_BYTES, Compiled.size
+        )
+        reset_in_child(self)
+
+    def submit(self, constraint: Constraint) -> Compiled | Future[Compiled]:
+        with self._lock:
+            if self._closed.is_set():
+                raise UsageError("the manager is closed")
+            if compiled := self._cache.get(constraint):
+                return compiled
+            if job := self._running.get(constraint):
+                return job.future
+            job = _Job(constraint)
+            if self._lanes:
+                lane = int(len(source_of(constraint)) > _QUICK_SOURCE_CHARACTERS)
+                self._lanes[lane].submit(self._run, job, lane)
+            self._running[constraint] = job
+        if not self._lanes:
+            self._run(job, None)
+        return job.future
+
+    def close(self) -> None:
+        """Fail the compiles that are queued or running, and wait for them to end."""
+        with self._lock:
+            self._closed.set()
+            self._cache.clear()
+        for lane in self._lanes:
+            lane.close()
+        self._builder.close()
+
+    def reset_after_fork(self) -> None:
+        self._lock = threading.Lock()
+        orphans, self._running = self._running, {}
+        for job in orphans.values():
+            error = ConstraintError("the process forked during this compile; submit it again")
+            job.future.set_exception(error)
+
+    def _run(self, job: _Job, lane: int | None) -> None:
+        began = time.perf_counter()
+        limit = TimeLimit(self._timeout, self._closed, spent=job.seconds)
+        if lane is not None:
+            limit.turn = _LANE_SECONDS[lane]
+            limit.activity = self._activity if lane else None
+        outcome: Compiled | BaseException
+        try:
+            with limit:
+                checkpoint()
+                outcome = self._builder.build(job.constraint)
+        except BaseException as error:
+            outcome = error
+        job.seconds += time.perf_counter() - began
+        if isinstance(outcome, OutOfTurn) and lane is not None:
+            with self._lock:
+                if not self._closed.is_set():
+                    self._lanes[lane + 1].submit(self._run, job, lane + 1)
+                    return
+            self._run(job, None)  # Its first checkpoint gives the reason.
+            return
+        self._settle(job, outcome)
+        if isinstance(outcome, KeyboardInterrupt | SystemExit):
+            raise outcome
+
+    def _settle(self, job: _Job, outcome: Compiled | BaseException) -> None:
+        with self._lock:
+            self.stats = Stats(
+                compiles=self.stats.compiles + 1,
+                compile_failures=self.stats.compile_failures + (not isinstance(outcome, Compiled)),
+                compile_seconds=self.stats.compile_seconds + job.seconds,
+                max_compile_seconds=max(self.stats.max_compile_seconds, job.seconds),
+            )
+            del self._running[job.constraint]
+            if isinstance(outcome, Compiled) and not self._closed.is_set():
+                self._cache.put(job.constraint, outcome)
+        if isinstance(outcome, Compiled):
+            job.future.set_result(outcome)
+        else:
+            job.future.set_exception(_as_refusal(outcome))
+
+
+def _as_refusal(error: BaseException) -> StructuredOutputError:
+    if isinstance(error, StructuredOutputError) and not isinstance(error, MatcherError):
+        return error
+    refusal = ConstraintError(f"the constraint could not be compiled: {summarise(error)}")
+    refusal.__cause__ = error
+    return refusal

@@ -1,0 +1,47 @@
+"""Text and JSON as people save them."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from ..errors import ConstraintError
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data), errors).removeprefix("\ufeff")
+
+
+def read_text(source: str | bytes | os.PathLike[str]) -> str:
+    """The text itself, or that of a file. Raises `ConstraintError`."""
+    if isinstance(source, str):
+        return source.removeprefix("\ufeff")
+    name = "the text" if isinstance(source, bytes) else os.fspath(source)
+    try:
+        return decode(source if isinstance(source, bytes) else Path(source).read_bytes())
+    except OSError as error:
+        raise ConstraintError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConstraintError(f"{name}, line {line}: not UTF-8; save it as UTF-8") from None
+
+
+def parse_json(source: str) -> Any:
+    """Strict JSON. Raises `ConstraintError` with the line and column."""
+    try:
+        return json.loads(source, parse_float=_finite, parse_constant=_finite)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise ConstraintError(f"invalid JSON at {place}: {error.msg}") from None
+    except RecursionError:
+        raise ConstraintError("the JSON is nested too deeply; flatten it") from None
+    except ValueError as error:
+        raise ConstraintError(f"invalid JSON: {error}") from None
+
+
+def _finite(spelled: str) -> float:
+    if not math.isfinite(value := float(spelled)):
+        raise ValueError(f"{spelled} is not a finite number")
+    return value

@@ -1,0 +1,228 @@
+"""What an output must obey, as a plain value."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import ConstraintError
+from ..language.limits import MAX_SOURCE_CHARACTERS
+from ..schema.sources import is_python_type, schema_of_type, unwrap
+from .reading import parse_json, read_text
+from .requests import find_constraint, find_tools
+from .tool_formats import format_named
+from .tool_lists import choose, read_tools
+
+_INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
+
+
+@dataclass(frozen=True, repr=False)
+class Constraint:
+    """An immutable, hashable and picklable description of the allowed outputs.
+
+    Make one with a class method. Those raise `ConstraintError` for input of the wrong shape; what
+    only compiling can find is reported by the future that `grammar_init` returns.
+    """
+
+    _kind: str
+    _source: str
+
+    def __post_init__(self) -> None:
+        if len(self._source) > MAX_SOURCE_CHARACTERS:
+            raise ConstraintError(
+                f"the constraint has {len(self._source):,} characters, and the limit is "
+                f"{MAX_SOURCE_CHARACTERS:,}; make it smaller"
+            )
+
+    def __repr__(self) -> str:
+        shown = self._source if len(self._source) <= 80 else self._source[:77] + "..."
+        return f"Constraint.{self._kind}({shown!r})"
+
+    @classmethod
+    def json_schema(
+        cls,
+        schema: Any,
+        *,
+        closed: bool | None = None,
+        ordered: bool | None = None,
+        compact: bool = False,
+        documents: Mapping[str, Any] | None = None,
+        any_order: bool = False,
+    ) -> "Constraint":
+        """A JSON document that is valid under `schema`.
+
+        Args:
+            schema: A dict, JSON text, a file, a Pydantic model, a dataclass or a TypedDict.
+                OpenAI's wrappers around a schema are removed.
+            closed: An object that lists its properties takes no others unless it says so. By
+                default this holds for Python types, while other schemas follow the standard.
+            ordered: Optional properties keep the schema's order, as required ones always do.
+                By default this too holds for Python types alone.
+            compact: Allow no whitespace outside strings.
+            documents: Other schemas, by the URI under which a `$ref` names them.
+            any_order: The keys of an object may come in any order, required ones too.
+        """
+        if any_order and ordered:
+            raise ConstraintError("ordered and any_order contradict each other; set just one")
+        if is_python_type(schema):
+            schema = schema_of_type(schema)
+            closed, ordered = closed is not False, ordered is not False and not any_order
+        else:
+            schema = unwrap(_json_value(schema))
+        if not isinstance(schema, Mapping | bool):
+            raise ConstraintError(f"#: a schema is an object, not {type(schema).__name__}")
+        if not isinstance(documents, Mapping | None):
+            raise ConstraintError("documents maps each URI to a schema")
+        others = {uri: _json_value(other) for uri, other in (documents or {}).items()}
+        flags = {"closed": closed, "ordered": ordered, "compact": compact, "any_order": any_order}
+        options = {name: bool(flag) for name, flag in flags.items()} | {"documents": others}
+        return cls(
+            "json_schema", _json_text({"schema": schema} | {k: v for k, v in options.items() if v})
+        )
+
+    @classmethod
+    def json_object(cls, *, compact: bool = False) -> "Constraint":
+        """Any JSON object."""
+        return cls.json_schema({"type": "object"}, compact=compact)
+
+    @classmethod
+    def regex(cls, pattern: str | re.Pattern[str]) -> "Constraint":
+        """A text that `pattern`, in Python's syntax, matches from start to end."""
+        if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
+            flags = "".join(name for flag, name in _INLINE_FLAGS.items() if pattern.flags & flag)
+            pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+        if not isinstance(pattern, str):
+            raise ConstraintError(f"a regex is a string, not {type(pattern).__name__}")
+        return cls("regex", pattern)
+
+    @classmethod
+    def choice(cls, choices: Iterable[str]) -> "Constraint":
+        """Exactly one of `choices`, each of which is literal text."""
+        if isinstance(choices, str | bytes | Mapping) or not isinstance(choices, Iterable):
+            raise ConstraintError(f"choices are a list of strings, not {type(choices).__name__}")
+        values = list(choices)
+        if not values:
+            raise ConstraintError("the list of choices is empty; give at least one")
+        for index, value in enumerate(values):
+            if not isinstance(value, str):
+                raise ConstraintError(f"choice {index} is {value!r}; write it as a string")
+        return cls("choice", _json_text(sorted(set(values))))
+
+    @classmethod
+    def grammar(cls, grammar: str | bytes | os.PathLike[str]) -> "Constraint":
+        """A sentence of a GBNF/EBNF grammar (from `root`) or of a Lark one (from `start`)."""
+        if not isinstance(grammar, str | bytes | os.PathLike):
+            raise ConstraintError(f"a grammar is text or a Path, not {type(grammar).__name__}")
+        return cls("grammar", read_text(grammar))
+
+    @classmethod
+    def structural_tag(cls, specification: Any) -> "Constraint":
+        """Free text with constrained parts, in xgrammar's format or vLLM's older one."""
+        if hasattr(specification, "model_dump"):
+            specification = specification.model_dump(mode="json", by_alias=True)
+        specification = _json_value(specification)
+        if not isinstance(specification, Mapping):
+            raise ConstraintError("#: a structural tag is an object")
+        return cls("structural_tag", _json_text(specification))
+
+    @classmethod
+    def tools(
+        cls,
+        tools: Any,
+        *,
+        format: str = "hermes",
+        tool_choice: Any = "auto",
+        parallel_tool_calls: bool = True,
+        otherwise: Any = None,
+        closed: bool = False,
+        compact: bool = False,
+    ) -> "Constraint":
+        """Calls of functions, whose arguments are valid under their schemas.
+
+        Args:
+            tools: OpenAI's tool definitions: a list, JSON text or a file.
+            format: `hermes` (or `qwen`), `llama3_json` or `functiongemma`.
+            tool_choice: `auto`, `none`, `required`, a name, or OpenAI's object for those.
+            parallel_tool_calls: Allow more than one call.
+            otherwise: A schema for an output that calls no tool. Without one, that is free text.
+            closed: As in `json_schema`, for arguments. It always holds for a `strict` tool.
+            compact: Allow no whitespace in arguments, outside strings.
+        """
+        format_named(format)
+        mode, chosen = choose(read_tools(_json_value(tools)), tool_choice)
+        flags = {"parallel": parallel_tool_calls, "closed": closed, "compact": compact}
+        specification = {"format": format, "mode": mode, "tools": chosen}
+        if otherwise is not None and mode in ("auto", "none"):
+            if not isinstance(otherwise, Constraint):
+                otherwise = cls.json_schema(otherwise, compact=compact)
+            if otherwise._kind != "json_schema":
+                raise ConstraintError(f"otherwise must be a JSON Schema, not {otherwise!r}")
+            # The two kinds of document can start alike, so they must treat whitespace alike.
+            specification["otherwise"] = json.loads(otherwise._source) | {"compact": bool(compact)}
+        return cls("tools", _json_text(specification | {k: bool(v) for k, v in flags.items()}))
+
+    @classmethod
+    def from_request(cls, body: Any, *, tool_format: str | None = None) -> "Constraint | None":
+        """The constraint of an OpenAI or vLLM request body, or `None` if it asks for none.
+
+        With `tool_format`, its tools are called in that format, as by `Constraint.tools`.
+        """
+        if hasattr(body, "model_dump"):
+            body = body.model_dump(by_alias=True)
+        body = parse_json(read_text(body)) if isinstance(body, str | bytes) else body
+        if not isinstance(body, Mapping):
+            raise ConstraintError(f"a request body is an object, not {type(body).__name__}")
+        tools = find_tools(body) if tool_format else None
+        found = find_constraint(body, with_tools=not tools)
+        other: Constraint | None = None
+        if found and found[0] == "call_list":
+            other = cls("json_schema", _json_text({"schema": found[1], **found[2]}))
+        elif found:
+            other = getattr(cls, found[0])(found[1], **found[2])
+        if tools is None or tool_format is None or (other and tools["tool_choice"] == "none"):
+            return other
+        return cls.tools(**tools, format=tool_format, otherwise=other)
+
+
+def kind_of(constraint: Constraint) -> str:
+    """The name of the method that made it."""
+    return constraint._kind
+
+
+def source_of(constraint: Constraint) -> str:
+    """A regex or a grammar as it was given. Anything else is JSON."""
+    return constraint._source
+
+
+def _json_value(source: Any) -> Any:
+    if hasattr(source, "read"):
+        source = source.read()
+    # A string is never taken for a path: it may come from a request.
+    if isinstance(source, str) and re.fullmatch(r"[^{}\[\n]*\.json", source):
+        raise ConstraintError(f"{source!r} is not JSON; to name a file, pass a pathlib.Path")
+    is_text = isinstance(source, str | bytes | os.PathLike)
+    return parse_json(read_text(source)) if is_text else source
+
+
+def _json_text(value: Any) -> str:
+    # Keys keep their order, since it is the order in which properties are generated.
+    try:
+        return _ENCODER.encode(value)
+    except RecursionError:
+        raise ConstraintError("the constraint is nested too deeply; flatten it") from None
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(f"the constraint is not JSON: {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+# A loop shows as nesting that is too deep, so there is no need to pay for looking for one.
+_ENCODER = json.JSONEncoder(
+    separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
+)

@@ -1,1 +1,0 @@
-"""Follow an output's text, name its position, and guard what no grammar can express."""

@@ -1,0 +1,1 @@
+"""What one request adds to its constraint, and the masks of a batch."""

@@ -1,0 +1,100 @@
+"""Put a compiled constraint and a request's options together, if its budget is enough."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ..compile.compiled import Compiled
+from ..errors import ConstraintError
+from ..matcher import native
+from ..tokenizer.vocabulary import Vocabulary
+from .follower import Follower
+from .reasoning import Reasoning
+from .thinking import Marker
+
+# The matcher counts tokens in 32 bits. No output comes near this.
+_ENDLESS = 1 << 29
+_MAX_KNOWN_OUTPUTS = 32
+
+
+class Stops:
+    """What the requests with one set of stop tokens share."""
+
+    def __init__(
+        self, ids: tuple[int, ...], vocabulary: Vocabulary, context: native.Context
+    ) -> None:
+        self.ids, self.vocabulary, self.context = ids, vocabulary, context
+        self.marker = lru_cache(32)(lambda text: Marker(text, ids, vocabulary, context))
+
+
+class Options(NamedTuple):
+    stops: Stops
+    max_tokens: int | None = None
+    reasoning: Reasoning | None = None
+    prompt: Sequence[int] = ()
+    bad_words: native.BadWords | None = None
+
+
+def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Request:
+    """`spent` tokens already count against the budget. Raises `ConstraintError`."""
+    stops, max_tokens, reasoning, prompt, bad_words = options
+    marker, state, thinking_limit = None, None, _ENDLESS
+    if reasoning:
+        marker = stops.marker(reasoning.end)
+        state = marker.state_after_prompt(prompt, reasoning.start)
+        marker = None if state is None else marker
+        if reasoning.max_tokens is not None:
+            thinking_limit = min(reasoning.max_tokens, _ENDLESS)
+    shortest: list[int] = []
+    if max_tokens is not None:
+        max_tokens = min(max_tokens, _ENDLESS)
+        # Every byte has a token, so a budget with room for the bytes needs no closer look.
+        if marker or bad_words or spent + compiled.own.program.cost >= max_tokens:
+            reserved = marker.longest_ending if marker else 0
+            spare, shortest = spare_tokens(compiled, options, reserved, spent)
+            thinking_limit = min(thinking_limit, spare)
+    follower = compiled.other and Follower(compiled.other, stops.vocabulary, stops.ids)
+    return native.Request(
+        stops.context,
+        compiled.own.program,
+        max_tokens,
+        spent,
+        shortest,
+        bad_words,
+        marker.native if marker else None,
+        state or 0,
+        thinking_limit,
+        follower,
+    )
+
+
+def spare_tokens(
+    compiled: Compiled, options: Options, reserved: int, spent: int = 0
+) -> tuple[int, list[int]]:
+    """What a budget has left after `reserved` tokens and the shortest output; and that output.
+
+    Raises `ConstraintError` if that would not fit even with no tokens `spent`.
+    """
+    assert options.max_tokens is not None
+    for is_thorough in (False, True):
+        count, tokens = _shortest(compiled, options, is_thorough)
+        needed = reserved + count + 1
+        if needed + spent <= options.max_tokens:
+            return options.max_tokens - needed, tokens
+    if needed <= options.max_tokens:
+        return 0, tokens
+    raise ConstraintError(
+        f"max_tokens={options.max_tokens} is too small: the shortest output needs {needed} "
+        f"tokens, with its stop token{' and the end of thinking' * bool(reserved)}; "
+        f"raise it to {needed} or more"
+    )
+
+
+def _shortest(compiled: Compiled, options: Options, is_thorough: bool) -> tuple[int, list[int]]:
+    stops, known = options.stops, {} if options.bad_words else compiled.shortest
+    found = known.get((stops.ids, is_thorough))
+    if found is None:
+        found = stops.context.shortest_output(compiled.own.program, options.bad_words, is_thorough)
+        if len(known) < _MAX_KNOWN_OUTPUTS:
+            known[stops.ids, is_thorough] = found
+    return found

@@ -1,0 +1,220 @@
+"""The matcher's binding. Bad arguments raise `ValueError`, `IndexError` or `TypeError`.
+
+Calls that may take long release the GIL, and any thread may use any finished object.
+"""
+
+import builtins
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+#: Where a symbol is expected, `CONTROL + id` stands for a control token.
+CONTROL: int
+
+class LimitError(Exception):
+    """An automaton outgrew its limit."""
+
+def before_fork() -> None: ...
+def after_fork_in_parent() -> None: ...
+def after_fork_in_child() -> None: ...
+
+class Vocabulary:
+    def __init__(self, tokens: Iterable[bytes], size: int, /) -> None: ...
+
+class Automaton:
+    @property
+    def bytes(self) -> int: ...
+    @property
+    def is_empty(self) -> bool: ...
+
+class AutomatonBuilder:
+    """Each call adds an expression, and gives its number."""
+
+    def __init__(self, is_escaped: bool, /) -> None: ...
+    def text(self, value: str, /) -> int: ...
+    def set(self, bounds: Sequence[int], /) -> int: ...
+    def call(self, index: int, document: Document, /) -> int: ...
+    def seq(self, items: Sequence[int], /) -> int: ...
+    def alt(self, items: Sequence[int], /) -> int: ...
+    def both(self, items: Sequence[int], /) -> int: ...
+    def negate(self, item: int, /) -> int: ...
+    def repeat(self, item: int, low: int, high: int | None, /) -> int: ...
+    def finish(self, start: int, /) -> Automaton: ...
+
+class Multiples:
+    def __init__(
+        self,
+        step: int,
+        off_steps: Sequence[int],
+        places: int,
+        positive: tuple[str, str],
+        negative: tuple[str, str],
+        /,
+    ) -> None: ...
+
+class Document:
+    @property
+    def bytes(self) -> int: ...
+    @property
+    def cost(self) -> int | None:
+        """Enough bytes to write one, or `None` if none can be written."""
+
+class DocumentBuilder:
+    """Values, lexemes and containers are named by their numbers. Value 0 is the root."""
+
+    def __init__(
+        self, values: int, quote: int, keys_are_quoted: bool, has_escapes: bool, whitespace: int, /
+    ) -> None: ...
+    def pattern(
+        self,
+        automaton: Automaton,
+        longest: int | None,
+        any_spelling: bool,
+        multiples: Multiples | None,
+        /,
+    ) -> int: ...
+    def words(self, words: Iterable[str], /) -> int: ...
+    def lexemes(self, value: int, strings: Sequence[int], scalars: Sequence[int], /) -> None: ...
+    def array(
+        self,
+        owner: int,
+        least: int,
+        most: int | None,
+        checks: Sequence[int],
+        needs_search: bool,
+        states: Sequence[tuple[bool, Sequence[tuple[int, int]]]],
+        items_differ: bool,
+        needs_a_repeat: bool,
+        /,
+    ) -> int:
+        """A state is whether the array may close there, and each item with the state after it."""
+
+    def object(
+        self,
+        owner: int,
+        least: int,
+        most: int | None,
+        checks: Sequence[int],
+        needs_search: bool,
+        members: Sequence[tuple[str, int | None, bool, int | None]],
+        extras: Sequence[tuple[int, int, int | None]],
+        order: int,
+        needs_a_mark: bool,
+        /,
+    ) -> int:
+        """Members and extras have the fields of the plan's."""
+
+    def seal(self) -> None: ...
+    def prove(self, vocabulary: Vocabulary, container: int, /) -> bool:
+        """Search for one instance of a container. Seal the document before, and again after."""
+
+    def finish(self) -> Document: ...
+
+class Program:
+    def __init__(
+        self, text: Automaton | None, documents: Sequence[Document], controls: Sequence[int], /
+    ) -> None: ...
+    @property
+    def cost(self) -> int:
+        """Enough bytes for an output."""
+
+class MaskCache:
+    def __init__(self, limit: int, /) -> None: ...
+    def close(self) -> None: ...
+    @property
+    def bytes(self) -> int: ...
+    @property
+    def served(self) -> int: ...
+    @property
+    def computed(self) -> int: ...
+    @property
+    def evictions(self) -> int: ...
+    @property
+    def failures(self) -> int: ...
+
+class BadWords:
+    def __init__(self, words: Sequence[Sequence[int]], /) -> None: ...
+
+class Context:
+    """What the requests with one set of stop tokens share."""
+
+    def __init__(
+        self, vocabulary: Vocabulary, cache: MaskCache, stops: Sequence[int], /
+    ) -> None: ...
+    def shortest_output(
+        self, program: Program, bad_words: BadWords | None, is_thorough: bool, /
+    ) -> tuple[int, list[int]]:
+        """Its number of tokens, and those tokens unless it is too long to write out."""
+
+class Marker:
+    def __init__(self, context: Context, symbols: Sequence[int], /) -> None: ...
+    def ending(self, state: int, /) -> list[int]:
+        """Tokens that finish it after `state` symbols. Empty if it cannot be spelled."""
+
+class Request:
+    def __init__(
+        self,
+        context: Context,
+        program: Program,
+        max_tokens: int | None,
+        length: int,
+        shortest: Sequence[int],
+        bad_words: BadWords | None,
+        marker: Marker | None,
+        marker_state: int,
+        thinking_limit: int,
+        follower: Any | None,
+        /,
+    ) -> None: ...
+    def accept(self, tokens: Iterable[int], /) -> bool: ...
+    def validate(self, tokens: Iterable[int], /) -> int: ...
+    def rollback(self, count: int, /) -> None: ...
+    def fork(self) -> Request: ...
+    def forced_text(self) -> tuple[bytes, bool]:
+        """What every continuation starts with, and whether the output must end after it."""
+
+    def forced_tokens(self, tokens: Sequence[int], size: int, ends: bool, /) -> list[int]:
+        """Of the tokens of that text, those that no longer token could stand in for."""
+
+    def answer_tokens(self) -> list[int]: ...
+    @property
+    def accepted(self) -> int: ...
+    @property
+    def is_finished(self) -> bool: ...
+    @property
+    def is_thinking(self) -> bool: ...
+    @property
+    def was_forced(self) -> bool: ...
+    @property
+    def error(self) -> str | None: ...
+
+class Mask:
+    @property
+    def data(self) -> builtins.bytes: ...
+
+class Batch:
+    """Each item is `None`, or an `owner` whose `attribute` is a `Request` that uses `cache`.
+
+    For any other item it raises an `IndexError` whose text is that item's index.
+    """
+
+    def __init__(
+        self,
+        items: list[Any],
+        owner: type,
+        attribute: str,
+        cache: MaskCache | None,
+        drafts: list[list[int]],
+        /,
+    ) -> None: ...
+    @property
+    def rows(self) -> int: ...
+    def compute(self) -> None:
+        """The calls below do this themselves, or wait for the thread that is doing it."""
+
+    def write(self, bitmask: NDArray[np.int32], /) -> None: ...
+    def masks(self) -> list[Mask | None]: ...
+    def addresses(self) -> list[int]:
+        """Where each row's words are, for as long as the batch lives. 0 for a free row."""

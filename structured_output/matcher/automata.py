@@ -1,0 +1,84 @@
+"""Hand a language to the matcher as an automaton."""
+
+from .._util.sized_cache import SizedCache
+from ..errors import ConstraintError
+from ..language.expr import (
+    Alt,
+    And,
+    Chars,
+    EmbeddedDocument,
+    Expr,
+    Lexeme,
+    Not,
+    Repeat,
+    Seq,
+    Text,
+    Token,
+)
+from ..language.limits import checkpoint
+from . import native
+
+# Automata do not depend on the vocabulary, so the whole process shares them.
+_patterns: SizedCache[tuple[Expr, bool], native.Automaton] = SizedCache(
+    4096, 64 << 20, lambda automaton: automaton.bytes
+)
+
+
+def pattern_automaton(language: Expr, is_escaped: bool) -> native.Automaton:
+    """For a regular language. Schemas that have the same pattern share it, and so its masks."""
+    automaton = _patterns.get((language, is_escaped))
+    if automaton is None:
+        automaton = AutomatonWriter(is_escaped).write(language)
+        _patterns.put((language, is_escaped), automaton)
+    return automaton
+
+
+class AutomatonWriter:
+    """Afterwards, it lists the documents and the control tokens that the language names."""
+
+    def __init__(self, is_escaped: bool = False) -> None:
+        self.documents: list[EmbeddedDocument] = []
+        self.controls: set[int] = set()
+        self._builder = native.AutomatonBuilder(is_escaped)
+        self._numbers: dict[Expr, int] = {}
+
+    def write(self, language: Expr) -> native.Automaton:
+        """Raises `ConstraintError`."""
+        try:
+            return self._builder.finish(self._number(language))
+        except native.LimitError as error:
+            raise ConstraintError(f"{error}; simplify it") from None
+
+    def _number(self, node: Expr) -> int:
+        number = self._numbers.get(node)
+        if number is None:
+            number = self._numbers[node] = self._add(node)
+        return number
+
+    def _add(self, node: Expr) -> int:
+        builder = self._builder
+        if type(node) is Text:
+            return builder.text(node.value)
+        if type(node) is Chars:
+            return builder.set(node.members)
+        checkpoint()
+        match node:
+            case Seq(items):
+                return builder.seq([self._number(item) for item in items])
+            case Alt(items):
+                return builder.alt([self._number(item) for item in items])
+            case Repeat(item, low, high):
+                return builder.repeat(self._number(item), low, high)
+            case And(items):
+                return builder.both([self._number(item) for item in items])
+            case Not(item):
+                return builder.negate(self._number(item))
+            case Lexeme(item):
+                return self._number(item)
+            case Token(token_id):
+                self.controls.add(token_id)
+                return builder.set((native.CONTROL + token_id, native.CONTROL + token_id + 1))
+            case EmbeddedDocument():
+                self.documents.append(node)
+                return builder.call(len(self.documents) - 1, node.compiled.document)
+        raise AssertionError(f"{type(node).__name__} is not regular")

@@ -1,0 +1,288 @@
+// Building automata, documents and programs from Python. Every index is checked here.
+#include "binding/binding.h"
+#include "endings/proofs.h"
+#include "program/program.h"
+
+namespace matcher::binding {
+namespace {
+
+using Limit = std::optional<uint32_t>;
+using Indices = std::vector<uint32_t>;
+
+std::u32string code_points(nb::handle text) {
+  const Py_ssize_t size = PyUnicode_GetLength(text.ptr());
+  if (size < 0) throw nb::python_error();
+  std::vector<Py_UCS4> codes(static_cast<size_t>(size) + 1);
+  if (PyUnicode_AsUCS4(text.ptr(), codes.data(), size + 1, 0) == nullptr) throw nb::python_error();
+  return {codes.begin(), codes.end() - 1};
+}
+
+// Python names each expression by its number.
+class AutomatonBuilder {
+ public:
+  explicit AutomatonBuilder(bool escaped) : automaton_(std::make_shared<Automaton>(escaped)) {}
+
+  Automaton& automaton() {
+    require(automaton_ != nullptr, "the automaton is finished");
+    return *automaton_;
+  }
+  [[nodiscard]] const Expression* at(uint32_t number) const { return nodes_.at(number); }
+  [[nodiscard]] std::vector<const Expression*> at(const Indices& numbers) const {
+    std::vector<const Expression*> found;
+    for (const uint32_t number : numbers) found.push_back(at(number));
+    return found;
+  }
+  size_t add(const Expression* node) {
+    nodes_.push_back(node);
+    return nodes_.size() - 1;
+  }
+
+  size_t text(const nb::str& value) {
+    const std::u32string codes = code_points(value);
+    const Expression* tail = automaton().empty();
+    for (size_t index = codes.size(); index-- > 0;) {
+      const Symbol code = codes[index];
+      tail = automaton().concat(automaton().set(std::array{code, code + 1}), tail);
+    }
+    return add(tail);
+  }
+
+  size_t seq(const Indices& items) {
+    const Expression* tail = automaton().empty();
+    for (size_t index = items.size(); index-- > 0;)
+      tail = automaton().concat(at(items[index]), tail);
+    return add(tail);
+  }
+
+  std::shared_ptr<Automaton> finish(uint32_t start) {
+    Automaton& own = automaton();
+    const Expression* node = at(start);
+    std::shared_ptr<Automaton> finished = std::move(automaton_);
+    const OffGil off_gil;
+    own.finish(node);
+    return finished;
+  }
+
+ private:
+  std::shared_ptr<Automaton> automaton_;
+  std::vector<const Expression*> nodes_;
+};
+
+// Python names values, lexemes and containers by their numbers.
+class DocumentBuilder {
+ public:
+  DocumentBuilder(uint32_t values, Symbol quote, bool keys_are_quoted, bool has_escapes,
+                  uint32_t whitespace)
+      : document_(std::make_shared<Document>(
+            Syntax{quote, keys_are_quoted, has_escapes, whitespace}, values)) {
+    require(quote < 0x80 || (quote >= kControl && quote < kCall),
+            "the quote is no byte and no token");
+  }
+
+  size_t pattern(std::shared_ptr<Automaton> automaton, Limit longest, bool any_spelling,
+                 std::optional<Multiples> multiples) {
+    return add(document().add_pattern(std::move(automaton), longest.value_or(kNoLimit),
+                                      any_spelling, std::move(multiples)));
+  }
+
+  size_t words(const nb::iterable& texts) {
+    std::vector<std::u32string> all;
+    for (const nb::handle text : texts) all.push_back(code_points(text));
+    return add(document().add_words(std::move(all)));
+  }
+
+  void lexemes(uint32_t index, const Indices& strings, const Indices& scalars) {
+    Value& value = document().value(index);
+    for (const uint32_t number : strings) value.strings.push_back(lexemes_.at(number));
+    for (const uint32_t number : scalars) {
+      require(lexemes_.at(number)->pattern != nullptr, "a scalar must be a pattern");
+      value.scalars.push_back(lexemes_.at(number));
+    }
+    const auto has_multiples = [](const Lexeme* lexeme) { return lexeme->multiples.has_value(); };
+    require(std::ranges::none_of(value.strings, has_multiples), "a string cannot be a multiple");
+  }
+
+  using State = std::pair<bool, std::vector<std::pair<uint32_t, uint32_t>>>;
+  size_t array(uint32_t owner, uint32_t least, Limit most, const Indices& checks, bool needs_search,
+               const std::vector<State>& states, bool items_differ, bool needs_a_repeat) {
+    require(!states.empty(), "an array needs a state");
+    std::vector<ArrayState> built;
+    for (const auto& [can_close, steps] : states) {
+      ArrayState state{.can_close = can_close};
+      for (const auto& [item, next] : steps) {
+        require(next >= built.size() && next < states.size(), "a step must lead onward");
+        state.steps.push_back({value(item), next});
+      }
+      built.push_back(std::move(state));
+    }
+    Container& array = container(owner, least, most, checks, needs_search);
+    array.states = std::move(built);
+    array.items_differ = items_differ;
+    array.needs_a_repeat = needs_a_repeat;
+    return document().containers().size() - 1;
+  }
+
+  using Named = std::tuple<nb::str, Limit, bool, Limit>;
+  using Unnamed = std::tuple<uint32_t, uint32_t, Limit>;
+  size_t object(uint32_t owner, uint32_t least, Limit most, const Indices& checks,
+                bool needs_search, const std::vector<Named>& members,
+                const std::vector<Unnamed>& extras, uint8_t order, bool needs_a_mark) {
+    require(order <= static_cast<uint8_t>(Order::kAny), "there is no such order");
+    Container& object = container(owner, least, most, checks, needs_search);
+    object.is_object = true;
+    object.order = static_cast<Order>(order);
+    object.needs_a_mark = needs_a_mark;
+    std::vector<std::pair<std::u32string, Member>> named;
+    named.reserve(members.size());
+    for (const auto& [name, own, required, marked] : members) {
+      named.emplace_back(code_points(name), Member{value(own), value(marked), required});
+    }
+    document().set_members(object, std::move(named));
+    for (const auto& [keys, own, marked] : extras) {
+      const Lexeme* lexeme = lexemes_.at(keys);
+      require(!lexeme->multiples, "a key cannot be a multiple");
+      object.extras.push_back({{.value = value(own),
+                                .marked = value(marked),
+                                .key_cost = document().key_cost(lexeme->cost)},
+                               lexeme});
+    }
+    return document().containers().size() - 1;
+  }
+
+  void seal() {
+    document().seal();
+    is_sealed_ = true;
+  }
+
+  bool prove(const Vocabulary& vocabulary, size_t index) {
+    require(is_sealed_, "seal the document first");
+    // No other thread can reach the document through this builder meanwhile.
+    std::shared_ptr<Document> own = std::move(document_);
+    require(own != nullptr && index < own->containers().size(), "there is no such container");
+    bool is_possible = false;
+    {
+      const OffGil off_gil;
+      is_possible = prove_container(vocabulary, *own, own->containers()[index]);
+    }
+    document_ = std::move(own);
+    return is_possible;
+  }
+
+  std::shared_ptr<Document> finish() {
+    require(is_sealed_ && document_ != nullptr, "seal the document first");
+    return std::move(document_);
+  }
+
+ private:
+  Document& document() {
+    require(document_ != nullptr, "the document is finished");
+    is_sealed_ = false;
+    return *document_;
+  }
+  const Value* value(Limit index) { return index ? &document().value(*index) : nullptr; }
+  size_t add(const Lexeme& lexeme) {
+    lexemes_.push_back(&lexeme);
+    return lexemes_.size() - 1;
+  }
+  Container& container(uint32_t owner, uint32_t least, Limit most, const Indices& checks,
+                       bool needs_search) {
+    std::vector<const Value*> values;
+    for (const uint32_t check : checks) values.push_back(value(check));
+    Container& added = document().add_container(document().value(owner));
+    added.least = least;
+    added.most = most.value_or(kNoLimit);
+    added.checks = std::move(values);
+    added.needs_search = needs_search || !checks.empty();
+    return added;
+  }
+
+  std::shared_ptr<Document> document_;
+  std::vector<const Lexeme*> lexemes_;
+  bool is_sealed_ = false;
+};
+
+std::optional<Cost> cost_or_none(Cost cost) {
+  return cost < kDead ? std::optional(cost) : std::nullopt;
+}
+
+void bind_automata(nb::module_& module) {
+  nb::class_<Automaton>(module, "Automaton")
+      .def_prop_ro("bytes", &Automaton::bytes)
+      .def_prop_ro("is_empty",
+                   [](const Automaton& self) { return self.start()->distance().is_dead(); });
+  using Self = AutomatonBuilder;
+  nb::class_<Self>(module, "AutomatonBuilder")
+      .def(nb::init<bool>())
+      .def("text", &Self::text)
+      .def("seq", &Self::seq)
+      .def("set",
+           [](Self& self, const std::vector<Symbol>& bounds) {
+             return self.add(self.automaton().set(bounds));
+           })
+      .def("call",
+           [](Self& self, uint32_t index, const Document& document) {
+             const Cost cost = document.root().cost;
+             return self.add(cost < kDead ? self.automaton().call(index, cost)
+                                          : self.automaton().nothing());
+           })
+      .def("alt",
+           [](Self& self, const Indices& items) {
+             return self.add(self.automaton().alt(self.at(items)));
+           })
+      .def("both",
+           [](Self& self, const Indices& items) {
+             return self.add(self.automaton().both(self.at(items)));
+           })
+      .def("negate", [](Self& self,
+                        uint32_t item) { return self.add(self.automaton().negate(self.at(item))); })
+      .def("repeat",
+           [](Self& self, uint32_t item, uint32_t low, Limit high) {
+             return self.add(self.automaton().repeat(self.at(item), low, high.value_or(kNoLimit)));
+           })
+      .def("finish", &Self::finish);
+}
+
+}  // namespace
+
+void bind_programs(nb::module_& module) {
+  bind_automata(module);
+  using Range = std::pair<std::string, std::string>;
+  nb::class_<Multiples>(module, "Multiples")
+      .def("__init__", [](Multiples* self, uint64_t step, std::vector<uint64_t> off_steps,
+                          uint32_t places, const Range& positive, const Range& negative) {
+        new (self) Multiples(step, std::move(off_steps), places, {positive.first, positive.second},
+                             {negative.first, negative.second});
+      });
+  nb::class_<Document>(module, "Document")
+      .def_prop_ro("bytes", &Document::bytes)
+      .def_prop_ro("cost", [](const Document& self) { return cost_or_none(self.root().cost); });
+  nb::class_<DocumentBuilder>(module, "DocumentBuilder")
+      .def(nb::init<uint32_t, Symbol, bool, bool, uint32_t>())
+      .def("pattern", &DocumentBuilder::pattern)
+      .def("words", &DocumentBuilder::words)
+      .def("lexemes", &DocumentBuilder::lexemes)
+      .def("array", &DocumentBuilder::array)
+      .def("object", &DocumentBuilder::object)
+      .def("seal", &DocumentBuilder::seal)
+      .def("prove", &DocumentBuilder::prove)
+      .def("finish", &DocumentBuilder::finish);
+  nb::class_<Program>(module, "Program")
+      .def(
+          "__init__",
+          [](Program* self, std::optional<std::shared_ptr<Automaton>> text,
+             const std::vector<std::shared_ptr<Document>>& documents, std::vector<Token> controls) {
+            require(std::ranges::none_of(
+                        documents, [](auto& each) { return !each || each->root().cost >= kDead; }),
+                    "a document holds no value");
+            require(!text || !(*text)->start()->distance().is_dead(), "the text is impossible");
+            new (self) Program{.text = text.value_or(nullptr),
+                               .documents = {documents.begin(), documents.end()},
+                               .controls = std::move(controls)};
+          })
+      .def_prop_ro("cost", [](const Program& self) {
+        if (self.text) return Cost{self.text->start()->distance().bytes};
+        return self.documents.empty() ? 0 : self.documents[0]->root().cost;
+      });
+}
+
+}  // namespace matcher::binding

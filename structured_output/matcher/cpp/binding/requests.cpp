@@ -1,0 +1,261 @@
+// Vocabularies, requests and batches, for Python.
+#include <nanobind/ndarray.h>
+
+#include "binding/binding.h"
+#include "masks/shortest.h"
+#include "request/batch.h"
+
+namespace matcher::binding {
+namespace {
+
+using Row = nb::ndarray<const int32_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Bitmask = nb::ndarray<int32_t, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+// A follower that is written in Python.
+class PythonFollower final : public Follower {
+ public:
+  explicit PythonFollower(nb::object object) : object_(std::move(object)) {}
+  PythonFollower(const Follower& position, nb::object object)
+      : Follower(position), object_(std::move(object)) {}
+  PythonFollower(const PythonFollower&) = delete;
+  PythonFollower& operator=(const PythonFollower&) = delete;
+  ~PythonFollower() override {
+    const nb::gil_scoped_acquire gil;
+    object_.reset();
+  }
+
+  [[nodiscard]] std::unique_ptr<Follower> fork() const override {
+    const nb::gil_scoped_acquire gil;
+    return std::make_unique<PythonFollower>(*this, object_.attr("fork")());
+  }
+
+  [[nodiscard]] std::vector<Answer> ask(std::span<const Question> questions) const override {
+    const nb::gil_scoped_acquire gil;
+    nb::list asked;
+    for (const auto& [follower, undo, tokens] : questions) {
+      asked.append(nb::make_tuple(dynamic_cast<PythonFollower&>(*follower).object_, undo, tokens));
+    }
+    std::vector<Answer> answers;
+    for (const nb::handle answer : object_.attr("answer")(asked)) {
+      if (nb::isinstance<nb::str>(answer)) {
+        answers.push_back({nullptr, nb::cast<std::string>(answer)});
+        continue;
+      }
+      const auto row = nb::cast<Row>(answer);
+      // NOLINTNEXTLINE(*-reinterpret-cast)
+      const std::span words(reinterpret_cast<const uint32_t*>(row.data()), row.size());
+      answers.push_back({std::make_shared<const Mask>(words), {}});
+    }
+    return answers;
+  }
+
+ private:
+  nb::object object_;
+};
+
+// What Python holds. Unlike a pointer that nanobind shares, it can be let go without the GIL.
+struct RequestHandle {
+  std::shared_ptr<Request> request;
+};
+
+// An id too large for any vocabulary becomes -1, which is as illegal. Raises `TypeError`.
+int64_t token_of(nb::handle item) {
+  int overflow = 0;
+  const int64_t token = PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);
+  if (token == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return token;
+}
+
+std::vector<int64_t> tokens_of(nb::handle items) {
+  std::vector<int64_t> tokens;
+  for (const nb::handle item : items) tokens.push_back(token_of(item));
+  return tokens;
+}
+
+// The lock is taken without the GIL, as whoever holds it may need the GIL to call a follower.
+template <class Work>
+auto locked(const RequestHandle& self, Work work) {
+  const OffGil off_gil;
+  const std::scoped_lock guard(self.request->lock);
+  return work(*self.request);
+}
+
+bool accept(const RequestHandle& self, nb::handle items) {
+  // One step takes less time than letting go of the GIL.
+  if (PyList_CheckExact(items.ptr()) && PyList_Size(items.ptr()) == 1) {
+    const int64_t token = token_of(nb::borrow(PyList_GetItem(items.ptr(), 0)));
+    const std::unique_lock guard(self.request->lock, std::try_to_lock);
+    if (guard.owns_lock() && self.request->is_quick()) return self.request->accept({&token, 1});
+  }
+  const std::vector<int64_t> tokens = tokens_of(items);
+  return locked(self, [&](Request& request) { return request.accept(tokens); });
+}
+
+void check_program(const Context& context, const Program& program) {
+  const auto is_control = [&](Token token) {
+    return token < context.vocabulary->size() && context.vocabulary->text(token).empty();
+  };
+  require(std::ranges::all_of(program.controls, is_control), "the program names no control token");
+}
+
+void make_request(RequestHandle* self, std::shared_ptr<Context> context,
+                  std::shared_ptr<Program> program, std::optional<int32_t> max_tokens,
+                  int32_t length, std::vector<Token> shortest,
+                  std::optional<std::shared_ptr<BadWords>> bad_words,
+                  std::optional<std::shared_ptr<Marker>> marker, uint32_t marker_state,
+                  int32_t thinking_limit, std::optional<nb::object> follower) {
+  check_program(*context, *program);
+  const auto is_token = [&](Token token) { return token < context->vocabulary->size(); };
+  require(std::ranges::all_of(shortest, is_token), "the shortest output has no such token");
+  require(!bad_words || is_token((*bad_words)->largest()), "a bad word has no such token");
+  require(!marker || &(*marker)->context() == context.get(), "the marker has another context");
+  auto settings = std::make_shared<const Settings>(Settings{
+      std::move(context), std::move(program), max_tokens, std::move(shortest),
+      bad_words.value_or(nullptr), marker.value_or(nullptr), marker_state, thinking_limit});
+  auto own = follower ? std::make_unique<PythonFollower>(*follower) : nullptr;
+  new (self) RequestHandle{std::make_shared<Request>(std::move(settings), std::move(own), length)};
+}
+
+std::vector<Token> answer_tokens(const RequestHandle& self) {
+  std::vector<Token> tokens;
+  const Point* point = &self.request->point();
+  for (; !point->is_thinking() && point->earlier != nullptr; point = point->earlier)
+    tokens.push_back(point->token);
+  std::ranges::reverse(tokens);
+  return tokens;
+}
+
+// `items` are None, or objects of the class `owner` with a request as their `attribute`.
+// Raises `IndexError`, with its index, for any other item.
+void make_batch(Batch* self, const nb::list& items, nb::handle owner, const nb::str& attribute,
+                const MaskCache* cache, const nb::list& drafts) {
+  std::vector<std::shared_ptr<Request>> requests;
+  requests.reserve(items.size());
+  for (const nb::handle item : items) {
+    std::shared_ptr<Request> request;
+    if (item.type().is(owner))
+      request = nb::cast<const RequestHandle&>(nb::getattr(item, attribute)).request;
+    if (!item.is_none() && (!request || request->context().cache.get() != cache)) {
+      throw nb::index_error(std::to_string(requests.size()).c_str());
+    }
+    requests.push_back(std::move(request));
+  }
+  std::vector<std::vector<int64_t>> tokens;
+  for (const nb::handle draft : drafts) tokens.push_back(tokens_of(draft));
+  new (self) Batch(std::move(requests), std::move(tokens));
+}
+
+void bind_shared(nb::module_& module) {
+  nb::class_<Vocabulary>(module, "Vocabulary")
+      .def("__init__", [](Vocabulary* self, const nb::iterable& tokens, uint32_t size) {
+        std::vector<std::string> texts;
+        for (const nb::handle token : tokens) {
+          const auto text = nb::cast<nb::bytes>(token);
+          texts.emplace_back(text.c_str(), text.size());
+        }
+        const OffGil off_gil;
+        new (self) Vocabulary(std::move(texts), size);
+      });
+  nb::class_<MaskCache>(module, "MaskCache")
+      .def(nb::init<size_t>())
+      .def("close", &MaskCache::close, nb::call_guard<OffGil>())
+      .def_prop_ro("bytes", &MaskCache::bytes)
+      .def_prop_ro("served", [](const MaskCache& self) { return self.counts.served.load(); })
+      .def_prop_ro("computed", [](const MaskCache& self) { return self.counts.computed.load(); })
+      .def_prop_ro("evictions", [](const MaskCache& self) { return self.counts.evictions.load(); })
+      .def_prop_ro("failures", [](const MaskCache& self) { return self.counts.failures.load(); });
+  nb::class_<BadWords>(module, "BadWords").def(nb::init<std::vector<BadWords::Word>>());
+  nb::class_<Context>(module, "Context")
+      .def(nb::init<std::shared_ptr<Vocabulary>, std::shared_ptr<MaskCache>, std::vector<Token>>())
+      .def("shortest_output", [](const Context& self, const Program& program,
+                                 std::optional<const BadWords*> bad_words, bool is_thorough) {
+        check_program(self, program);
+        const OffGil off_gil;
+        Shortest found = shortest_output(self, program, bad_words.value_or(nullptr), is_thorough);
+        return std::pair(found.count, std::move(found.tokens));
+      });
+  nb::class_<Marker>(module, "Marker")
+      .def(nb::init<std::shared_ptr<Context>, std::vector<Symbol>>())
+      .def("ending", &Marker::ending);
+  nb::class_<Mask>(module, "Mask").def_prop_ro("data", [](const Mask& self) {
+    return nb::bytes(self.words().data(), self.bytes());
+  });
+}
+
+}  // namespace
+
+void bind_requests(nb::module_& module) {
+  bind_shared(module);
+  using Self = const RequestHandle&;
+  nb::class_<RequestHandle>(module, "Request")
+      .def("__init__", &make_request)
+      .def("accept", &accept)
+      .def("validate",
+           [](Self self, nb::handle items) {
+             const std::vector<int64_t> tokens = tokens_of(items);
+             return locked(self, [&](Request& request) { return request.validate(tokens); });
+           })
+      .def("rollback",
+           [](Self self, size_t count) {
+             locked(self, [&](Request& request) { request.rollback(count); });
+           })
+      .def("fork",
+           [](Self self) {
+             return RequestHandle{locked(self, [](Request& request) { return request.fork(); })};
+           })
+      .def("forced_text",
+           [](Self self) {
+             const auto [text, ends] =
+                 locked(self, [](Request& request) { return request.forced_text(); });
+             return std::pair(nb::bytes(text.data(), text.size()), ends);
+           })
+      .def("forced_tokens",
+           [](Self self, const std::vector<Token>& tokens, size_t bytes, bool ends) {
+             return locked(self, [&](Request& request) {
+               return request.forced_tokens(tokens, bytes, ends);
+             });
+           })
+      .def("answer_tokens", &answer_tokens)
+      .def_prop_ro("accepted", [](Self self) { return self.request->accepted(); })
+      .def_prop_ro(
+          "is_finished",
+          [](Self self) { return self.request->point().has_stopped || self.request->has_failed(); })
+      .def_prop_ro("is_thinking", [](Self self) { return self.request->point().is_thinking(); })
+      .def_prop_ro("was_forced", [](Self self) { return self.request->point().was_forced; })
+      .def_prop_ro("error", [](Self self) -> std::optional<std::string> {
+        if (!self.request->has_failed()) return std::nullopt;
+        return locked(self, [](Request& request) { return request.error(); });
+      });
+  nb::class_<Batch>(module, "Batch")
+      .def("__init__", &make_batch, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def_prop_ro("rows", &Batch::rows)
+      .def("compute", &Batch::compute, nb::call_guard<OffGil>())
+      .def(
+          "write",
+          [](Batch& self, const Bitmask& bitmask) {
+            const OffGil off_gil;
+            self.compute();
+            // NOLINTNEXTLINE(*-reinterpret-cast)
+            self.write({reinterpret_cast<uint32_t*>(bitmask.data()), bitmask.size()},
+                       bitmask.shape(1));
+          },
+          nb::arg().noconvert())
+      .def("masks",
+           [](Batch& self) {
+             const OffGil off_gil;
+             self.compute();
+             return self.masks();
+           })
+      .def("addresses", [](Batch& self) {
+        const OffGil off_gil;
+        self.compute();
+        std::vector<uintptr_t> addresses;
+        for (const MaskPtr& mask : self.masks()) {
+          // NOLINTNEXTLINE(*-reinterpret-cast)
+          addresses.push_back(mask ? reinterpret_cast<uintptr_t>(mask->words().data()) : 0);
+        }
+        return addresses;
+      });
+}
+
+}  // namespace matcher::binding

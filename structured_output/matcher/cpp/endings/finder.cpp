@@ -1,0 +1,178 @@
+#include "endings/finder.h"
+
+#include <queue>
+#include <unordered_set>
+
+#include "machine/moves.h"
+
+namespace matcher {
+namespace {
+
+constexpr size_t kMaxKnownStates = 50'000;
+constexpr size_t kMaxEndingBytes = size_t{1} << 21U;
+// A byte that no token spells by itself is a last resort.
+constexpr Cost kUnspellablePenalty = 8;
+// After this many steps that bring the end no nearer, a path falls one byte behind the others.
+constexpr uint32_t kPatience = 4;
+
+// Beside its ways and candidates, what a step and a visit cost, in units of `Machine::work`.
+constexpr int64_t kStepWork = 10;
+constexpr int64_t kVisitWork = 60;
+constexpr int64_t kMultiplesWork = 40;
+constexpr int64_t kMaxRoutineWork = 50'000;
+
+}  // namespace
+
+void EndingFinder::tidy() {
+  if (known_.size() + proven_.size() <= kMaxKnownStates) return;
+  proven_ = {};
+  known_ = {};
+  arena_ = {};
+}
+
+// Calls `visit` with each move that is worth trying, where it leads, and what is then left to do.
+template <class Visit>
+void EndingFinder::for_each_move(Machine& machine, const Thread& thread, Visit visit) {
+  list_moves(thread, speller_.ranks(), moves_);
+  for (const Token token : machine.program().controls) moves_.push_back(kControl + token);
+  // Starting at a different character each time finds an unused value far sooner than counting up.
+  if (thread.memory.digest != 0 && !moves_.empty() && !Machine::is_routine(thread)) {
+    const uint64_t turn = mix(thread.memory.digest, hash_of(thread.lexer.text)) % moves_.size();
+    std::ranges::rotate(moves_, moves_.begin() + static_cast<ptrdiff_t>(turn));
+  }
+  int64_t work = kStepWork + (thread.frame == nullptr ? 0 : std::ssize(thread.frame->ways));
+  for (const Candidate& each : thread.lexer.candidates)
+    work += each.lexeme->multiples ? kMultiplesWork : 3;
+  threads_.assign(1, thread);
+  for (const Symbol symbol : moves_) {
+    threads_.resize(1);
+    machine.step(threads_, 0, 1, symbol);
+    machine.work += work;
+    // Where a number may end its document, the reading in which it has comes last, and is the best.
+    for (size_t index = threads_.size() - 1; index > 0; --index) {
+      const Cost cost = machine.cost(threads_[index]);
+      if (cost < kDead) visit(symbol, threads_[index], cost);
+    }
+  }
+}
+
+// A greedy best-first search, for a state other than `start` that meets the goal.
+template <class Goal>
+std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const Thread& start,
+                                                       Goal goal, Fuel& fuel) {
+  struct Visit {
+    Thread thread;
+    size_t previous;
+    Symbol symbol;
+    Cost cost;
+    Cost lowest_cost;
+    uint32_t idle_steps;
+    Hash key;
+  };
+  // Among equals, the children of the latest visit come first, in the order of their moves.
+  using Rank = std::tuple<Cost, int64_t, size_t>;
+  std::vector<Visit> visits{{start, 0, kNoSymbol, machine.cost(start), kDead, 0}};
+  std::priority_queue<Rank, std::vector<Rank>, std::greater<>> queue;
+  std::unordered_set<Hash, HashHasher> expanded;
+  queue.emplace(0, 0, 0);
+  while (!queue.empty()) {
+    const size_t index = std::get<2>(queue.top());
+    queue.pop();
+    visits[index].key = machine.ending_key(visits[index].thread);
+    const Visit visit = visits[index];
+    if (index != 0 && goal(visit.thread, visit.key)) {
+      Path path{.end = visit.thread};
+      for (size_t at = index; at != 0; at = visits[at].previous) {
+        path.symbols.push_back(visits[at].symbol);
+        path.keys.push_back(visits[visits[at].previous].key);
+      }
+      std::ranges::reverse(path.symbols);
+      std::ranges::reverse(path.keys);
+      return path;
+    }
+    if (fuel.is_spent()) break;
+    if (!expanded.insert(visit.key).second) continue;
+    const int64_t work_before = machine.work;
+    const auto age = -static_cast<int64_t>(expanded.size());
+    for_each_move(machine, visit.thread, [&](Symbol symbol, const Thread& next, Cost cost) {
+      const uint32_t idle_steps = cost < std::min(visit.cost, visit.lowest_cost)
+                                      ? 0
+                                      : visit.idle_steps + (cost < visit.cost ? 0 : 1);
+      const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
+      queue.emplace(cost + penalty + idle_steps / kPatience, age, visits.size());
+      visits.push_back(
+          {next, index, symbol, cost, std::min(visit.cost, visit.lowest_cost), idle_steps});
+    });
+    fuel.left -= kVisitWork + machine.work - work_before;
+  }
+  return std::nullopt;
+}
+
+std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, Fuel& fuel) {
+  if (const auto found = proven_.find(machine.ending_key(thread)); found != proven_.end())
+    return found->second;
+  if (machine.cost(thread) >= kDead) return std::nullopt;
+  const ArenaScope scope(machine.arena());
+  const auto goal = [&](const Thread& end, const Hash& key) {
+    return !Machine::needs_proof(end) || proven_.contains(key);
+  };
+  const auto path = search(machine, thread, goal, fuel);
+  if (!path) return std::nullopt;
+  Cost enough = Machine::needs_proof(path->end) ? proven_.at(machine.ending_key(path->end))
+                                                : machine.bound(path->end);
+  for (size_t index = path->keys.size(); index-- > 0;) proven_.emplace(path->keys[index], ++enough);
+  return enough;
+}
+
+const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& fuel) {
+  const ArenaScope scope(machine.arena());
+  std::vector<Symbol> symbols;
+  std::vector<Hash> keys;
+  int64_t routine_work = 0;
+  const Ending* ending = Ending::empty();
+  for (Thread current = thread; !current.is_complete();) {
+    if (symbols.size() > kMaxEndingBytes) return nullptr;
+    const Hash key = machine.ending_key(current);
+    if (const auto found = known_.find(key); found != known_.end()) {
+      ending = found->second;
+      break;
+    }
+    // A routine stretch is paid for, but not cut short: later endings will share it.
+    if (symbols.empty() && fuel.is_spent()) return nullptr;
+    if (Machine::is_routine(current)) {
+      const int64_t work_before = machine.work;
+      const Cost here = machine.cost(current);
+      Cost lowest = kDead;
+      std::pair<Symbol, Thread> best;
+      for_each_move(machine, current, [&](Symbol symbol, const Thread& next, Cost cost) {
+        const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
+        if (cost + penalty >= lowest) return;
+        lowest = cost + penalty;
+        best = {symbol, next};
+      });
+      routine_work += kVisitWork + machine.work - work_before;
+      if (lowest < here) {
+        symbols.push_back(best.first);
+        keys.push_back(key);
+        current = best.second;
+        continue;
+      }
+    }
+    const auto goal = [&](const Thread& end, const Hash& own) {
+      return Machine::is_routine(end) || known_.contains(own);
+    };
+    const auto path = search(machine, current, goal, fuel);
+    if (!path) return nullptr;
+    symbols.insert(symbols.end(), path->symbols.begin(), path->symbols.end());
+    keys.insert(keys.end(), path->keys.begin(), path->keys.end());
+    current = path->end;
+  }
+  fuel.left -= std::min(routine_work, kMaxRoutineWork);
+  for (size_t index = symbols.size(); index-- > 0;) {
+    ending = arena_.make(speller_.prepend(symbols[index], ending));
+    known_.emplace(keys[index], ending);
+  }
+  return ending;
+}
+
+}  // namespace matcher

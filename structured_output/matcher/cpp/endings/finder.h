@@ -1,0 +1,61 @@
+// Finds a short text that finishes an output, by stepping the machine itself.
+//
+// Whatever it finds is therefore valid. In most states the machine's costs lead straight there. It
+// has to search only for values that must differ from earlier ones, or that must pass checks.
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "endings/speller.h"
+#include "machine/machine.h"
+
+namespace matcher {
+
+// What a search may still spend. A unit is one of `Machine::work`, which is some nanoseconds.
+struct Fuel {
+  int64_t left;
+
+  [[nodiscard]] bool is_spent() const { return left <= 0; }
+};
+
+class EndingFinder {
+ public:
+  EndingFinder(const Vocabulary& vocabulary, std::span<const Token> stops,
+               const BadWords* bad_words)
+      : speller_(vocabulary, stops, bad_words) {}
+
+  // Null if there is none, or if the fuel ran out. It lasts until `tidy` is next called.
+  const Ending* find(Machine& machine, const Thread& thread, Fuel& fuel);
+
+  // Goes only as far as a state that needs no proof. Gives enough bytes to finish the output.
+  std::optional<Cost> prove(Machine& machine, const Thread& thread, Fuel& fuel);
+
+  [[nodiscard]] const Speller& speller() const { return speller_; }
+
+  // Forgets the endings that it knows, if they have grown large.
+  void tidy();
+
+ private:
+  struct Path {
+    std::vector<Symbol> symbols;
+    // The key of the state before each symbol.
+    std::vector<Hash> keys;
+    Thread end;
+  };
+
+  template <class Goal>
+  std::optional<Path> search(Machine& machine, const Thread& start, Goal goal, Fuel& fuel);
+  template <class Visit>
+  void for_each_move(Machine& machine, const Thread& thread, Visit visit);
+
+  Speller speller_;
+  Arena arena_;
+  // By the keys of the states that were on the way: what `find` and `prove` give there.
+  std::unordered_map<Hash, const Ending*, HashHasher> known_;
+  std::unordered_map<Hash, Cost, HashHasher> proven_;
+  std::vector<Symbol> moves_;
+  std::vector<Thread> threads_;
+};
+
+}  // namespace matcher

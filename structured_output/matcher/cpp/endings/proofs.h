@@ -1,0 +1,13 @@
+// At compile time: whether a container that needs a search can be written at all, and at what cost.
+#pragma once
+
+#include "program/document.h"
+#include "vocabulary/vocabulary.h"
+
+namespace matcher {
+
+// Sets the container's `proven_cost`, which takes effect when the document is sealed again.
+// Returns whether it can be written.
+bool prove_container(const Vocabulary& vocabulary, const Document& document, Container& container);
+
+}  // namespace matcher

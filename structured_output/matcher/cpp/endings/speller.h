@@ -1,0 +1,55 @@
+// Splits a text into the fewest tokens, working from its end to its start.
+#pragma once
+
+#include <array>
+
+#include "endings/bad_words.h"
+#include "support/arena.h"
+#include "vocabulary/vocabulary.h"
+
+namespace matcher {
+
+// A text that finishes an output, as a list of symbols. Endings share their tails.
+struct Ending {
+  static constexpr uint32_t kUnspellable = 1U << 30U;
+
+  Symbol symbol = kNoSymbol;
+  const Ending* next = nullptr;
+  uint32_t bytes = 0;
+  // How many tokens it takes, the first of them, and what is left after that one.
+  uint32_t tokens = 0;
+  Token token = 0;
+  const Ending* rest = nullptr;
+
+  static const Ending* empty();
+  [[nodiscard]] std::vector<Token> spelled() const;
+};
+
+class Speller {
+ public:
+  // It uses no stop token that is ordinary text, and makes no bad word.
+  Speller(const Vocabulary& vocabulary, std::span<const Token> stops, const BadWords* bad_words);
+
+  // `symbol` and then `next`. With `first_tokens`, the first token must be one of those.
+  [[nodiscard]] Ending prepend(Symbol symbol, const Ending* next,
+                               const Mask* first_tokens = nullptr) const;
+  const Ending* spell(std::span<const Symbol> symbols, Arena& arena) const;
+
+  // Whether some usable token is just this byte.
+  [[nodiscard]] bool can_spell(Symbol symbol) const {
+    return symbol >= kControl || usable_.has(symbol);
+  }
+  // The bytes that make better padding have lower ranks.
+  [[nodiscard]] std::span<const uint8_t, 256> ranks() const { return ranks_; }
+
+ private:
+  [[nodiscard]] bool can_use(Token token, const Ending* rest) const;
+
+  const Vocabulary& vocabulary_;
+  std::span<const Token> stops_;
+  const BadWords* bad_words_;
+  ByteSet usable_;
+  std::array<uint8_t, 256> ranks_{};
+};
+
+}  // namespace matcher

@@ -1,0 +1,232 @@
+// Brackets, items and keys.
+#include <ranges>
+
+#include "machine/machine.h"
+#include "machine/ways.h"
+
+namespace matcher {
+namespace {
+
+void add_shapes(const Value& value, bool is_object, bool is_check, std::vector<Way>& ways) {
+  for (const Container* container : value.containers) {
+    if (container->is_object == is_object && container->cost < kDead) {
+      ways.emplace_back(start_of(*container)).is_check = is_check;
+    }
+  }
+}
+
+bool has_a_bit(std::span<const uint64_t> bits) {
+  return std::ranges::any_of(bits, [](uint64_t word) { return word != 0; });
+}
+
+// Adds the ways that await a member's value: an ordinary one, and one that earns the mark.
+void await_member(Way way, const Member& member, std::vector<Way>& ways) {
+  if (cost_of(member.value) < kDead) ways.push_back(way);
+  if (way.is_marked || cost_of(member.marked) >= kDead) return;
+  way.awaited = member.marked;
+  way.is_marked = true;
+  ways.push_back(way);
+}
+
+}  // namespace
+
+// Drops the ways that have failed a check, and the checks that no way needs any more.
+// Returns whether any way is left.
+bool Machine::settle_checks(const Frame& frame) {
+  std::vector<Way>& ways = scratch_.ways;
+  if (!frame.duties.needs_search) return !ways.empty();
+  // A check comes before the ways that have it.
+  ValueCosts& listed = scratch_.outer;
+  const auto is_listed = [&](const Value* value) { return listed.get(*value) < kDead; };
+  listed.clear(*frame.document);
+  for (Way& way : ways) {
+    if (std::ranges::all_of(way.container->checks, is_listed)) {
+      listed.offer(way.container->owner->index, 0);
+    } else {
+      way.container = nullptr;
+    }
+  }
+  listed.clear(*frame.document);
+  for (Way& way : ways | std::views::reverse) {
+    if (way.container != nullptr && way.is_check && !is_listed(way.container->owner))
+      way.container = nullptr;
+    if (way.container == nullptr) continue;
+    for (const Value* check : way.container->checks) listed.offer(check->index, 0);
+    work += 2 * static_cast<int64_t>(way.container->checks.size());
+  }
+  std::erase_if(ways, [](const Way& way) { return way.container == nullptr; });
+  return !ways.empty();
+}
+
+// A copy of `model` with the ways that are in the scratch list.
+Frame* Machine::with_ways(const Frame& model) {
+  Frame* frame = arena_.make(model);
+  frame->ways = arena_.copy<Way>(scratch_.ways);
+  frame->is_hashed = false;
+  frame->compares_items = false;
+  Duties duties = frame->parent->duties;
+  Cost surcharge = 0;
+  for (const Way& way : frame->ways) {
+    const Container& container = *way.container;
+    const bool compares = container.items_differ || (container.needs_a_repeat && !way.is_marked);
+    frame->compares_items = frame->compares_items || compares;
+    duties.must_differ = duties.must_differ || container.items_differ;
+    duties.needs_search = duties.needs_search || container.needs_search;
+    duties.must_invent = duties.must_invent || ((compares || container.is_object) &&
+                                                way.count + way.missing < container.least);
+    surcharge = std::max(surcharge, container.surcharge);
+  }
+  duties.is_compared = duties.is_compared || frame->compares_items;
+  frame->duties = duties;
+  // Keys need room to differ only once there is one to differ from.
+  const bool is_easy = frame->is_object && !frame->has_extra_keys && duties.bits() == 0;
+  frame->surcharge = add(frame->parent->surcharge, is_easy ? 0 : surcharge);
+  return frame;
+}
+
+bool Machine::open(Thread& thread, bool is_object) {
+  list_awaited(*thread.frame);
+  scratch_.ways.clear();
+  for (const Value* value : scratch_.values) add_shapes(*value, is_object, false, scratch_.ways);
+  if (scratch_.ways.empty()) return false;
+  push(thread, is_object);
+  return true;
+}
+
+// Opens a frame for the ways in the scratch list, and for their checks that `inner` lacks.
+void Machine::push(Thread& thread, bool is_object) {
+  std::vector<Way>& ways = scratch_.ways;
+  bool has_checks = false;
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
+  for (size_t index = 0; index < ways.size(); ++index) {
+    for (const Value* check : ways[index].container->checks) {
+      has_checks = true;
+      if (scratch_.inner.offer(check->index, 0)) add_shapes(*check, is_object, true, ways);
+    }
+  }
+  if (has_checks) std::ranges::stable_sort(ways, {}, [](auto& way) { return way.container->rank; });
+  const Frame& parent = *thread.frame;
+  thread.frame = with_ways({.parent = &parent,
+                            .document = parent.document,
+                            .depth = parent.depth + 1,
+                            .is_object = is_object,
+                            .serial = mix(thread.memory.digest, parent.depth)});
+  thread.phase = Phase::kOpened;
+}
+
+bool Machine::close(Thread& thread) {
+  const Frame& frame = *thread.frame;
+  ValueCosts& accepted = scratch_.inner;
+  accepted.clear(*frame.document);
+  bool is_whole = false;
+  for (const Way& way : frame.ways) {
+    const auto passes = [&](const Value* check) { return accepted.get(*check) < kDead; };
+    if (!can_close(way) || !std::ranges::all_of(way.container->checks, passes)) continue;
+    accepted.offer(way.container->owner->index, 0);
+    is_whole = true;
+  }
+  thread.frame = frame.parent;
+  return is_whole && end_value(thread, mix(frame.contents, frame.is_object ? '}' : ']'));
+}
+
+bool Machine::start_item(Thread& thread) {
+  const Frame& frame = *thread.frame;
+  scratch_.ways.clear();
+  for (const Way& way : frame.ways) {
+    const Container& array = *way.container;
+    if (way.count >= array.most) continue;
+    for (const auto& [value, next] : array.states[way.position].steps) {
+      if (value->cost >= kDead || array.states[next].cost >= kDead) continue;
+      Way& added = scratch_.ways.emplace_back(way);
+      added.awaited = value;
+      added.position = next;
+      ++added.count;
+    }
+  }
+  if (!settle_checks(frame)) return false;
+  if (frame.compares_items) {
+    // A first item has nothing to repeat, unless its array is itself inside a compared item.
+    const bool is_first = frame.ways[0].count == 0;
+    thread.is_novel = is_first && (thread.is_novel || !frame.parent->duties.is_compared);
+  }
+  thread.frame = with_ways(frame);
+  thread.phase = Phase::kBeforeValue;
+  return true;
+}
+
+bool Machine::can_take_a_key(const Frame& frame) {
+  const ArenaScope scope(arena_);
+  return std::ranges::any_of(frame.ways, [&](const Way& way) {
+    return takes_extras(way) || has_a_bit(next_members(way, arena_));
+  });
+}
+
+bool Machine::start_key(Thread& thread) {
+  const Frame& frame = *thread.frame;
+  std::vector<Candidate>& candidates = scratch_.candidates;
+  candidates.clear();
+  bool has_extras = false;
+  for (uint32_t index = 0; index < frame.ways.size(); ++index) {
+    const Way& way = frame.ways[index];
+    const Container& object = *way.container;
+    const auto allowed = next_members(way, arena_);
+    if (has_a_bit(allowed) || (takes_extras(way) && !allowed.empty())) {
+      candidates.emplace_back(Candidate::start(object.names, index)).allowed = allowed.data();
+    }
+    for (uint32_t extra = 0; takes_extras(way) && extra < object.extras.size(); ++extra) {
+      if (cost_of(object.extras[extra]) >= kDead) continue;
+      candidates.push_back(Candidate::start(*object.extras[extra].keys, index, extra));
+      has_extras = true;
+    }
+  }
+  const bool may_repeat =
+      (has_extras && frame.has_extra_keys) || (frame.duties.is_compared && !thread.is_novel);
+  return start_lexeme(thread, Phase::kKey, has_extras, may_repeat);
+}
+
+bool Machine::end_key(Thread& thread) {
+  const Frame& frame = *thread.frame;
+  std::vector<Way>& ways = scratch_.ways;
+  ways.clear();
+  bool is_extra = false;
+  // A way's names come before its extras, so it is known by then whether the key is one of them.
+  uint32_t way_that_names_it = kNoLimit;
+  for (const Candidate& candidate : thread.lexer.candidates) {
+    if (candidate.owner == way_that_names_it || !thread.lexer.is_whole(candidate)) continue;
+    const Way& way = frame.ways[candidate.owner];
+    const Container& object = *way.container;
+    if (candidate.extra != Candidate::kNamed) {
+      is_extra = true;
+      const Extra& extra = object.extras[candidate.extra];
+      await_member(after_key(way, extra, true), extra, ways);
+      continue;
+    }
+    way_that_names_it = candidate.owner;
+    if (!candidate.allows(candidate.first)) continue;
+    const Member& member = object.members[candidate.first];
+    Way next = after_key(way, member, false);
+    if (object.order != Order::kFixed) {
+      auto* seen = arena_.reserve<uint64_t>(bit_words(object));
+      for (size_t word = 0; word < bit_words(object); ++word) {
+        seen[word] = way.seen == nullptr ? 0 : way.seen[word];
+      }
+      seen[candidate.first / 64] |= uint64_t{1} << (candidate.first % 64);
+      next.seen = seen;
+    }
+    await_member(next, member, ways);
+  }
+  if (!settle_checks(frame)) return false;
+  Frame model = frame;
+  if (is_extra || frame.duties.is_compared) model.key = remember_text(thread);
+  const bool may_repeat = thread.may_repeat && frame.has_extra_keys;
+  if (is_extra && is_repeat(thread, mix(frame.serial, model.key), may_repeat)) return false;
+  model.has_extra_keys = frame.has_extra_keys || is_extra;
+  thread.frame = with_ways(model);
+  thread.phase =
+      frame.document->syntax().keys_are_quoted ? Phase::kBeforeColon : Phase::kBeforeValue;
+  thread.lexer = {};
+  thread.may_repeat = false;
+  return true;
+}
+
+}  // namespace matcher

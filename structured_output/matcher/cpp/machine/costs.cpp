@@ -1,0 +1,217 @@
+// What finishing an output costs, summed from the innermost frame outwards.
+#include "machine/machine.h"
+#include "machine/ways.h"
+
+namespace matcher {
+namespace {
+
+// An array has at most a million items, so a value with more than 2 ** 21 ways to go on can
+// always become a new one.
+constexpr uint32_t kPlentyBits = 21;
+// Past this many characters, further digits may no longer change the double that a number is.
+constexpr uint32_t kMaxTellingCharacters = 8;
+
+bool has_plenty_of_endings(const Thread& thread) {
+  const Lexer& lexer = thread.lexer;
+  if (lexer.spelling.is_partial()) return false;
+  if (thread.phase == Phase::kScalar && lexer.characters > kMaxTellingCharacters) return false;
+  return std::ranges::any_of(lexer.candidates, [&](const Candidate& candidate) {
+    if (candidate.state == nullptr || candidate.lexeme->multiples) return false;
+    const Run& run = candidate.state->run();
+    const uint32_t room = lexer.room(candidate);
+    const uint64_t length = std::min(run.length, room - std::min(room, run.farthest.characters));
+    const auto size = static_cast<uint32_t>(std::max(run.characters.size(), 1));
+    return length * (std::bit_width(size) - 1) >= kPlentyBits;
+  });
+}
+
+Cost text_cost(const Thread& thread) {
+  const Spelling& spelling = thread.lexer.spelling;
+  if (!spelling.is_partial()) return thread.text->distance().bytes;
+  Cost best = kDead;
+  for (const Edge& edge : thread.text->edges().from(spelling.first())) {
+    if (edge.first > spelling.last()) break;
+    const Length left = edge.target->distance();
+    if (!left.is_dead()) best = std::min(best, Cost{left.bytes} + spelling.fewest_bytes());
+  }
+  return best;
+}
+
+}  // namespace
+
+bool Machine::needs_proof(const Thread& thread) {
+  const Frame* frame = thread.frame;
+  if (frame == nullptr) return false;
+  if (frame->duties.needs_search) return true;
+  const bool is_between = thread.phase == Phase::kAfterValue || thread.phase == Phase::kOpened;
+  const bool is_in_an_item = (is_between ? frame->parent : frame)->duties.is_compared;
+  return (thread.may_repeat || (is_in_an_item && !thread.is_novel)) &&
+         !has_plenty_of_endings(thread);
+}
+
+bool Machine::is_routine(const Thread& thread) {
+  const Frame* frame = thread.frame;
+  return frame == nullptr || (frame->duties.bits() == 0 && !thread.may_repeat &&
+                              !(thread.phase == Phase::kBeforeKey && frame->has_extra_keys));
+}
+
+Cost Machine::bound(const Thread& thread) {
+  return add(cost(thread), thread.frame == nullptr ? 0 : thread.frame->surcharge);
+}
+
+Cost Machine::cost(const Thread& thread) {
+  if (thread.frame == nullptr) return thread.phase == Phase::kText ? text_cost(thread) : 0;
+  const Frame& frame = *thread.frame;
+  scratch_.inner.clear(*frame.document);
+  if (thread.phase == Phase::kString || thread.phase == Phase::kScalar) {
+    price_lexeme(thread);
+    return climb(&frame);
+  }
+  if (thread.phase == Phase::kBeforeValue || thread.phase == Phase::kBeforeColon) {
+    for (const Way& way : frame.ways) scratch_.inner.offer(way.awaited->index, way.awaited->cost);
+    return add(climb(&frame), thread.phase == Phase::kBeforeColon ? 1 : 0);
+  }
+  std::vector<Price>& prices = scratch_.way_costs;
+  prices.assign(frame.ways.size(), {});
+  for (size_t index = 0; index < prices.size() && thread.phase != Phase::kKey; ++index) {
+    const Cost parts = parts_cost(frame.ways[index]);
+    if (thread.phase == Phase::kBeforeKey) {
+      prices[index] = price_next_key(frame.ways[index]);
+    } else {
+      // Right after the bracket, the first part needs no comma.
+      prices[index].total =
+          thread.phase == Phase::kOpened ? std::max<Cost>(parts, 1) : add(parts, 1);
+    }
+  }
+  if (thread.phase == Phase::kKey) price_key(thread);
+  price_container(frame, scratch_.inner, thread.phase == Phase::kAfterValue);
+  return climb(frame.parent);
+}
+
+void Machine::price_lexeme(const Thread& thread) {
+  const Lexer& lexer = thread.lexer;
+  for (const Candidate& candidate : lexer.candidates) {
+    Cost best = candidate.state == nullptr ? kDead : lexer.pattern_cost(candidate);
+    for (uint32_t word = candidate.first; word < candidate.end; ++word) {
+      best = std::min(best, lexer.word_cost(candidate, word));
+    }
+    work += 1 + (candidate.end - candidate.first) / 2;
+    scratch_.inner.offer(candidate.owner, add(best, thread.phase == Phase::kString ? 1 : 0));
+  }
+}
+
+Price Machine::price_next_key(const Way& way) {
+  const Container& object = *way.container;
+  Price best;
+  const auto consider = [&](const Member& member, bool is_extra) {
+    // The comma has been written.
+    best = std::min(best, price_through(way, member, is_extra, member.key_cost - 1));
+  };
+  const ArenaScope scope(arena_);
+  const Candidate names{.allowed = next_members(way, arena_).data()};
+  // A member that must come adds nothing, so no other can be cheaper.
+  const auto& members = way.missing > 0 ? object.required : object.possible;
+  for (const uint32_t index : members) {
+    if (names.allows(index)) consider(object.members[index], false);
+  }
+  for (const Extra& extra : object.extras) {
+    if (takes_extras(way) && cost_of(extra) < kDead) consider(extra, true);
+  }
+  work += static_cast<int64_t>(members.size() + object.extras.size());
+  return best;
+}
+
+void Machine::price_key(const Thread& thread) {
+  const Lexer& lexer = thread.lexer;
+  const Frame& frame = *thread.frame;
+  // After its text, a key has its colon, and perhaps a quote.
+  const Cost closing = frame.document->syntax().keys_are_quoted ? 2 : 1;
+  uint32_t way_that_names_it = kNoLimit;
+  for (const Candidate& candidate : lexer.candidates) {
+    const Way& way = frame.ways[candidate.owner];
+    const bool is_extra = candidate.extra != Candidate::kNamed;
+    const auto consider = [&](const Member& member, Cost text) {
+      Price& best = scratch_.way_costs[candidate.owner];
+      best = std::min(best, price_through(way, member, is_extra, add(text, closing)));
+      work += 2;
+    };
+    if (candidate.state != nullptr) {
+      // An extra cannot stop at a member's name.
+      const Cost least = candidate.owner == way_that_names_it ? 1 : 0;
+      consider(way.container->extras[candidate.extra],
+               std::max(lexer.pattern_cost(candidate), least));
+      continue;
+    }
+    if (!is_extra && lexer.is_whole(candidate)) way_that_names_it = candidate.owner;
+    for (uint32_t word = candidate.first; word < candidate.end; ++word) {
+      if (!candidate.allows(word)) continue;
+      consider(is_extra ? way.container->extras[candidate.extra] : way.container->members[word],
+               lexer.word_cost(candidate, word));
+    }
+  }
+}
+
+// From what each way costs, what each value that the container may be costs.
+void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_after_a_part) {
+  for (size_t index = 0; index < frame.ways.size(); ++index) {
+    const Way& way = frame.ways[index];
+    Price price = scratch_.way_costs[index];
+    const bool is_full = is_after_a_part && way.count >= way.container->most;
+    ++work;
+    for (const Value* check : way.container->checks) {
+      if (price.total >= kDead) break;
+      // A check adds the parts that it needs later on. It shares the current one, and the bracket.
+      const Price own = values.price(*check);
+      const Cost later = own.total - own.current - 1;
+      const Cost more = std::max<Cost>(own.current - price.current, 0);
+      price = own.total >= kDead || (is_full && later > 0)
+                  ? Price{}
+                  : Price{add(price.total, later + more), price.current + more};
+      work += 1;
+    }
+    values.offer(way.container->owner->index, price.total, price.current);
+  }
+}
+
+// From what the values that `frame` awaits cost, which is in `inner`, the cost of the whole output.
+Cost Machine::climb(const Frame* frame) {
+  // Below a frame with a single way the cost is a constant, which that frame keeps.
+  const Frame* keeper = nullptr;
+  Cost above_keeper = 0;
+  Cost total = 0;
+  for (;; frame = frame->parent) {
+    note_read(*frame);
+    // The value is written once, however many ways and checks await it. They differ by the rest.
+    Cost cheapest = kDead;
+    for (const Way& way : frame->ways)
+      cheapest = std::min(cheapest, scratch_.inner.get(*way.awaited));
+    if (cheapest >= kDead) return kDead;
+    total = add(total, cheapest);
+    if (frame->ways.size() == 1) {
+      Cost tail = frame->tail.get();
+      if (frame->depth == 0) tail = frame->after == nullptr ? 0 : frame->after->distance().bytes;
+      if (tail != LazyCost::kUnknown) {
+        total = add(total, tail);
+        break;
+      }
+      if (keeper == nullptr) {
+        keeper = frame;
+        above_keeper = total;
+      }
+    }
+    scratch_.way_costs.clear();
+    for (const Way& way : frame->ways) {
+      const Cost value = scratch_.inner.get(*way.awaited);
+      scratch_.way_costs.push_back(
+          value >= kDead ? Price{}
+                         : Price{add(value - cheapest + 1, parts_cost(way)), value - cheapest});
+    }
+    scratch_.outer.clear(*frame->document);
+    price_container(*frame, scratch_.outer, true);
+    std::swap(scratch_.inner, scratch_.outer);
+  }
+  if (keeper != nullptr && total < kHuge) keeper->tail.set(total - above_keeper);
+  return total;
+}
+
+}  // namespace matcher

@@ -1,0 +1,80 @@
+// Hashes of states, for the caches.
+#include "machine/machine.h"
+#include "machine/ways.h"
+
+namespace matcher {
+namespace {
+
+void add_way(Hash& hash, const Way& way, uint32_t reach) {
+  hash.add(way.awaited == nullptr ? kNoLimit : way.awaited->index, way.position);
+  if (way.container == nullptr) return;
+  const Container& container = *way.container;
+  // No token can tell apart two counts that are past the least and far from the most.
+  const bool is_far = uint64_t{way.count} + way.missing + reach < container.most;
+  const uint32_t enough = std::max(container.least, 1U);
+  hash.add(container.id)
+      .add(is_far ? std::min(way.count, enough) : way.count + enough + 1,
+           (way.is_marked ? 1U : 0U) | (way.is_check ? 2U : 0U));
+  for (size_t word = 0; way.seen != nullptr && word < bit_words(container); ++word) {
+    hash.add(way.seen[word]);
+  }
+}
+
+}  // namespace
+
+void Machine::hash_frames(const Frame* frame) {
+  std::vector<const Frame*>& fresh = scratch_.frames;
+  for (; frame != nullptr && !frame->is_hashed; frame = frame->parent) fresh.push_back(frame);
+  for (; !fresh.empty(); fresh.pop_back()) {
+    const Frame& next = *fresh.back();
+    Hash hash;
+    if (next.parent == nullptr) {
+      hash.add(next.document->id()).add(next.after == nullptr ? 0 : next.after->id);
+    } else {
+      hash.add(next.parent->duties.bits(), next.has_extra_keys ? 1 : 0);
+    }
+    for (const Way& way : next.ways) add_way(hash, way, reach_);
+    next.own_hash = next.stack_hash = hash;
+    if (next.parent != nullptr) next.stack_hash.add(next.parent->stack_hash);
+    if (next.parent != nullptr && next.parent->duties.is_compared) {
+      next.stack_contents = mix(mix(next.parent->stack_contents, next.contents), next.key);
+    }
+    next.is_hashed = true;
+  }
+}
+
+Hash Machine::local_key(const Thread& thread) const {
+  Hash hash;
+  const uint32_t flags = (thread.may_repeat ? 1U : 0U) | (thread.is_novel ? 2U : 0U);
+  hash.add(static_cast<uint32_t>(thread.phase) << 8U | flags, thread.whitespace);
+  if (thread.phase == Phase::kText) hash.add(thread.text->id);
+  if (thread.phase != Phase::kText && thread.lexer.candidates.empty()) return hash;
+  thread.lexer.add_to(hash, reach_);
+  for (const Candidate& each : thread.lexer.candidates) hash.add(each.owner, each.extra);
+  return hash;
+}
+
+Hash Machine::mask_key(const Thread& thread) {
+  Hash hash = local_key(thread);
+  if (thread.frame == nullptr) return hash;
+  hash_frames(thread.frame);
+  return hash.add(thread.frame->stack_hash);
+}
+
+Hash Machine::ending_key(const Thread& thread) {
+  Thread tight = thread;
+  tight.whitespace = 0;  // An ending has none.
+  Hash hash = mask_key(tight);
+  if (is_routine(thread)) return hash;
+  const Frame& frame = *thread.frame;
+  const bool may_repeat_item = frame.duties.is_compared && !thread.is_novel;
+  if (thread.may_repeat || may_repeat_item) hash.add(hash_of(thread.lexer.text));
+  if (may_repeat_item) hash.add(frame.stack_contents);
+  const bool picks_a_key =
+      thread.may_repeat || (thread.phase == Phase::kBeforeKey && frame.has_extra_keys);
+  if (picks_a_key || frame.duties.is_compared || frame.duties.must_invent)
+    hash.add(thread.memory.digest);
+  return hash;
+}
+
+}  // namespace matcher

@@ -1,0 +1,152 @@
+// The transition function, and what can be told of a state without looking at any token.
+#pragma once
+
+#include <vector>
+
+#include "machine/ways.h"
+#include "program/program.h"
+
+namespace matcher {
+
+// A price for each of a few values of a document. Clearing it takes no time.
+class ValueCosts {
+ public:
+  void clear(const Document& document) {
+    if (slots_.size() < document.value_count()) slots_.resize(document.value_count());
+    ++round_;
+  }
+  // Keeps the lower price. Returns whether it is the value's first.
+  bool offer(uint32_t value, Cost total, Cost current = 0) {
+    Slot& slot = slots_[value];
+    const bool is_first = slot.round != round_;
+    if (is_first || total < slot.price.total) slot = {round_, {total, current}};
+    return is_first;
+  }
+  [[nodiscard]] Price price(const Value& value) const {
+    const Slot& slot = slots_[value.index];
+    return slot.round == round_ ? slot.price : Price{};
+  }
+  [[nodiscard]] Cost get(const Value& value) const { return price(value).total; }
+
+ private:
+  struct Slot {
+    uint64_t round = 0;
+    Price price;
+  };
+  std::vector<Slot> slots_;
+  uint64_t round_ = 0;
+};
+
+// The working memory of one system thread.
+struct Scratch {
+  Arena arena;
+  std::vector<Way> ways;
+  std::vector<Candidate> candidates;
+  std::vector<const Value*> values;
+  std::vector<const Frame*> frames;
+  std::vector<Price> way_costs;
+  std::vector<Thread> threads;
+  ValueCosts inner;
+  ValueCosts outer;
+
+  static Scratch& of_this_thread();
+};
+
+class Machine {
+ public:
+  enum class Mode : uint8_t {
+    // The states will be kept.
+    kCommit,
+    // They will be thrown away, so long texts are not worth remembering.
+    kTrial,
+    // The result must hold for every request: nothing is remembered, and no value is a repeat.
+    kShared,
+  };
+
+  // New frames go into `arena`. No token has more than `reach` bytes.
+  Machine(const Program& program, uint32_t reach, Mode mode, Scratch& scratch, Arena& arena)
+      : program_(program), reach_(reach), mode_(mode), scratch_(scratch), arena_(arena) {}
+
+  [[nodiscard]] Arena& arena() const { return arena_; }
+  [[nodiscard]] const Program& program() const { return program_; }
+
+  // step.cpp
+  [[nodiscard]] Thread start();
+  // Right after the opening bracket of `container`, in a document that is nothing else.
+  [[nodiscard]] Thread start_inside(const Document& document, const Container& container);
+  // Appends the threads that `symbol` leads to from `threads[first]` up to `threads[end]`.
+  void step(std::vector<Thread>& threads, size_t first, size_t end, Symbol symbol);
+  // Replaces `threads` by those after the text of a token, or after a control token if it has none.
+  bool step_token(std::vector<Thread>& threads, Token token, std::string_view text);
+
+  // costs.cpp
+  // The bytes that it takes to finish the output. It is exact unless the thread has duties.
+  Cost cost(const Thread& thread);
+  // Enough bytes to finish the output, unless the thread `needs_proof`.
+  Cost bound(const Thread& thread);
+  // Whether the thread could be a dead end, although no step has rejected it.
+  static bool needs_proof(const Thread& thread);
+  // Whether finishing the output from here could not make anything repeat, or fail any check.
+  static bool is_routine(const Thread& thread);
+
+  // keys.cpp
+  void hash_frames(const Frame* frame);
+  // All of a thread that masks depend on, but for its frames.
+  [[nodiscard]] Hash local_key(const Thread& thread) const;
+  // The same with its frames.
+  Hash mask_key(const Thread& thread);
+  // Equal for threads that have the same endings.
+  Hash ending_key(const Thread& thread);
+
+  // The depth of the outermost frame that was read. A cache learns from it what a mask depends on.
+  uint32_t outermost_read = kNoLimit;
+  // The ways, candidates, words and checks that have been looked at. A search pays for these.
+  int64_t work = 0;
+
+ private:
+  // step.cpp
+  void step_one(std::vector<Thread>& threads, size_t index, Symbol symbol);
+  void drop_twins(std::vector<Thread>& threads, size_t first);
+  void enter_document(Thread& thread, const Document& document, const Value& root,
+                      const Expression* after);
+  bool advance(Thread& thread, Symbol symbol);
+  bool advance_between_values(Thread& thread, Symbol symbol);
+  bool advance_string(Thread& thread, Symbol symbol);
+
+  // values.cpp
+  void list_awaited(const Frame& frame);
+  bool start_lexeme(Thread& thread, Phase phase, bool keeps_text, bool may_repeat);
+  bool start_value(Thread& thread, Symbol symbol);
+  bool end_lexeme(Thread& thread);
+  bool end_value(Thread& thread, uint64_t identity);
+  bool is_repeat(Thread& thread, uint64_t hash, bool may_repeat);
+  uint64_t remember_text(Thread& thread);
+
+  // containers.cpp
+  bool settle_checks(const Frame& frame);
+  Frame* with_ways(const Frame& model);
+  bool open(Thread& thread, bool is_object);
+  void push(Thread& thread, bool is_object);
+  bool close(Thread& thread);
+  bool start_item(Thread& thread);
+  bool can_take_a_key(const Frame& frame);
+  bool start_key(Thread& thread);
+  bool end_key(Thread& thread);
+
+  // costs.cpp
+  void price_lexeme(const Thread& thread);
+  void price_key(const Thread& thread);
+  Price price_next_key(const Way& way);
+  void price_container(const Frame& frame, ValueCosts& values, bool is_after_a_part);
+  Cost climb(const Frame* frame);
+
+  void note_read(const Frame& frame) { outermost_read = std::min(outermost_read, frame.depth); }
+
+  const Program& program_;
+  uint32_t reach_;
+  Mode mode_;
+  Scratch& scratch_;
+  Arena& arena_;
+};
+
+}  // namespace matcher

@@ -1,0 +1,146 @@
+#include "machine/moves.h"
+
+namespace matcher {
+namespace {
+
+constexpr std::string_view kValueStarts = "\"[{-0123456789tfn";
+constexpr std::string_view kDelimiters = ",]}";
+constexpr std::string_view kEscapeBytes = "\"\\bfnrtu0123456789acde";
+
+void insert_all(ByteSet& bytes, std::string_view each) {
+  for (const char byte : each) bytes.insert(static_cast<uint8_t>(byte));
+}
+
+bool has_escapes(const Thread& thread) {
+  return thread.is_in_string() && thread.frame->document->syntax().has_escapes;
+}
+
+// The next byte of a character, unless an escape is under way.
+uint32_t next_byte(const Thread& thread, uint32_t code) {
+  if (thread.lexer.spelling.is_partial()) return thread.lexer.spelling.next_byte_of(code);
+  return code < 0x80 && has_escapes(thread) && width(code, true) > 1 ? '\\' : first_byte_of(code);
+}
+
+void insert_words(ByteSet& bytes, const Thread& thread, bool allowed_only) {
+  for (const Candidate& candidate : thread.lexer.candidates) {
+    for (uint32_t index = candidate.first; index < candidate.end; ++index) {
+      const std::u32string& word = candidate.lexeme->words[index];
+      if (word.size() > thread.lexer.characters && (!allowed_only || candidate.allows(index))) {
+        bytes.insert(next_byte(thread, word[thread.lexer.characters]));
+      }
+    }
+  }
+}
+
+void insert_edges(ByteSet& bytes, const Edges& edges) {
+  bytes.words[0] |= edges.ascii_bits[0];
+  bytes.words[1] |= edges.ascii_bits[1];
+  if (!edges.list.empty() && edges.list.back().last >= 0x80) bytes.words[3] = UINT64_MAX;
+}
+
+// The bytes between values, and those that end a string or a scalar.
+ByteSet punctuation(const Thread& thread) {
+  ByteSet bytes;
+  if (thread.frame == nullptr) {
+    if (thread.text != nullptr && !thread.text->edges().calls.empty())
+      insert_all(bytes, kValueStarts);
+    return bytes;
+  }
+  const Frame& frame = *thread.frame;
+  if (thread.is_in_string()) {
+    if (thread.closer() < kControl) bytes.insert(thread.closer());
+  } else if (thread.phase == Phase::kScalar || thread.phase == Phase::kAfterValue) {
+    insert_all(bytes, kDelimiters);
+  } else if (thread.phase == Phase::kBeforeColon) {
+    bytes.insert(':');
+  } else if (thread.phase == Phase::kBeforeValue || !frame.is_object) {
+    insert_all(bytes, kValueStarts);
+    bytes.insert(']');
+  } else if (frame.document->syntax().keys_are_quoted) {
+    insert_all(bytes, "\"}");
+  } else {
+    bytes.insert('!', 0xFF);
+  }
+  return bytes;
+}
+
+void insert_examples(ByteSet& bytes, const Thread& thread, const Expression& state,
+                     std::span<const uint8_t, 256> ranks, bool wants_all) {
+  const Spelling& spelling = thread.lexer.spelling;
+  const Symbol first = spelling.is_partial() ? spelling.first() : 0;
+  const Symbol last = spelling.is_partial() ? spelling.last() : kControl - 1;
+  const Expression* previous = nullptr;
+  for (const Edge& edge : state.edges().from(first)) {
+    if (edge.first > last) break;
+    const Symbol low = std::max(edge.first, first);
+    if (wants_all && edge.last >= 0x80) {
+      bytes.insert(next_byte(thread, std::max(low, 0x80U)),
+                   next_byte(thread, std::min(edge.last, last)));
+    }
+    if (low >= 0x80) {
+      if (edge.target != previous) bytes.insert(next_byte(thread, low));
+      previous = edge.target;
+      continue;
+    }
+    // Where patterns overlap, each overlap starts at the start of some edge.
+    if (thread.lexer.candidates.size() > 1) bytes.insert(next_byte(thread, low));
+    uint32_t best = next_byte(thread, low);
+    for (Symbol code = low; code <= std::min(edge.last, 0x7FU); ++code) {
+      const uint32_t byte = next_byte(thread, code);
+      if (wants_all) bytes.insert(byte);
+      if (byte == code && (ranks[byte] < ranks[best] || best == '\\')) best = byte;
+    }
+    bytes.insert(best);
+    previous = edge.target;
+  }
+}
+
+}  // namespace
+
+ByteSet possible_bytes(const Thread& thread) {
+  if (thread.phase == Phase::kFree || thread.lexer.spelling.is_escape()) return ByteSet::all();
+  if (thread.lexer.spelling.is_partial()) return {{0, 0, UINT64_MAX, 0}};
+  ByteSet bytes = punctuation(thread);
+  if (thread.phase == Phase::kText) insert_edges(bytes, thread.text->edges());
+  if (thread.frame == nullptr) return bytes;
+  insert_all(bytes, thread.is_in_string() ? "\\" : " \t\n\r");
+  insert_words(bytes, thread, false);
+  for (const Candidate& candidate : thread.lexer.candidates) {
+    if (candidate.state != nullptr) insert_edges(bytes, candidate.state->edges());
+  }
+  return bytes;
+}
+
+ByteSet word_bytes(const Thread& thread) {
+  if (thread.lexer.spelling.is_escape()) return ByteSet::all();
+  ByteSet bytes = punctuation(thread);
+  insert_words(bytes, thread, false);
+  return bytes;
+}
+
+void list_moves(const Thread& thread, std::span<const uint8_t, 256> ranks,
+                std::vector<Symbol>& moves) {
+  moves.clear();
+  ByteSet bytes = punctuation(thread);
+  if (thread.lexer.spelling.is_escape()) {
+    insert_all(bytes, kEscapeBytes);
+  } else if (thread.phase == Phase::kText) {
+    insert_examples(bytes, thread, *thread.text, ranks, false);
+  } else if (thread.frame != nullptr) {
+    // To differ from earlier values, or to reach a multiple, any character may be the one.
+    const bool must_differ = (thread.may_repeat && thread.phase == Phase::kKey) ||
+                             (thread.frame->duties.must_differ && !thread.is_novel);
+    insert_words(bytes, thread, true);
+    for (const Candidate& each : thread.lexer.candidates) {
+      if (each.state == nullptr) continue;
+      // Stopping at one example could spell a member's name, which an extra cannot have.
+      const bool wants_all = must_differ || each.lexeme->multiples ||
+                             (each.state->longest < 4 && thread.lexer.has_words());
+      insert_examples(bytes, thread, *each.state, ranks, wants_all);
+    }
+  }
+  bytes.for_each([&](uint32_t byte) { moves.push_back(byte); });
+  std::ranges::sort(moves, {}, [&](Symbol byte) { return ranks[byte]; });
+}
+
+}  // namespace matcher

@@ -1,0 +1,19 @@
+// Which symbols are worth trying from a state. Only `Machine::step` says which are legal.
+#pragma once
+
+#include "machine/state.h"
+
+namespace matcher {
+
+// Holds every byte that can come next.
+ByteSet possible_bytes(const Thread& thread);
+
+// In a string: holds every byte that can go on with one of its words, or end it.
+ByteSet word_bytes(const Thread& thread);
+
+// For a search: one symbol for each different thing that can come next, and no whitespace between
+// values. Where several characters do the same, it is the one that is lowest in `ranks`.
+void list_moves(const Thread& thread, std::span<const uint8_t, 256> ranks,
+                std::vector<Symbol>& moves);
+
+}  // namespace matcher

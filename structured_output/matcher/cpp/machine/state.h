@@ -1,0 +1,145 @@
+// Where an output stands in its program.
+//
+// A state is a few threads: one for each reading of where documents start and end. A thread has a
+// stack of frames, one for each open array or object. All the shapes that an array or object may
+// have open and close on the same brackets, so they share its frame, as its ways. A stack thus
+// never forks, however many alternatives a schema nests.
+//
+// Frames never change once a step has returned, so states share them.
+#pragma once
+
+#include "machine/lexer.h"
+#include "machine/memory.h"
+
+namespace matcher {
+
+enum class Phase : uint8_t {
+  kFree,  // There is no constraint.
+  kText,  // Outside documents.
+  kBeforeValue,
+  kString,
+  kScalar,
+  kAfterValue,
+  kOpened,  // After an opening bracket.
+  kBeforeKey,
+  kKey,
+  kBeforeColon,
+  kDone,  // After a document that nothing follows.
+};
+
+// How far an array or an object has got as one of its shapes.
+struct Way {
+  const Container* container = nullptr;  // None at the root of a document.
+  // The value that is under way. The other fields are as they will be after it.
+  const Value* awaited = nullptr;
+  // A bit for each member that has come, unless the order is fixed or none has.
+  const uint64_t* seen = nullptr;
+  // What the required members that have not come cost, and how many they are.
+  Cost missing_cost = 0;
+  uint32_t missing = 0;
+  uint32_t count = 0;
+  // An array's state or, in a fixed order, the position of the first member that may still come.
+  uint32_t position = 0;
+  // It has the mark, or the repeat, that its container needs.
+  bool is_marked = false;
+  // It is followed only as a check of other ways.
+  bool is_check = false;
+};
+
+// A cost that is worked out on first use, by whichever threads get there. A copy starts unknown.
+class LazyCost {
+ public:
+  static constexpr Cost kUnknown = -1;
+
+  LazyCost() = default;
+  LazyCost(const LazyCost& /*other*/) {}
+  LazyCost& operator=(const LazyCost&) = delete;
+
+  [[nodiscard]] Cost get() const { return value_.load(std::memory_order_relaxed); }
+  void set(Cost cost) const { value_.store(cost, std::memory_order_relaxed); }
+
+ private:
+  mutable std::atomic<Cost> value_{kUnknown};
+};
+
+// What holds of a frame because of it, or of a frame around it.
+struct Duties {
+  bool needs_search = false;
+  // It is, or is inside, an array whose items are compared.
+  bool is_compared = false;
+  // The items of such an array must all differ. Otherwise two must be equal.
+  bool must_differ = false;
+  // More distinct keys or items are needed than the schema spells out.
+  bool must_invent = false;
+
+  [[nodiscard]] uint32_t bits() const {
+    return (needs_search ? 1U : 0U) | (is_compared ? 2U : 0U) | (must_differ ? 4U : 0U) |
+           (must_invent ? 8U : 0U);
+  }
+};
+
+struct Frame {
+  const Frame* parent = nullptr;
+  const Document* document = nullptr;
+  // At the root: the state of the text after the document, if any follows.
+  const Expression* after = nullptr;
+  std::span<const Way> ways;
+  uint32_t depth = 0;
+  bool is_object = false;
+  bool compares_items = false;
+  bool has_extra_keys = false;
+  Duties duties;
+  Cost surcharge = 0;
+
+  // Tells its keys or items from those of other containers in the memory.
+  uint64_t serial = 0;
+  // Inside compared items: hashes of its parts so far, and of the key that is under way.
+  uint64_t contents = 0;
+  uint64_t key = 0;
+
+  // With a single way: what finishing the output costs after the awaited value.
+  LazyCost tail;
+
+  // Filled in by `Machine::hash_frames`, before any other thread can see the frame.
+  mutable bool is_hashed = false;
+  mutable Hash own_hash;
+  mutable Hash stack_hash;
+  mutable uint64_t stack_contents = 0;
+};
+
+struct Thread {
+  const Frame* frame = nullptr;
+  const Expression* text = nullptr;  // In `kText`.
+  Lexer lexer;
+  Memory memory;
+  // While the string so far starts some remembered text: the characters that go on from there.
+  const Memory::Node* rivals = nullptr;
+  Phase phase = Phase::kFree;
+  uint8_t whitespace = 0;
+  // The string that is under way may yet turn out to be an earlier one.
+  bool may_repeat = false;
+  // The item that is under way has a string or a number that no earlier item has.
+  bool is_novel = false;
+  // Some text was left out of the memory, so no string can be known to be new.
+  bool has_gaps = false;
+  // For a walk: whether the first string has ended, and how often the memory would have been asked.
+  bool has_left_lexeme = false;
+  uint8_t lookups = 0;
+
+  [[nodiscard]] bool is_in_string() const {
+    return phase == Phase::kString || phase == Phase::kKey;
+  }
+
+  // What ends the string or the key.
+  [[nodiscard]] Symbol closer() const {
+    const Syntax& syntax = frame->document->syntax();
+    return phase == Phase::kKey && !syntax.keys_are_quoted ? ':' : syntax.quote;
+  }
+
+  [[nodiscard]] bool is_complete() const {
+    return phase == Phase::kFree || phase == Phase::kDone ||
+           (phase == Phase::kText && text->nullable && !lexer.spelling.is_partial());
+  }
+};
+
+}  // namespace matcher

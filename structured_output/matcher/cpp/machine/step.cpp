@@ -1,0 +1,191 @@
+// The transition function: which part of a state a symbol belongs to.
+#include "machine/machine.h"
+#include "machine/ways.h"
+
+namespace matcher {
+namespace {
+
+// Past this many readings of one text, the newest are dropped. That only narrows the masks.
+constexpr size_t kMaxThreads = 256;
+
+bool is_whitespace(Symbol symbol) {
+  return symbol == ' ' || symbol == '\n' || symbol == '\t' || symbol == '\r';
+}
+
+bool is_live(const Expression* state) { return state != nullptr && !state->distance().is_dead(); }
+
+bool advance_text(Thread& thread, Symbol symbol) {
+  Spelling& spelling = thread.lexer.spelling;
+  const Edges& edges = thread.text->edges();
+  if (symbol >= kControl ? spelling.is_partial() : !spelling.feed(symbol, false)) return false;
+  if (!spelling.is_partial()) {
+    thread.text = edges.target(symbol >= kControl ? symbol : spelling.first());
+    return is_live(thread.text);
+  }
+  for (const Edge& edge : edges.from(spelling.first())) {
+    if (edge.first > spelling.last()) break;
+    if (is_live(edge.target)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Scratch& Scratch::of_this_thread() {
+  thread_local Scratch scratch;
+  return scratch;
+}
+
+Thread Machine::start() {
+  Thread thread;
+  if (program_.text) {
+    thread.phase = Phase::kText;
+    thread.text = program_.text->start();
+  } else if (!program_.documents.empty()) {
+    enter_document(thread, *program_.documents[0], program_.documents[0]->root(), nullptr);
+  }
+  return thread;
+}
+
+Thread Machine::start_inside(const Document& document, const Container& container) {
+  Thread thread;
+  enter_document(thread, document, *container.owner, nullptr);
+  scratch_.ways.assign(1, start_of(container));
+  scratch_.inner.clear(document);
+  scratch_.values.clear();
+  push(thread, container.is_object);
+  return thread;
+}
+
+void Machine::enter_document(Thread& thread, const Document& document, const Value& root,
+                             const Expression* after) {
+  const std::span<const Way> ways(arena_.make(Way{.awaited = &root}), 1);
+  thread.frame = arena_.make(Frame{.document = &document, .after = after, .ways = ways});
+  thread.text = nullptr;
+  thread.phase = Phase::kBeforeValue;
+  thread.whitespace = 0;
+}
+
+bool Machine::step_token(std::vector<Thread>& threads, Token token, std::string_view text) {
+  for (size_t index = 0; index < std::max<size_t>(text.size(), 1) && !threads.empty(); ++index) {
+    const Symbol symbol = text.empty() ? kControl + token : static_cast<uint8_t>(text[index]);
+    const size_t count = threads.size();
+    // Nearly always there is one thread, well inside a document, and it can be moved in place.
+    if (count == 1 && threads[0].frame != nullptr && threads[0].frame->depth > 0) {
+      if (!advance(threads[0], symbol)) threads.clear();
+      continue;
+    }
+    step(threads, 0, count, symbol);
+    threads.erase(threads.begin(), threads.begin() + static_cast<ptrdiff_t>(count));
+  }
+  return !threads.empty();
+}
+
+void Machine::step(std::vector<Thread>& threads, size_t first, size_t end, Symbol symbol) {
+  const size_t known = threads.size();
+  for (size_t index = first; index < end; ++index) step_one(threads, index, symbol);
+  if (threads.size() > known + 1) drop_twins(threads, known);
+}
+
+void Machine::step_one(std::vector<Thread>& threads, size_t index, Symbol symbol) {
+  const auto try_last = [&] {
+    if (!advance(threads.back(), symbol)) {
+      threads.pop_back();
+    } else if (threads.back().phase == Phase::kScalar && threads.back().frame->depth == 0) {
+      // A number that is a whole document has no delimiter, so it may end after any digit.
+      threads.push_back(threads.back());
+      if (!end_lexeme(threads.back())) threads.pop_back();
+    }
+  };
+  threads.push_back(threads[index]);
+  try_last();
+  if (threads[index].phase != Phase::kText || threads[index].lexer.spelling.is_partial()) return;
+  for (const Edge& call : threads[index].text->edges().calls) {
+    if (!is_live(call.target)) continue;
+    const Document& document = *program_.documents.at(call.first - kCall);
+    threads.push_back(threads[index]);
+    enter_document(threads.back(), document, document.root(), call.target);
+    try_last();
+  }
+}
+
+void Machine::drop_twins(std::vector<Thread>& threads, size_t first) {
+  std::vector<Hash> kept;
+  for (size_t index = first; index < threads.size() && kept.size() < kMaxThreads; ++index) {
+    const Hash key = ending_key(threads[index]).add(threads[index].whitespace);
+    if (std::ranges::find(kept, key) != kept.end()) continue;
+    threads[first + kept.size()] = threads[index];
+    kept.push_back(key);
+  }
+  threads.resize(first + kept.size());
+}
+
+// Moves one thread over one symbol. After false, the thread is of no further use.
+bool Machine::advance(Thread& thread, Symbol symbol) {
+  switch (thread.phase) {
+    case Phase::kFree:
+      return true;
+    case Phase::kDone:
+      return false;
+    case Phase::kText:
+      return advance_text(thread, symbol);
+    case Phase::kString:
+    case Phase::kKey:
+      return advance_string(thread, symbol);
+    case Phase::kScalar:
+      if (!is_whitespace(symbol) && symbol != ',' && symbol != ']' && symbol != '}') {
+        return symbol < 0x80 && thread.lexer.feed(symbol, false, arena_);
+      }
+      return thread.frame->depth > 0 && end_lexeme(thread) &&
+             advance_between_values(thread, symbol);
+    default:
+      return advance_between_values(thread, symbol);
+  }
+}
+
+bool Machine::advance_between_values(Thread& thread, Symbol symbol) {
+  const Frame& frame = *thread.frame;
+  const Syntax& syntax = frame.document->syntax();
+  if (is_whitespace(symbol)) {
+    if (frame.depth == 0 || thread.whitespace >= syntax.whitespace) return false;
+    ++thread.whitespace;
+    return true;
+  }
+  thread.whitespace = 0;
+  const bool may_close = thread.phase == Phase::kOpened || thread.phase == Phase::kAfterValue;
+  if (may_close && symbol == (frame.is_object ? '}' : ']')) return close(thread);
+  switch (thread.phase) {
+    case Phase::kBeforeValue:
+      return start_value(thread, symbol);
+    case Phase::kBeforeColon:
+      thread.phase = Phase::kBeforeValue;
+      return symbol == ':';
+    case Phase::kAfterValue:
+      if (symbol != ',') return false;
+      thread.phase = Phase::kBeforeKey;
+      return frame.is_object ? can_take_a_key(frame) : start_item(thread);
+    default:
+      if (!frame.is_object) return start_item(thread) && start_value(thread, symbol);
+      if (syntax.keys_are_quoted) return symbol == syntax.quote && start_key(thread);
+      return start_key(thread) && advance_string(thread, symbol);
+  }
+}
+
+bool Machine::advance_string(Thread& thread, Symbol symbol) {
+  Lexer& lexer = thread.lexer;
+  if (symbol == thread.closer() && !lexer.spelling.is_partial()) {
+    thread.has_left_lexeme = true;
+    return thread.phase == Phase::kKey ? end_key(thread) : end_lexeme(thread);
+  }
+  if (symbol >= kControl) return false;
+  if (!lexer.feed(symbol, thread.frame->document->syntax().has_escapes, arena_)) return false;
+  if (thread.may_repeat && !thread.has_gaps && !lexer.spelling.is_partial()) {
+    const Memory::Node* rival = Memory::find(thread.rivals, lexer.spelling.first());
+    thread.may_repeat = rival != nullptr;
+    thread.rivals = rival == nullptr ? nullptr : rival->next;
+    if (rival == nullptr && thread.frame->duties.is_compared) thread.is_novel = true;
+  }
+  return true;
+}
+
+}  // namespace matcher

@@ -1,0 +1,180 @@
+// The start and the end of a value.
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+
+#include "machine/machine.h"
+
+namespace matcher {
+namespace {
+
+// In a trial, a longer text is left out of the memory.
+constexpr uint32_t kMaxTrialText = 64;
+constexpr uint64_t kStringSeed = 1;
+constexpr uint64_t kScalarSeed = 2;
+
+// The double that a parser makes of a number with a fraction or an exponent.
+double parsed(std::string text) {
+  const size_t mark = std::min(text.find_first_of("eE"), text.size());
+  int64_t exponent = mark < text.size() ? std::strtol(&text[mark + 1], nullptr, 10) : 0;
+  text.resize(mark);
+  // With no point in it, the text means the same in every locale.
+  if (const size_t point = text.find('.'); point != std::string::npos) {
+    exponent = std::max<int64_t>(exponent, INT32_MIN) - static_cast<int64_t>(mark - point - 1);
+    text.erase(point, 1);
+  }
+  return std::strtod((text + "e" + std::to_string(exponent)).c_str(), nullptr);
+}
+
+// Equal for the scalars that JSON Schema calls equal, such as 1, 1.0 and 10e-1.
+uint64_t scalar_identity(std::string text) {
+  const bool is_number = text.starts_with('-') || (text[0] >= '0' && text[0] <= '9');
+  if (is_number && text.find_first_of(".eE") != std::string::npos) {
+    const double value = parsed(text);
+    if (value != std::trunc(value)) return mix(kScalarSeed, std::bit_cast<uint64_t>(value));
+    std::array<char, 320> digits{};
+    // NOLINTNEXTLINE(*-vararg)
+    static_cast<void>(std::snprintf(digits.data(), digits.size(), "%.0f", value));
+    text = digits.data();
+  }
+  uint64_t identity = kScalarSeed;
+  for (const char digit : text == "-0" ? "0" : text) identity = mix(identity, uint8_t(digit));
+  return identity;
+}
+
+}  // namespace
+
+// Lists each awaited value once, and notes it in `inner`.
+void Machine::list_awaited(const Frame& frame) {
+  scratch_.values.clear();
+  scratch_.inner.clear(*frame.document);
+  for (const Way& way : frame.ways) {
+    if (scratch_.inner.offer(way.awaited->index, 0)) scratch_.values.push_back(way.awaited);
+  }
+}
+
+// Starts on the candidates that are in the scratch list.
+bool Machine::start_lexeme(Thread& thread, Phase phase, bool keeps_text, bool may_repeat) {
+  thread.phase = phase;
+  thread.lexer = {.candidates = arena_.copy<Candidate>(scratch_.candidates)};
+  thread.lexer.keeps_text = keeps_text || thread.frame->duties.is_compared;
+  thread.may_repeat = may_repeat;
+  thread.rivals = thread.memory.root;
+  return !scratch_.candidates.empty();
+}
+
+bool Machine::start_value(Thread& thread, Symbol symbol) {
+  const Frame& frame = *thread.frame;
+  if (symbol == '[' || symbol == '{') return open(thread, symbol == '{');
+  const bool is_string = symbol == frame.document->syntax().quote;
+  if (!is_string && symbol >= 0x80) return false;
+  list_awaited(frame);
+  scratch_.candidates.clear();
+  bool has_multiples = false;
+  for (const Value* value : scratch_.values) {
+    for (const Lexeme* lexeme : is_string ? value->strings : value->scalars) {
+      if (lexeme->cost >= kDead) continue;
+      scratch_.candidates.push_back(Candidate::start(*lexeme, value->index));
+      has_multiples = has_multiples || lexeme->multiples;
+    }
+  }
+  if (is_string) {
+    return start_lexeme(thread, Phase::kString, false,
+                        frame.duties.is_compared && !thread.is_novel);
+  }
+  return start_lexeme(thread, Phase::kScalar, has_multiples, false) &&
+         thread.lexer.feed(symbol, false, arena_);
+}
+
+// Tells whether `hash` has come before, and remembers it. Unless it `may_repeat`, it has not.
+bool Machine::is_repeat(Thread& thread, uint64_t hash, bool may_repeat) {
+  if (mode_ == Mode::kShared) {
+    if (may_repeat && thread.lookups < UINT8_MAX) ++thread.lookups;
+    return false;
+  }
+  if (may_repeat && thread.memory.has(hash)) return true;
+  thread.memory.add(hash, arena_);
+  return false;
+}
+
+// Returns the identity of the string that has just ended.
+uint64_t Machine::remember_text(Thread& thread) {
+  if (mode_ == Mode::kShared) return 0;
+  if (mode_ == Mode::kCommit || thread.lexer.characters <= kMaxTrialText) {
+    thread.memory.add_text(codes_of(thread.lexer.text), arena_);
+  } else {
+    thread.has_gaps = true;
+  }
+  return mix(kStringSeed, hash_of(thread.lexer.text));
+}
+
+bool Machine::end_lexeme(Thread& thread) {
+  const Frame& frame = *thread.frame;
+  scratch_.inner.clear(*frame.document);
+  bool is_whole = false;
+  for (const Candidate& candidate : thread.lexer.candidates) {
+    if (!thread.lexer.is_whole(candidate)) continue;
+    scratch_.inner.offer(candidate.owner, 0);
+    is_whole = true;
+  }
+  if (!is_whole) return false;
+  uint64_t identity = 0;
+  if (frame.duties.is_compared && thread.phase == Phase::kString) {
+    identity = remember_text(thread);
+  } else if (frame.duties.is_compared && mode_ != Mode::kShared) {
+    identity = scalar_identity(ascii_of(thread.lexer.text));
+    if (!is_repeat(thread, identity, true)) thread.is_novel = true;
+  }
+  return end_value(thread, identity);
+}
+
+// A value has ended, and `inner` lists what it turned out to be.
+bool Machine::end_value(Thread& thread, uint64_t identity) {
+  const Frame& frame = *thread.frame;
+  note_read(frame);
+  thread.lexer = {};
+  thread.may_repeat = false;
+  thread.phase = Phase::kAfterValue;
+  const auto fits = [&](const Way& way) { return scratch_.inner.get(*way.awaited) < kDead; };
+  if (frame.depth == 0) {
+    thread.frame = nullptr;
+    thread.text = frame.after;
+    thread.phase = frame.after == nullptr ? Phase::kDone : Phase::kText;
+    thread.memory = {};
+    return fits(frame.ways[0]);
+  }
+  if (frame.ways.size() == 1 && !frame.duties.is_compared) return fits(frame.ways[0]);
+
+  const bool is_a_repeat =
+      frame.compares_items && is_repeat(thread, mix(frame.serial, identity), !thread.is_novel);
+  // A shared mask must allow whatever some request may write, so there any item can be the repeat.
+  const bool counts_as_repeat = is_a_repeat || (mode_ == Mode::kShared && !thread.is_novel);
+  std::vector<Way>& ways = scratch_.ways;
+  ways.clear();
+  for (Way way : frame.ways) {
+    if (!fits(way) || (is_a_repeat && way.container->items_differ)) continue;
+    way.awaited = nullptr;
+    way.is_marked = way.is_marked || (counts_as_repeat && way.container->needs_a_repeat);
+    // The ways of one container are side by side. Of two that differ only in it, the mark wins.
+    auto twin = ways.rbegin();
+    for (; twin != ways.rend() && twin->container == way.container; ++twin) {
+      if (twin->position == way.position) break;
+    }
+    if (twin != ways.rend() && twin->container == way.container) {
+      twin->is_marked = twin->is_marked || way.is_marked;
+    } else {
+      ways.push_back(way);
+    }
+  }
+  if (!settle_checks(frame)) return false;
+  Frame* next = with_ways(frame);
+  // The members of an object are summed, so that their order does not matter.
+  next->contents =
+      frame.is_object ? frame.contents + mix(frame.key, identity) : mix(frame.contents, identity);
+  thread.frame = next;
+  if (!frame.parent->duties.is_compared) thread.is_novel = false;
+  return true;
+}
+
+}  // namespace matcher

@@ -1,0 +1,85 @@
+#include "masks/cache.h"
+
+#include <utility>
+
+namespace matcher {
+namespace {
+
+// What the tables and the allocator spend on one key.
+constexpr size_t kSlotBytes = 128;
+
+}  // namespace
+
+EntryPtr MaskCache::find(const Hash& key) {
+  const std::scoped_lock guard(lock_);
+  Slots& slots = shard_of(key);
+  const auto found = slots.find(key);
+  if (found == slots.end()) return nullptr;
+  found->second.was_used = true;
+  return found->second.entry;
+}
+
+MaskPtr MaskCache::share(const Mask& mask) {
+  const uint64_t checksum = mask.checksum();
+  MaskPtr known;
+  {
+    const std::scoped_lock guard(lock_);
+    if (const auto found = by_checksum_.find(checksum); found != by_checksum_.end()) {
+      known = found->second;
+    }
+  }
+  return known && *known == mask ? known : std::make_shared<const Mask>(mask);
+}
+
+void MaskCache::insert(const Hash& key, const EntryPtr& entry) {
+  const std::scoped_lock guard(lock_);
+  if (limit_ == 0 || !shard_of(key).try_emplace(key, Slot{entry, false}).second) return;
+  oldest_first_.push_back(key);
+  bytes_ += kSlotBytes + entry->bytes();
+  Use& use = uses_[entry->mask.get()];
+  if (use.slots++ == 0) {
+    use.checksum = entry->mask->checksum();
+    by_checksum_.try_emplace(use.checksum, entry->mask);
+    bytes_ += kSlotBytes + entry->mask->bytes();
+  }
+  while (bytes_ > limit_) evict_one();
+}
+
+// An entry that was used since its last turn gets another.
+void MaskCache::evict_one() {
+  const Hash key = oldest_first_.front();
+  oldest_first_.pop_front();
+  Slots& slots = shard_of(key);
+  const auto found = slots.find(key);
+  if (std::exchange(found->second.was_used, false)) {
+    oldest_first_.push_back(key);
+    return;
+  }
+  const Entry& entry = *found->second.entry;
+  bytes_ -= kSlotBytes + entry.bytes();
+  const auto use = uses_.find(entry.mask.get());
+  if (--use->second.slots == 0) {
+    bytes_ -= kSlotBytes + entry.mask->bytes();
+    const auto shared = by_checksum_.find(use->second.checksum);
+    if (shared != by_checksum_.end() && shared->second == entry.mask) by_checksum_.erase(shared);
+    uses_.erase(use);
+  }
+  slots.erase(found);
+  ++counts.evictions;
+}
+
+size_t MaskCache::bytes() {
+  const std::scoped_lock guard(lock_);
+  return bytes_;
+}
+
+void MaskCache::close() {
+  const std::scoped_lock guard(lock_);
+  limit_ = bytes_ = 0;
+  shards_ = {};
+  oldest_first_ = {};
+  uses_ = {};
+  by_checksum_ = {};
+}
+
+}  // namespace matcher

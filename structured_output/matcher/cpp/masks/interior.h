@@ -1,0 +1,22 @@
+// The tokens that stay inside a string, or inside the text between documents.
+//
+// They are most of the vocabulary, and depend on the patterns alone. So these entries are shared
+// by every string of every schema that has the same patterns.
+#pragma once
+
+#include "machine/machine.h"
+#include "masks/context.h"
+
+namespace matcher {
+
+// The thread without its lists of words. It has no candidates if it had only those.
+Thread without_words(const Thread& thread, Arena& arena);
+
+// For a string without words: the tokens that stay inside it, and its exits. The entry's `rise` is
+// the most bytes that any candidate can need after one of those tokens.
+EntryPtr interior_of(const Context& context, Machine& machine, const Thread& thread);
+
+// For such a string, or for text: the tokens that stay inside, in groups.
+EntryPtr groups_of(const Context& context, Machine& machine, const Thread& thread);
+
+}  // namespace matcher

@@ -1,0 +1,240 @@
+#include "masks/shared_masks.h"
+
+#include "masks/interior.h"
+#include "masks/lexeme_walk.h"
+#include "masks/walk.h"
+
+namespace matcher {
+namespace {
+
+// An entry that read more frames than this is found only by its whole stack.
+constexpr uint32_t kMaxPartialFrames = 6;
+
+uint32_t frame_count(const Thread& thread) {
+  return thread.frame == nullptr ? 0 : thread.frame->depth + 1;
+}
+
+}  // namespace
+
+// Builds one entry from the tokens that a walk accepts.
+class SharedMasks::Collector : public Visitor {
+ public:
+  Collector(const Vocabulary& vocabulary, Machine& machine, const Thread& start, bool measures)
+      : mask(vocabulary.words()),
+        trie(&vocabulary.trie()),
+        machine_(machine),
+        measures_(measures),
+        start_bound_(measures ? machine.bound(start) : 0),
+        may_repeat_its_key_(start.phase == Phase::kKey && start.may_repeat &&
+                            start.frame->has_extra_keys) {}
+
+  // In a string with words, only those are followed. The rest of the mask is known already.
+  [[nodiscard]] ByteSet bytes_to_try(const Thread& thread) const {
+    return follows_words && !thread.has_left_lexeme ? word_bytes(thread) : possible_bytes(thread);
+  }
+
+  [[nodiscard]] Cover cover(const Thread& thread) const {
+    const bool is_delicate =
+        thread.frame != nullptr && (thread.frame->duties.needs_search || thread.may_repeat ||
+                                    (thread.frame->duties.is_compared && !thread.is_novel));
+    if (is_delicate || thread.lookups > 0 || (follows_words && !thread.has_left_lexeme)) return {};
+    if (measures_ && thread.lexer.candidates.size() > 1) return {};
+    return cover_of(thread);
+  }
+
+  void covered(const Thread& before, const Cover& cover, const Trie::Node& node) {
+    subtrees.add(node);
+    if (measures_) measure(before, cover.farthest);
+  }
+
+  bool skips(Threads before, const Trie::Node& node) {
+    const Thread& thread = before[0];
+    if (!follows_words || thread.has_left_lexeme) return false;
+    if (node.byte != thread.closer() || thread.lexer.spelling.is_partial()) return false;
+    const bool is_a_word = std::ranges::any_of(thread.lexer.candidates, [&](const Candidate& each) {
+      return each.state == nullptr && thread.lexer.is_whole(each);
+    });
+    // What follows a word may differ from what follows other text.
+    if (is_a_word) mask.ban(trie->all_tokens(node));
+    return !is_a_word;
+  }
+
+  bool visit(Threads after, const Trie::Node& node) {
+    if (follows_words && !after[0].has_left_lexeme && !after[0].lexer.has_words()) return false;
+    if (node.has_tokens) allow(after, trie->own_tokens(node));
+    return true;
+  }
+
+  void allow(Threads after, std::span<const Token> tokens) {
+    mask.allow(tokens);
+    bool is_risky = false;
+    bool is_closer = false;
+    for (const Thread& thread : after) {
+      if (measures_) measure(thread, 0);
+      is_closer = is_closer || thread.lookups > 0;
+      is_risky = is_risky || thread.lookups > (may_repeat_its_key_ ? 1 : 0) ||
+                 Machine::needs_proof(thread);
+    }
+    if (!is_risky && !is_closer) return;
+    std::vector<Token>& list = is_risky ? entry.risky : entry.closers;
+    list.insert(list.end(), tokens.begin(), tokens.end());
+  }
+
+  // Takes note of a state that is at most `more` bytes dearer than `thread`.
+  void measure(const Thread& thread, Cost more) {
+    // A dead state needs a proof, which makes its token risky.
+    const Cost bound = add(machine_.bound(thread), more);
+    if (bound < kDead) entry.rise = std::max(entry.rise, bound - start_bound_);
+  }
+
+  Entry entry;
+  Mask mask;
+  Subtrees subtrees;
+  const Trie* trie;
+  bool follows_words = false;
+
+ private:
+  Machine& machine_;
+  bool measures_;
+  Cost start_bound_;
+  bool may_repeat_its_key_;
+};
+
+// The key of a thread with only its innermost `frames`.
+Hash SharedMasks::key_of(const Thread& thread, uint32_t frames) {
+  const bool is_whole = frames == frame_count(thread) || frames > kMaxPartialFrames;
+  Hash key = is_whole ? machine_.mask_key(thread) : machine_.local_key(thread);
+  const Frame* frame = thread.frame;
+  for (uint32_t count = 0; !is_whole && count < frames; ++count, frame = frame->parent) {
+    key.add(frame->own_hash);
+  }
+  return key.add(context_.key).add(is_whole ? 0 : frames, measures_ ? 1 : 0);
+}
+
+EntryPtr SharedMasks::find(const Thread& thread) {
+  MaskCache& cache = *context_.cache;
+  const Hash whole = key_of(thread, frame_count(thread));
+  EntryPtr entry = cache.find(whole);
+  for (uint32_t frames = 1; !entry && frames < std::min(frame_count(thread), kMaxPartialFrames + 1);
+       ++frames) {
+    entry = cache.find(key_of(thread, frames));
+    if (entry) cache.insert(whole, entry);
+  }
+  return entry;
+}
+
+EntryPtr SharedMasks::entry_of(const Thread& thread) {
+  if (thread.phase == Phase::kFree) return context_.free;
+  if (EntryPtr known = find(thread)) return known;
+  ++context_.cache->counts.computed;
+  const ArenaScope scope(machine_.arena());
+  Thread start = thread;
+  start.has_gaps = true;
+  start.has_left_lexeme = false;
+  start.lookups = 0;
+  EntryPtr base;
+  if (start.is_in_string() && start.lexer.has_words()) {
+    // This part stays the same all through a key, so it is kept by itself.
+    const Thread plain = without_words(start, machine_.arena());
+    if (!plain.lexer.candidates.empty()) base = find(plain);
+    if (!plain.lexer.candidates.empty() && !base) base = compute(plain, nullptr);
+  }
+  return compute(start, base.get());
+}
+
+EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) {
+  const Vocabulary& vocabulary = *context_.vocabulary;
+  machine_.outermost_read = thread.frame == nullptr ? 0 : thread.frame->depth;
+  Collector collector(vocabulary, machine_, thread, measures_);
+  Entry& entry = collector.entry;
+  if (without_words != nullptr) {
+    entry = *without_words;
+    collector.mask.allow(*without_words->mask);
+    // Without its words the thread may be dearer, and that is what the rise was measured from.
+    if (measures_) collector.measure(matcher::without_words(thread, machine_.arena()), entry.rise);
+  }
+  if (thread.is_in_string() && !thread.lexer.has_words()) {
+    walk_string(thread, collector);
+  } else if (thread.phase == Phase::kText) {
+    walk_text(thread, collector);
+  } else {
+    collector.follows_words = thread.is_in_string();
+    walk(machine_, vocabulary, vocabulary.trie(), thread, collector);
+  }
+  collector.subtrees.allow_in(collector.mask, vocabulary);
+  for (const Token stop : context_.stops) collector.mask.set(stop, thread.is_complete());
+  try_control_tokens(thread, collector);
+  entry.mask = context_.cache->share(collector.mask);
+  if (thread.frame != nullptr) {
+    entry.frames = std::max(entry.frames, frame_count(thread) - machine_.outermost_read);
+  }
+  const auto shared = std::make_shared<const Entry>(std::move(entry));
+  context_.cache->insert(key_of(thread, shared->frames), shared);
+  return shared;
+}
+
+void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
+  const EntryPtr interior = interior_of(context_, machine_, thread);
+  collector.mask.allow(*interior->mask);
+  for (size_t index = 0; measures_ && index < thread.lexer.candidates.size(); ++index) {
+    // A token may leave any one of the candidates.
+    Thread alone = thread;
+    alone.lexer.candidates = thread.lexer.candidates.subspan(index, 1);
+    collector.measure(alone, interior->rise);
+  }
+  std::vector<Thread> threads;
+  for (const Exit& exit : interior->exits) {
+    threads.assign(1, thread);
+    if (!exit.example.empty() && !machine_.step_token(threads, 0, exit.example)) continue;
+    collector.trie = &exit.endings;
+    walk(machine_, *context_.vocabulary, exit.endings, threads[0], collector);
+  }
+}
+
+void SharedMasks::walk_text(const Thread& thread, Collector& collector) {
+  using State = LexemeWalk::State;
+  struct TextVisitor {
+    Machine& machine;
+    const Vocabulary& vocabulary;
+    Collector& collector;
+
+    static Cover cover(const Thread& thread) { return cover_of(thread); }
+    void covered(const State& /*state*/, const Trie::Node& node) { collector.subtrees.add(node); }
+    void tokens(const State& /*state*/, std::span<const Token> tokens) {
+      collector.mask.allow(tokens);
+    }
+    void exit(const State& state, const Trie::Node& node, size_t /*depth*/) {
+      walk(machine, vocabulary, vocabulary.trie(), state.thread, collector, &node);
+    }
+  };
+  const Vocabulary& vocabulary = *context_.vocabulary;
+  TextVisitor visitor{machine_, vocabulary, collector};
+  LexemeWalk text(machine_, vocabulary, thread);
+  if (text.states()[0].has_calls) {
+    visitor.exit(text.states()[0], vocabulary.trie().nodes()[0], 0);
+    return;
+  }
+  text.run(visitor);
+  for (size_t index = 0; measures_ && index < text.states().size(); ++index) {
+    const State& state = text.states()[index];
+    collector.measure(state.thread, state.cover ? state.cover->farthest : 0);
+  }
+}
+
+void SharedMasks::try_control_tokens(const Thread& thread, Collector& collector) {
+  std::vector<Thread> threads;
+  for (const Token token : machine_.program().controls) {
+    threads.assign(1, thread);
+    const bool is_legal = machine_.step_token(threads, token, {});
+    if (context_.is_stop(token)) {
+      // A tag may name the stop token as its own last marker.
+      if (std::ranges::any_of(threads, &Thread::is_complete)) collector.mask.allow(token);
+    } else if (is_legal) {
+      collector.allow(threads, {&token, 1});
+    } else {
+      collector.mask.ban(token);
+    }
+  }
+}
+
+}  // namespace matcher

@@ -1,0 +1,82 @@
+#include "masks/shortest.h"
+
+#include "masks/interior.h"
+#include "masks/shared_masks.h"
+
+namespace matcher {
+namespace {
+
+constexpr int64_t kShortestFuel = 50'000'000;
+// An output of more bytes than this is not written out.
+constexpr Cost kLongestWritten = 1 << 19;
+constexpr size_t kMaxGreedyTokens = 32;
+
+// The allowed tokens, with one standing for each group.
+std::vector<Token> different_tokens(const Context& context, SharedMasks& shared,
+                                    const Thread& thread) {
+  const MaskPtr allowed = shared.entry_of(thread)->mask;
+  Mask singles = *allowed;
+  if (thread.phase == Phase::kText || (thread.is_in_string() && !thread.lexer.has_words())) {
+    const EntryPtr groups = groups_of(context, shared.machine(), thread);
+    singles.ban(*groups->mask);
+    for (const Group& group : groups->groups)
+      singles.set(group.example, allowed->allows(group.example));
+  }
+  singles.ban(context.stops);
+  std::vector<Token> tokens;
+  singles.all_of([&](Token token) {
+    tokens.push_back(token);
+    return true;
+  });
+  return tokens;
+}
+
+}  // namespace
+
+Shortest shortest_output(const Context& context, const Program& program, const BadWords* bad_words,
+                         bool is_thorough) {
+  const Vocabulary& vocabulary = *context.vocabulary;
+  Scratch& scratch = Scratch::of_this_thread();
+  Arena arena;
+  Machine machine(program, vocabulary.reach(), Machine::Mode::kCommit, scratch, arena);
+  SharedMasks shared(context, program, scratch, false);
+  EndingFinder finder(vocabulary, context.stops, bad_words);
+  Thread thread = machine.start();
+  Shortest best{.count = machine.bound(thread)};
+  if (best.count > kLongestWritten) return best;
+  Fuel fuel{kShortestFuel};
+  std::vector<Token> taken;
+  std::vector<Thread> after;
+  for (bool is_written = false;;) {
+    const Ending* ending = finder.find(machine, thread, fuel);
+    if (ending == nullptr || ending->tokens >= Ending::kUnspellable) return best;
+    const auto count = static_cast<Cost>(taken.size() + ending->tokens);
+    if (!is_written || count < best.count) {
+      best = {count, taken};
+      std::ranges::copy(ending->spelled(), std::back_inserter(best.tokens));
+      is_written = true;
+    }
+    if (!is_thorough || bad_words != nullptr || ending->tokens <= 1 ||
+        taken.size() == kMaxGreedyTokens) {
+      return best;
+    }
+    const ArenaScope scope(scratch.arena);
+    machine.hash_frames(thread.frame);
+    const auto cost_after = [&](Token token) {
+      const ArenaScope trial(arena);
+      after.assign(1, thread);
+      return machine.step_token(after, token, vocabulary.text(token)) ? machine.cost(after[0])
+                                                                      : kDead;
+    };
+    std::pair<Cost, Token> cheapest{cost_after(ending->token), ending->token};
+    for (const Token token : different_tokens(context, shared, thread)) {
+      if (const Cost cost = cost_after(token); cost < cheapest.first) cheapest = {cost, token};
+    }
+    after.assign(1, thread);
+    if (!machine.step_token(after, cheapest.second, vocabulary.text(cheapest.second))) return best;
+    taken.push_back(cheapest.second);
+    thread = after[0];
+  }
+}
+
+}  // namespace matcher

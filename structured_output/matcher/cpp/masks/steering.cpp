@@ -1,0 +1,273 @@
+#include "masks/steering.h"
+
+#include "masks/interior.h"
+#include "masks/walk.h"
+
+namespace matcher {
+namespace {
+
+// What the searches for one mask may spend in all, which keeps a step to some milliseconds. A token
+// that is still in doubt after that is banned.
+constexpr int64_t kMaskFuel = 1'000'000;
+constexpr int64_t kLeastFuel = 10'000;
+constexpr int64_t kWayOutFuel = 50'000'000;
+// A group's example stands for texts that may collide with the values that an ending invents.
+constexpr Cost kInventionMargin = 2;
+// Bad words can make an ending take more tokens than it has bytes, or be split in another way.
+constexpr Cost kBadWordsMargin = 32;
+constexpr Cost kUnfinishedWordMargin = 4;
+
+// Whether a string can always go on, so that only its end can make it a repeat.
+bool is_open_ended(const Candidate& each) {
+  return each.is_free() && each.lexeme->longest == kNoLimit;
+}
+
+// False if `text` is sure to make the thread's string one that has not come before.
+bool follows_a_rival(const Thread& thread, std::string_view text) {
+  const Memory::Node* rivals = thread.rivals;
+  if (thread.lexer.spelling.is_partial()) return true;
+  for (const char each : text) {
+    const auto byte = static_cast<uint8_t>(each);
+    if (byte == thread.closer() || byte == '\\' || byte >= 0x80) break;
+    const Memory::Node* rival = Memory::find(rivals, byte);
+    if (rival == nullptr) return false;
+    rivals = rival->next;
+  }
+  return true;
+}
+
+}  // namespace
+
+// Finds the tokens that stay inside a string and are not like the rest of their group: those that
+// go on with one of its words, or with an earlier string.
+class Steering::Guide : public Visitor {
+ public:
+  Guide(Steering& steering, const Thread& start, bool wants_all)
+      : steering_(steering), start_(start), wants_all_(wants_all) {}
+
+  static ByteSet bytes_to_try(const Thread& thread) {
+    return thread.may_repeat ? possible_bytes(thread) : word_bytes(thread);
+  }
+
+  // In a loop a string can always go on, so there it cannot be led into a dead end.
+  [[nodiscard]] Cover cover(const Thread& thread) const {
+    if (wants_all_) return {};
+    const Cover cover = cover_of(thread, [](const Run& run) { return run.loops_at_once; });
+    return cover.length > Length::kLongest ? cover : Cover{};
+  }
+
+  static bool skips(Threads before, const Trie::Node& node) {
+    const Thread& thread = before[0];
+    if (thread.lexer.spelling.is_partial()) return false;
+    const auto byte = static_cast<char>(node.byte);
+    return node.byte == thread.closer() ||
+           (!thread.lexer.has_words() && !follows_a_rival(thread, {&byte, 1}));
+  }
+
+  bool visit(Threads after, const Trie::Node& node) {
+    if (!after[0].may_repeat && !(wants_all_ && after[0].lexer.has_words())) return false;
+    for (const Token token : steering_.context_.vocabulary->trie().own_tokens(node)) {
+      steering_.consider(start_, after, token);
+    }
+    return true;
+  }
+
+ private:
+  Steering& steering_;
+  const Thread& start_;
+  bool wants_all_;
+};
+
+Steering::Steering(const Context& context, const Program& program, std::optional<Budget> budget,
+                   std::function<EndingFinder&()> finder)
+    : context_(context),
+      budget_(budget),
+      finder_(std::move(finder)),
+      shared_(context, program, Scratch::of_this_thread(), budget.has_value()),
+      machine_(program, context.vocabulary->reach(), Machine::Mode::kTrial,
+               Scratch::of_this_thread(), shared_.machine().arena()) {}
+
+MaskPtr Steering::mask_of(const Thread& thread) {
+  const EntryPtr entry = shared_.entry_of(thread);
+  if (thread.phase == Phase::kFree) return entry->mask;
+  const Cost margin = budget_ && budget_->bad_words != nullptr ? kBadWordsMargin : 0;
+  is_tight_ = budget_ && add(machine_.bound(thread), entry->rise + margin) > budget_->room;
+  const bool wants_all =
+      is_tight_ || (thread.frame != nullptr && thread.frame->duties.needs_search);
+  if (!wants_all && !thread.may_repeat && entry->risky.empty()) return entry->mask;
+
+  const ArenaScope scope(machine_.arena());
+  cases_.clear();
+  case_numbers_.clear();
+  decided_.clear();
+  wants_all ? consider_all(thread, *entry) : consider_risky(thread, *entry);
+  fuel_ = kMaskFuel;
+  judge_cases();
+  if (needs_a_guide(thread, wants_all)) {
+    Guide guide(*this, thread, wants_all);
+    walk(machine_, *context_.vocabulary, context_.vocabulary->trie(), thread, guide);
+    judge_cases();
+  }
+  return apply_verdicts(entry->mask);
+}
+
+bool Steering::needs_a_guide(const Thread& thread, bool wants_all) const {
+  if (!wants_all)
+    return thread.may_repeat && std::ranges::none_of(thread.lexer.candidates, is_open_ended);
+  if (!thread.is_in_string() || plain_.lexer.candidates.empty() ||
+      !(thread.may_repeat || thread.lexer.has_words()))
+    return false;
+  // In free text, one more character takes any token to where its group is.
+  const auto is_fine = [](const Case& each) {
+    return each.group == nullptr || each.verdict == Verdict::kAllowed;
+  };
+  return !std::ranges::all_of(plain_.lexer.candidates, is_open_ended) ||
+         !std::ranges::all_of(cases_, is_fine);
+}
+
+void Steering::consider_all(const Thread& thread, const Entry& entry) {
+  Mask singles = *entry.mask;
+  plain_ = without_words(thread, machine_.arena());
+  if (thread.phase == Phase::kText || (thread.is_in_string() && !plain_.lexer.candidates.empty())) {
+    // The groups stand for text that has left every word and every earlier string behind.
+    plain_.is_novel = plain_.is_novel || (plain_.may_repeat && plain_.frame->duties.is_compared);
+    plain_.may_repeat = false;
+    const bool invents = plain_.frame != nullptr && plain_.frame->duties.must_invent;
+    // Some of their tokens may need one more character to get there.
+    const Cost margin =
+        (invents ? kInventionMargin : 0) + (thread.may_repeat || thread.lexer.has_words() ? 1 : 0);
+    groups_ = groups_of(context_, shared_.machine(), plain_);
+    for (const Group& group : groups_->groups) {
+      cases_.push_back({&plain_, group.example, margin + group.spread, &group, {}});
+    }
+    singles.ban(*groups_->mask);
+  }
+  if (budget_ && budget_->bad_words != nullptr) {
+    for (const Token token : budget_->bad_words->unfinished())
+      singles.set(token, entry.mask->allows(token));
+  }
+  singles.all_of([&](Token token) {
+    consider(thread, token);
+    return true;
+  });
+}
+
+void Steering::consider_risky(const Thread& thread, const Entry& entry) {
+  for (const Token token : entry.risky) consider(thread, token);
+  for (const Token token : entry.closers) {
+    if (follows_a_rival(thread, context_.vocabulary->text(token))) consider(thread, token);
+  }
+}
+
+void Steering::consider(const Thread& from, Token token) {
+  const ArenaScope scope(machine_.arena());
+  threads_.assign(1, from);
+  machine_.step_token(threads_, token, context_.vocabulary->text(token));
+  consider(from, threads_, token);
+}
+
+void Steering::consider(const Thread& from, std::span<const Thread> after, Token token) {
+  if (context_.is_stop(token)) return;
+  const bool is_unfinished =
+      budget_ && budget_->bad_words != nullptr && budget_->bad_words->unfinished().contains(token);
+  const Cost margin = is_unfinished ? kUnfinishedWordMargin : 0;
+  if (after.empty() ||
+      std::ranges::any_of(after, [&](auto& each) { return is_plainly_fine(each, margin); })) {
+    decided_.emplace_back(token, !after.empty());
+    return;
+  }
+  Hash key = Hash().add(static_cast<uint64_t>(margin));
+  for (const Thread& thread : after) key.add(machine_.ending_key(thread));
+  const auto [number, is_new] = case_numbers_.try_emplace(key, cases_.size());
+  if (is_new) cases_.push_back({&from, token, margin, nullptr, {}});
+  cases_[number->second].tokens.push_back(token);
+}
+
+bool Steering::is_plainly_fine(const Thread& thread, Cost margin) {
+  if (Machine::needs_proof(thread)) return false;
+  if (!budget_) return true;
+  return add(machine_.bound(thread),
+             margin + (budget_->bad_words != nullptr ? kBadWordsMargin : 0)) <= budget_->room;
+}
+
+Steering::Verdict Steering::judge(const Thread& thread, Cost margin, Fuel& fuel) {
+  if (is_plainly_fine(thread, margin)) return Verdict::kAllowed;
+  const Cost cost = machine_.cost(thread);
+  if (cost >= kDead) return Verdict::kDead;
+  const auto failure = [&] { return fuel.is_spent() ? Verdict::kUnknown : Verdict::kDead; };
+  if (Machine::needs_proof(thread)) {
+    const std::optional<Cost> enough = finder_().prove(machine_, thread, fuel);
+    if (!enough) return failure();
+    if (!budget_ || (budget_->bad_words == nullptr && *enough + margin <= budget_->room))
+      return Verdict::kAllowed;
+  }
+  if (cost / context_.vocabulary->reach() > budget_->room) return Verdict::kTooLong;
+  const Ending* ending = finder_().find(machine_, thread, fuel);
+  if (ending == nullptr) return failure();
+  return Cost{ending->tokens} + margin <= budget_->room ? Verdict::kAllowed : Verdict::kTooLong;
+}
+
+Steering::Verdict Steering::judge(const Case& each, Fuel& fuel) {
+  const ArenaScope scope(machine_.arena());
+  threads_.assign(1, *each.from);
+  machine_.step_token(threads_, each.example, context_.vocabulary->text(each.example));
+  Verdict verdict = Verdict::kDead;
+  for (const Thread& thread : threads_) {
+    const Verdict own = judge(thread, each.margin, fuel);
+    if (own == Verdict::kAllowed) return own;
+    verdict = std::max(verdict, own);
+  }
+  return verdict;
+}
+
+// In rounds, so that a few hopeless cases cannot use up the fuel that the easy ones need.
+void Steering::judge_cases() {
+  auto open = std::ranges::count(cases_, Verdict::kUnknown, &Case::verdict);
+  for (int64_t share = 0; open > 0;) {
+    const int64_t next_share = std::max(kLeastFuel, fuel_ / (open + 1));
+    if (next_share < 2 * share || (share > 0 && fuel_ <= 0)) break;
+    share = next_share;
+    for (Case& each : cases_) {
+      if (each.verdict != Verdict::kUnknown) continue;
+      // With no fuel, a case whose ending is known is still decided.
+      Fuel fuel{fuel_ > 0 ? share : 0};
+      const int64_t given = fuel.left;
+      each.verdict = judge(each, fuel);
+      fuel_ -= given - fuel.left;
+      open -= each.verdict == Verdict::kUnknown ? 0 : 1;
+    }
+  }
+}
+
+MaskPtr Steering::apply_verdicts(const MaskPtr& shared) {
+  const auto is_allowed = [](const Case& each) { return each.verdict == Verdict::kAllowed; };
+  if (std::ranges::all_of(cases_, is_allowed) &&
+      std::ranges::all_of(decided_, &std::pair<Token, bool>::second)) {
+    return shared;
+  }
+  Mask mask = *shared;
+  // The groups come first, and single tokens override them.
+  for (const Case& each : cases_) {
+    for (const Token token : each.tokens) mask.set(token, is_allowed(each));
+    if (each.group != nullptr && !is_allowed(each)) {
+      each.group->mask ? mask.ban(*each.group->mask) : mask.ban(each.group->tokens);
+    }
+    is_forced_ = is_forced_ || each.verdict == Verdict::kTooLong ||
+                 (is_tight_ && each.verdict == Verdict::kUnknown);
+  }
+  for (const auto& [token, allowed] : decided_) mask.set(token, allowed);
+  for (const Token stop : context_.stops) mask.set(stop, shared->allows(stop));
+  mask.keep_only(*shared);
+  return context_.cache->share(mask);
+}
+
+std::vector<Token> Steering::way_out(const Thread& thread, const Mask& first_tokens) {
+  Fuel fuel{kWayOutFuel};
+  // The request's own finder may know an ending with a key that has been used since.
+  EndingFinder finder(*context_.vocabulary, context_.stops, budget_ ? budget_->bad_words : nullptr);
+  const Ending* ending = finder.find(machine_, thread, fuel);
+  if (ending == nullptr || ending->next == nullptr) return {};
+  return finder.speller().prepend(ending->symbol, ending->next, &first_tokens).spelled();
+}
+
+}  // namespace matcher

@@ -1,0 +1,99 @@
+// A deterministic automaton over code points, built by derivatives only where outputs go.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "program/expression.h"
+#include "support/arena.h"
+#include "support/hash.h"
+
+namespace matcher {
+
+// One thread builds it, and then any number may use its states.
+class Automaton {
+ public:
+  using Node = const Expression*;
+
+  // With `escaped`, its texts stand in JSON strings, where some characters take more bytes.
+  explicit Automaton(bool escaped);
+
+  // These simplify, and give the same object for the same expression (expression.cpp).
+  [[nodiscard]] Node nothing() const { return nothing_; }
+  [[nodiscard]] Node empty() const { return empty_; }
+  [[nodiscard]] Node any_text() const { return any_text_; }
+  // `bounds` are in order, and hold [bounds[0], bounds[1]), [bounds[2], bounds[3]) and so on.
+  Node set(std::span<const Symbol> bounds);
+  // The start of the document `index`, which takes at least `cost` bytes.
+  Node call(uint32_t index, Cost cost);
+  Node concat(Node head, Node tail);
+  Node alt(std::span<const Node> items);
+  Node both(std::span<const Node> items);
+  Node negate(Node item);
+  Node repeat(Node item, uint32_t low, uint32_t high);
+
+  // Does now the work that could stall a request. Raises `LimitError` if there is too much.
+  void finish(Node start);
+  [[nodiscard]] Node start() const { return start_; }
+  [[nodiscard]] size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
+
+  // What `Expression` calls on first use.
+  const Edges& compute_edges(Node node);
+  Length compute_distance(Node node);
+  const Run& compute_run(Node node);
+
+ private:
+  using Kind = Expression::Kind;
+
+  // expression.cpp
+  Node intern(Kind kind, std::span<const Node> parts, uint32_t low = 0, uint32_t high = 0);
+  Expression& create(Kind kind, const Hash& key);
+  Node pair(Node head, Node tail);
+  Node chain(Node head, Node tail);
+  void account();
+
+  // derivatives.cpp. From here on, the lock is held.
+  const Edges& edges_of(Node node);
+  std::vector<Edge> derive(Node node);
+  std::vector<Edge> followed_by(Node head, Node tail);
+  std::vector<Edge> merged(std::span<const std::span<const Edge>> lists, Kind kind);
+  std::vector<Edge> complement_of(std::span<const Edge> edges);
+
+  // distances.cpp
+  Length distance_of(Node node);
+  [[nodiscard]] Length length_of(const Edge& edge) const;
+  [[nodiscard]] Length distance_from_parts(Node node) const;
+  std::optional<Length> search(Node start, bool must_be_shortest);
+  void explore(Node start);
+
+  const bool escaped_;
+  const uint64_t id_ = fresh_id();
+  std::mutex lock_;
+  Arena arena_;
+  std::unordered_map<Hash, Node, HashHasher> interned_;
+  std::unordered_map<Symbol, uint32_t> call_costs_;
+  std::atomic<size_t> bytes_{0};
+  Node nothing_ = nullptr;
+  Node empty_ = nullptr;
+  Node any_text_ = nullptr;
+  Node start_ = nullptr;
+};
+
+inline const Edges& Expression::edges() const {
+  const Edges* known = known_edges.load(std::memory_order_acquire);
+  return known != nullptr ? *known : automaton->compute_edges(this);
+}
+
+inline Length Expression::distance() const {
+  const Length known = known_distance.load(std::memory_order_relaxed);
+  return known != Length::unknown() ? known : automaton->compute_distance(this);
+}
+
+inline const Run& Expression::run() const {
+  const Run* known = known_run.load(std::memory_order_acquire);
+  return known != nullptr ? *known : automaton->compute_run(this);
+}
+
+}  // namespace matcher

@@ -1,0 +1,243 @@
+#include "program/document.h"
+
+namespace matcher {
+namespace {
+
+constexpr uint32_t kMaxValues = 1U << 22U;
+constexpr uint32_t kMaxWhitespace = 255;
+// What it may take to make an item or a key differ from all the earlier ones.
+constexpr Cost kItemDodge = 24;
+constexpr Cost kKeyDodge = 3;
+
+Cost marked_cost_of(const Member& member) { return add(member.key_cost, cost_of(member.marked)); }
+
+Cost scalar_cost(const Value& value) {
+  Cost cost = kDead;
+  for (const Lexeme* lexeme : value.strings) cost = std::min(cost, add(lexeme->cost, 2));
+  for (const Lexeme* lexeme : value.scalars) cost = std::min(cost, lexeme->cost);
+  return cost;
+}
+
+// The bytes of the items that must come, each with a comma.
+Cost measure_array(Container& array) {
+  Cost repeated = kDead;
+  // No step leads to an earlier state.
+  for (size_t index = array.states.size(); index-- > 0;) {
+    ArrayState& state = array.states[index];
+    state.cost = state.can_close ? 0 : kDead;
+    for (const auto& [value, next] : state.steps) {
+      if (next == index && index + 1 == array.states.size())
+        repeated = std::min(repeated, value->cost);
+      if (next > index) {
+        state.cost = std::min(state.cost, add(add(value->cost, 1), array.states[next].cost));
+      }
+    }
+  }
+  array.filler_cost = add(repeated, 1);
+  if (array.least > array.most) return kDead;
+  const auto last = static_cast<uint32_t>(array.states.size() - 1);
+  const uint32_t more = array.needs_a_repeat ? 2 : array.least - std::min(array.least, last);
+  return add(array.states[0].cost, times(more, array.filler_cost));
+}
+
+void list_members(Container& object) {
+  object.possible.clear();
+  object.required.clear();
+  object.optional.assign((object.members.size() + 63) / 64, 0);
+  for (uint32_t index = 0; index < object.members.size(); ++index) {
+    const Member& member = object.members[index];
+    if (member.required) object.required.push_back(index);
+    if (cost_of(member) >= kDead) continue;
+    object.possible.push_back(index);
+    if (!member.required) object.optional[index / 64] |= uint64_t{1} << (index % 64);
+  }
+  object.marks.clear();
+  for (uint32_t index = 0; object.needs_a_mark && index < object.members.size(); ++index) {
+    object.marks.emplace_back(marked_cost_of(object.members[index]), index);
+  }
+  for (const Extra& extra : object.extras) {
+    if (object.needs_a_mark) object.marks.emplace_back(marked_cost_of(extra), kNoLimit);
+  }
+  std::ranges::sort(object.marks);
+  const auto position = [&](uint32_t index) { return object.members[index].position; };
+  std::ranges::sort(object.possible, {}, position);
+  std::ranges::sort(object.required, {}, position);
+}
+
+// Enough for each of `needed` more members, whichever others have been used.
+Cost filler_cost_of(const Container& object, uint32_t needed) {
+  Cost extra = kDead;
+  for (const Extra& each : object.extras) extra = std::min(extra, add(cost_of(each), kKeyDodge));
+  std::vector<Cost> costs;
+  for (const Member& member : object.members) {
+    if (!member.required && cost_of(member) < kDead) costs.push_back(cost_of(member));
+  }
+  if (costs.size() < needed) {
+    return costs.empty() ? extra : std::max(extra, std::ranges::max(costs));
+  }
+  std::ranges::sort(costs);
+  // In a fixed order the cheap ones may have been passed over.
+  return std::min(extra, object.order == Order::kFixed ? costs.back() : costs[needed - 1]);
+}
+
+Cost measure_object(Container& object) {
+  object.required_cost = 0;
+  uint32_t required = 0;
+  Cost mark = object.needs_a_mark ? kDead : 0;
+  for (const Member& member : object.members) {
+    if (member.required) object.required_cost = add(object.required_cost, cost_of(member));
+    required += member.required ? 1 : 0;
+    mark = std::min(mark, marked_cost_of(member));
+  }
+  object.has_extras = false;
+  for (const Extra& extra : object.extras) {
+    object.has_extras = object.has_extras || cost_of(extra) < kDead;
+    mark = std::min(mark, marked_cost_of(extra));
+  }
+  if (std::max(object.least, required) > object.most) return kDead;
+  const uint32_t needed = object.least - std::min(object.least, required);
+  if (needed > 0) object.filler_cost = filler_cost_of(object, needed);
+  return add(add(object.required_cost, mark), times(needed, object.filler_cost));
+}
+
+Cost measure(Container& container) {
+  const Cost parts = container.is_object ? measure_object(container) : measure_array(container);
+  // The first part has no comma.
+  Cost cost = add(std::max<Cost>(parts, 1), 1);
+  for (const Value* check : container.checks) {
+    Cost cheapest = kDead;
+    for (const Container* other : check->containers) {
+      if (other->is_object == container.is_object) cheapest = std::min(cheapest, other->cost);
+    }
+    cost = add(cost, cheapest >= kDead ? kDead : cheapest - 2);
+  }
+  container.surcharge = container.is_object ? (container.has_extras ? kKeyDodge : 0)
+                                            : (container.items_differ ? kItemDodge : 0);
+  if (container.proven_cost > cost) {
+    container.surcharge = add(container.surcharge, container.proven_cost - cost);
+  }
+  return std::max(cost, container.proven_cost);
+}
+
+size_t bytes_of(const Lexeme& lexeme) {
+  size_t bytes = sizeof(Lexeme);
+  for (const auto& word : lexeme.words) bytes += sizeof(word) + 24 + word.size() * sizeof(char32_t);
+  return bytes;
+}
+
+}  // namespace
+
+Document::Document(Syntax syntax, uint32_t values) : syntax_(syntax) {
+  require(values > 0 && values <= kMaxValues, "the number of values is out of range");
+  require(syntax.whitespace <= kMaxWhitespace, "too much whitespace");
+  values_.resize(values);
+  for (uint32_t index = 0; index < values; ++index) values_[index].index = index;
+}
+
+const Lexeme& Document::add_pattern(std::shared_ptr<Automaton> pattern, uint32_t longest,
+                                    bool any_spelling, std::optional<Multiples> multiples) {
+  require(pattern && pattern->start() != nullptr && pattern->start()->is_text,
+          "a pattern must be a finished automaton over text");
+  Lexeme& lexeme = lexemes_.emplace_back();
+  const Length shortest = pattern->start()->distance();
+  if (!shortest.is_dead() && shortest.characters <= longest) lexeme.cost = shortest.bytes;
+  if (multiples && lexeme.cost < kDead) {
+    lexeme.cost = std::min(multiples->distance(""), add(multiples->distance("-"), 1));
+  }
+  lexeme.pattern = std::move(pattern);
+  lexeme.longest = longest;
+  lexeme.any_spelling = any_spelling;
+  lexeme.multiples = std::move(multiples);
+  return lexeme;
+}
+
+void Document::measure_words(Lexeme& lexeme) const {
+  require(std::ranges::adjacent_find(lexeme.words) == lexeme.words.end(), "a word is repeated");
+  for (const std::u32string& word : lexeme.words) {
+    uint32_t bytes = 0;
+    for (const char32_t code : word) bytes += width(code, syntax_.has_escapes);
+    lexeme.word_bytes.push_back(bytes);
+    lexeme.cost = std::min<Cost>(lexeme.cost, bytes);
+  }
+}
+
+const Lexeme& Document::add_words(std::vector<std::u32string> words) {
+  Lexeme& lexeme = lexemes_.emplace_back();
+  std::ranges::sort(words);
+  lexeme.words = std::move(words);
+  measure_words(lexeme);
+  return lexeme;
+}
+
+Container& Document::add_container(Value& owner) {
+  Container& container = containers_.emplace_back();
+  container.owner = &owner;
+  owner.containers.push_back(&container);
+  return container;
+}
+
+void Document::set_members(Container& object,
+                           std::vector<std::pair<std::u32string, Member>> members) const {
+  for (uint32_t index = 0; index < members.size(); ++index) members[index].second.position = index;
+  std::ranges::sort(members, {}, [](const auto& pair) -> const auto& { return pair.first; });
+  for (auto& [name, member] : members) {
+    object.names.words.push_back(std::move(name));
+    object.members.push_back(member);
+  }
+  measure_words(object.names);
+  for (size_t index = 0; index < members.size(); ++index) {
+    object.members[index].key_cost = key_cost(object.names.word_bytes[index]);
+  }
+}
+
+void Document::rank_containers() {
+  for (bool has_changed = true; has_changed;) {
+    has_changed = false;
+    for (Container& container : containers_) {
+      for (const Value* check : container.checks) {
+        for (const Container* other : check->containers) {
+          if (other->is_object != container.is_object || other->rank < container.rank) continue;
+          container.rank = other->rank + 1;
+          require(container.rank <= containers_.size(), "a value is a check of itself");
+          has_changed = true;
+        }
+      }
+    }
+  }
+}
+
+void Document::seal() {
+  rank_containers();
+  for (Value& value : values_) value.cost = scalar_cost(value);
+  for (Container& container : containers_) container.cost = kDead;
+  // Costs only fall. Inner values come later, so going backwards settles most in the first round.
+  for (bool has_changed = true; has_changed;) {
+    has_changed = false;
+    for (size_t index = containers_.size(); index-- > 0;) {
+      Container& container = containers_[index];
+      const Cost cost = measure(container);
+      if (cost >= container.cost) continue;
+      container.cost = cost;
+      Value& owner = values_[container.owner->index];
+      owner.cost = std::min(owner.cost, cost);
+      has_changed = true;
+    }
+  }
+  for (Container& container : containers_) {
+    if (container.is_object) list_members(container);
+  }
+  count_bytes();
+}
+
+void Document::count_bytes() {
+  bytes_ = sizeof(Document) + values_.size() * (sizeof(Value) + 32);
+  for (const Lexeme& lexeme : lexemes_) bytes_ += bytes_of(lexeme);
+  for (const Container& container : containers_) {
+    bytes_ += sizeof(Container) + bytes_of(container.names) +
+              container.members.size() * (sizeof(Member) + 8) +
+              container.extras.size() * sizeof(Extra) +
+              container.states.size() * (sizeof(ArrayState) + 48);
+  }
+}
+
+}  // namespace matcher

@@ -1,0 +1,175 @@
+// The values that a JSON Schema allows, as flat data that never changes once it is sealed.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "program/automaton.h"
+#include "program/multiples.h"
+
+namespace matcher {
+
+// How values are spelled. Brackets, commas and colons are always those of JSON.
+struct Syntax {
+  Symbol quote = '"';
+  // Without quotes, a key ends at its colon.
+  bool keys_are_quoted = true;
+  bool has_escapes = true;
+  // The longest run of whitespace between two parts of a value.
+  uint32_t whitespace = 0;
+};
+
+// A set of strings, keys, or scalars such as numbers: either a pattern or a list of words.
+struct Lexeme {
+  uint64_t id = fresh_id();
+
+  std::shared_ptr<Automaton> pattern;
+  uint32_t longest = kNoLimit;  // In characters.
+  // Every escape may be used. Otherwise a character has just the spelling that JSON requires.
+  bool any_spelling = false;
+  std::optional<Multiples> multiples;
+
+  std::vector<std::u32string> words;  // In order.
+  std::vector<uint32_t> word_bytes;
+
+  // The bytes of its shortest text, without quotes.
+  Cost cost = kDead;
+};
+
+struct Container;
+
+// What may stand in one place of a document.
+struct Value {
+  uint32_t index = 0;
+  std::vector<const Lexeme*> strings;
+  std::vector<const Lexeme*> scalars;
+  std::vector<Container*> containers;
+  Cost cost = kDead;
+};
+
+// What may follow a key.
+struct Member {
+  const Value* value = nullptr;
+  // A value that counts for `Container::needs_a_mark`.
+  const Value* marked = nullptr;
+  bool required = false;
+  // Its place in the schema's order.
+  uint32_t position = 0;
+  // The bytes from its comma to its colon.
+  Cost key_cost = 0;
+};
+
+// Keys that the schema does not name.
+struct Extra : Member {
+  const Lexeme* keys = nullptr;
+};
+
+enum class Order : uint8_t {
+  kFixed,         // Members come in the schema's order, and then extras.
+  kRequiredOnly,  // Required members keep their order, and extras come after them.
+  kAny,
+};
+
+// Arrays are small automata over their items.
+struct ArrayState {
+  struct Step {
+    const Value* value;
+    uint32_t next;
+  };
+  std::vector<Step> steps;
+  bool can_close = false;
+  // The bytes of the items that must still come, each with a comma.
+  Cost cost = kDead;
+};
+
+// One shape of array or object.
+struct Container {
+  uint64_t id = fresh_id();
+  const Value* owner = nullptr;
+  bool is_object = false;
+  // Bounds on its items or keys.
+  uint32_t least = 0;
+  uint32_t most = kNoLimit;
+  // The same text must also be each of these values. They are followed beside this one.
+  std::vector<const Value*> checks;
+  // Higher than the ranks of the containers in `checks`, so that those can be judged first.
+  uint32_t rank = 0;
+  // Its own state cannot tell whether it can still be finished, so a search must.
+  bool needs_search = false;
+
+  std::vector<ArrayState> states;
+  bool items_differ = false;
+  bool needs_a_repeat = false;
+
+  // `members[i]` has the name `names.words[i]`. One with no value only keeps extras off its name.
+  Lexeme names;
+  std::vector<Member> members;
+  std::vector<Extra> extras;
+  Order order = Order::kAny;
+  bool needs_a_mark = false;
+
+  // The rest is worked out by `Document::seal`.
+  // With its brackets.
+  Cost cost = kDead;
+  // What a search showed it to cost, and how much more than its own state can tell that may be.
+  Cost proven_cost = 0;
+  Cost surcharge = 0;
+  // The members that have a possible value, and the required ones, in the schema's order.
+  std::vector<uint32_t> possible;
+  std::vector<uint32_t> required;
+  // A bit for each possible member that is not required.
+  std::vector<uint64_t> optional;
+  Cost required_cost = 0;
+  // Enough for any one member that is added only to reach `least`.
+  Cost filler_cost = kDead;
+  bool has_extras = false;
+  // The ways to earn the mark, cheapest first: a cost, and a member or else `kNoLimit`.
+  std::vector<std::pair<Cost, uint32_t>> marks;
+};
+
+inline Cost cost_of(const Value* value) { return value == nullptr ? kDead : value->cost; }
+inline Cost cost_of(const Member& member) { return add(member.key_cost, cost_of(member.value)); }
+
+class Document {
+ public:
+  // Value 0 is the root.
+  Document(Syntax syntax, uint32_t values);
+
+  Value& value(size_t index) { return values_.at(index); }
+  const Lexeme& add_pattern(std::shared_ptr<Automaton> pattern, uint32_t longest, bool any_spelling,
+                            std::optional<Multiples> multiples);
+  const Lexeme& add_words(std::vector<std::u32string> words);
+  Container& add_container(Value& owner);
+  void set_members(Container& object, std::vector<std::pair<std::u32string, Member>> members) const;
+
+  // Works out what everything costs, and so what is impossible. It is called again after proofs.
+  void seal();
+
+  [[nodiscard]] uint64_t id() const { return id_; }
+  [[nodiscard]] const Syntax& syntax() const { return syntax_; }
+  [[nodiscard]] const Value& root() const { return values_[0]; }
+  [[nodiscard]] size_t value_count() const { return values_.size(); }
+  [[nodiscard]] std::deque<Container>& containers() { return containers_; }
+  [[nodiscard]] Cost key_cost(Cost text) const {
+    return add(text, syntax_.keys_are_quoted ? 4 : 2);
+  }
+  // Its patterns are not counted, since documents share them.
+  [[nodiscard]] size_t bytes() const { return bytes_; }
+
+ private:
+  void measure_words(Lexeme& lexeme) const;
+  void rank_containers();
+  void count_bytes();
+
+  const uint64_t id_ = fresh_id();
+  Syntax syntax_;
+  std::vector<Value> values_;
+  std::deque<Lexeme> lexemes_;
+  std::deque<Container> containers_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace matcher

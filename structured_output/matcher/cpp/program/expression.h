@@ -1,0 +1,113 @@
+// Regular expressions with `and` and `not`. Each is also a state of its automaton: the state in
+// which exactly its texts may still follow.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <span>
+
+#include "support/basics.h"
+#include "support/char_set.h"
+
+namespace matcher {
+
+class Automaton;
+struct Expression;
+
+// The length of a text. Lengths are ordered by their characters, and then by their bytes.
+struct alignas(8) Length {
+  static constexpr uint32_t kLongest = INT32_MAX;
+
+  uint32_t characters = 0;
+  uint32_t bytes = 0;
+
+  static constexpr Length dead() { return {UINT32_MAX, 0}; }
+  static constexpr Length unknown() { return {UINT32_MAX, 1}; }
+  static uint32_t capped(uint64_t count) {
+    return static_cast<uint32_t>(std::min<uint64_t>(count, kLongest));
+  }
+
+  [[nodiscard]] bool is_dead() const { return characters == UINT32_MAX; }
+  Length operator+(Length other) const {
+    if (is_dead() || other.is_dead()) return dead();
+    return {capped(uint64_t{characters} + other.characters), capped(uint64_t{bytes} + other.bytes)};
+  }
+  Length operator*(uint32_t count) const {
+    if (count != 0 && is_dead()) return dead();
+    return {capped(uint64_t{characters} * count), capped(uint64_t{bytes} * count)};
+  }
+  auto operator<=>(const Length&) const = default;
+};
+
+struct Edge {
+  Symbol first;
+  Symbol last;
+  const Expression* target;
+};
+
+// The transitions out of one state, in the order of their symbols.
+struct Edges {
+  std::span<const Edge> list;
+  // The last few of `list`, which start documents.
+  std::span<const Edge> calls;
+  // For each ASCII character, one more than the index of its edge, or 0.
+  std::array<uint8_t, 128> ascii{};
+  // A bit for each ASCII character that has an edge.
+  std::array<uint64_t, 2> ascii_bits{};
+
+  // The edges from the first that could hold `symbol` on.
+  [[nodiscard]] std::span<const Edge> from(Symbol symbol) const {
+    return {std::ranges::lower_bound(list, symbol, {}, &Edge::last), list.end()};
+  }
+  [[nodiscard]] const Expression* target(Symbol symbol) const {
+    if (symbol < ascii.size()) return ascii[symbol] == 0 ? nullptr : list[ascii[symbol] - 1].target;
+    const auto rest = from(symbol);
+    return !rest.empty() && rest[0].first <= symbol ? rest[0].target : nullptr;
+  }
+};
+
+// From some state, every text of up to `length` of these characters can follow. Inside a string
+// that is most of the vocabulary, and a walk takes it without looking at each token.
+struct Run {
+  CharSet characters;
+  uint32_t length = 0;  // `kNoLimit` if the run ends in a loop.
+  Length farthest;      // No state of the run is farther than this from an end.
+  bool loops_at_once = false;
+  bool can_always_end = true;
+};
+
+struct Expression {
+  enum class Kind : uint8_t { kNothing, kEmpty, kSet, kConcat, kAlt, kAnd, kNot, kRepeat };
+
+  // Worked out on first use, under the automaton's lock, and read without it.
+  mutable std::atomic<const Edges*> known_edges{nullptr};
+  mutable std::atomic<Length> known_distance{Length::unknown()};
+  mutable std::atomic<const Run*> known_run{nullptr};
+
+  Automaton* automaton = nullptr;
+  uint64_t id = 0;
+  Kind kind = Kind::kNothing;
+  bool nullable = false;
+  bool is_text = true;      // It has no control token and no document.
+  bool is_counted = false;  // It has a repeat with a bound.
+  bool has_an_and = false;
+  // A repeat's counts.
+  uint32_t low = 0;
+  uint32_t high = 0;
+  // Bounds on the characters of its texts. A search raises `shortest` as it learns more.
+  mutable uint32_t shortest = 0;
+  uint32_t longest = 0;
+  // No state that can follow is more characters than this from an end.
+  uint32_t farthest = 0;
+  // Equal for expressions that differ only in their counts.
+  uint64_t skeleton = 0;
+  std::span<const Expression* const> parts;
+  std::span<const Edge> ranges;  // A set's symbols.
+
+  [[nodiscard]] const Edges& edges() const;
+  // The length of its shortest text.
+  [[nodiscard]] Length distance() const;
+  [[nodiscard]] const Run& run() const;
+};
+
+}  // namespace matcher

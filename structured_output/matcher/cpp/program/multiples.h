@@ -1,0 +1,38 @@
+// `multipleOf`, by arithmetic on the digits that have been written.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/basics.h"
+
+namespace matcher {
+
+// All numbers here are scaled by 10 to the power of `places`, so that they are whole.
+class Multiples {
+ public:
+  // Sizes from `low` to `high`, in digits. Both are empty if there are none.
+  struct Range {
+    std::string low;
+    std::string high;
+  };
+
+  // A number must be a multiple of `step`, and of none of `off_steps`.
+  Multiples(uint64_t step, std::vector<uint64_t> off_steps, uint32_t places, Range positive,
+            Range negative);
+
+  // For the start of a number: 0 if it is a multiple, and else a bound on the characters that
+  // make it one.
+  [[nodiscard]] Cost distance(std::string_view text) const;
+
+ private:
+  [[nodiscard]] bool has_one(std::string low, std::string high, const Range& range) const;
+
+  uint64_t step_;
+  std::vector<uint64_t> off_steps_;
+  uint32_t places_;
+  Range positive_;
+  Range negative_;
+};
+
+}  // namespace matcher

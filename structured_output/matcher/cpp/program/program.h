@@ -1,0 +1,21 @@
+// A whole constraint: text, in which documents may start.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "program/document.h"
+
+namespace matcher {
+
+struct Program {
+  uint64_t id = fresh_id();
+  // Without one, the output is just the first document, or with no document, anything at all.
+  std::shared_ptr<Automaton> text;
+  // The text names these by their index.
+  std::vector<std::shared_ptr<const Document>> documents;
+  // The control tokens that the text or a document names.
+  std::vector<Token> controls;
+};
+
+}  // namespace matcher

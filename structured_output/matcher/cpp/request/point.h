@@ -1,0 +1,33 @@
+// One point in an output. Points never change, so forks, drafts and rollbacks only point at them.
+#pragma once
+
+#include "machine/state.h"
+
+namespace matcher {
+
+struct Point {
+  static constexpr uint32_t kAnswering = UINT32_MAX;
+
+  // Before the last token.
+  const Point* previous = nullptr;
+  // The same, but only within the thinking or within the answer. If a token ends the marker and
+  // goes on, its rest stands in the answer as tokens of its own.
+  const Point* earlier = nullptr;
+  std::span<const Thread> threads;
+  // Tokens that are known to finish the output in time.
+  std::span<const Token> way_out;
+  // A hash of the tokens along `earlier`, and their number.
+  uint64_t history = 0;
+  uint32_t depth = 0;
+  Token token = 0;
+  // The tokens that count against the budget.
+  int32_t length = 0;
+  // While the model thinks, the state of the marker.
+  uint32_t marker = kAnswering;
+  bool has_stopped = false;
+  bool was_forced = false;
+
+  [[nodiscard]] bool is_thinking() const { return marker != kAnswering; }
+};
+
+}  // namespace matcher

@@ -1,0 +1,211 @@
+// Moving a request over tokens.
+#include "request/request.h"
+
+namespace matcher {
+namespace {
+
+Point after_token(const Point& point, Token token) {
+  return {.previous = &point,
+          .earlier = &point,
+          .history = mix(point.history, token),
+          .depth = point.depth + 1,
+          .token = token,
+          .length = point.length + 1,
+          .was_forced = point.was_forced};
+}
+
+}  // namespace
+
+Request::Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower,
+                 int32_t length)
+    : context_(settings->context.get()),
+      settings_(std::move(settings)),
+      store_(std::make_shared<Store>()),
+      follower_(std::move(follower)),
+      first_length_(length) {
+  const Marker* marker = settings_->marker.get();
+  require(length >= 0 && length < INT32_MAX / 2, "the length is out of range");
+  require(marker == nullptr || settings_->marker_state < marker->size(),
+          "the marker has no such state");
+  Point start = marker == nullptr ? answer_start(store_->arena)
+                                  : Point{.history = 1, .marker = settings_->marker_state};
+  start.length = length;
+  point_ = store_->arena.make(start);
+}
+
+Request::~Request() {
+  // Beam search forks at every token, so the chain of stores can be too long to free by recursion.
+  for (auto store = std::move(store_); store && store.use_count() == 1;)
+    store = std::move(store->parent);
+}
+
+std::shared_ptr<Request> Request::fork() const {
+  auto twin =
+      std::make_shared<Request>(settings_, follower_ ? follower_->fork() : nullptr, first_length_);
+  twin->store_->parent = store_;
+  twin->point_ = &point();
+  twin->has_failed_ = has_failed();
+  twin->error_ = error_;
+  return twin;
+}
+
+Machine Request::machine(Arena& arena) const {
+  return {*settings_->program, context_->vocabulary->reach(), Machine::Mode::kCommit,
+          Scratch::of_this_thread(), arena};
+}
+
+Point Request::answer_start(Arena& arena) const {
+  Machine own = machine(arena);
+  const Thread* thread = arena.make(own.start());
+  own.hash_frames(thread->frame);
+  return {.threads = {thread, 1}, .way_out = settings_->shortest};
+}
+
+bool Request::is_quick() const {
+  const Point& current = point();
+  if (follower_ || current.is_thinking()) return !follower_;
+  const bool needs_mask =
+      settings_->max_tokens || std::ranges::any_of(current.threads, Machine::needs_proof);
+  return !needs_mask || view_.point == &current;
+}
+
+bool Request::accept(std::span<const int64_t> tokens) {
+  Arena& arena = store_->arena;
+  const Arena::Mark mark = arena.mark();
+  const Point* current = &point();
+  for (size_t index = 0; current != nullptr && index < tokens.size(); ++index) {
+    current = advance(*current, tokens[index], arena);
+  }
+  if (current == nullptr) {
+    arena.rewind(mark);
+    return false;
+  }
+  point_.store(current, std::memory_order_release);
+  return true;
+}
+
+size_t Request::validate(std::span<const int64_t> tokens) {
+  const ArenaScope scope(store_->arena);
+  const Point* current = &point();
+  for (size_t index = 0; index < tokens.size(); ++index) {
+    current = advance(*current, tokens[index], store_->arena);
+    if (current == nullptr) return index;
+  }
+  return tokens.size();
+}
+
+void Request::rollback(size_t count) {
+  require(count <= accepted(), "there are not so many tokens to roll back");
+  if (count == 0) return;
+  const Point* current = &point();
+  for (; count > 0; --count) current = current->previous;
+  point_.store(current, std::memory_order_release);
+  has_failed_ = false;
+  error_.clear();
+}
+
+void Request::fill(const Point& from, std::span<const int64_t> draft, std::span<MaskPtr> rows) {
+  const ArenaScope scope(store_->arena);
+  const Point* current = &from;
+  for (size_t row = 0; current != nullptr && row < rows.size(); ++row) {
+    rows[row] = context_->only_stops;
+    if (!has_failed() && !current->has_stopped) {
+      const View& view = view_at(*current);
+      if (view.error.empty()) {
+        rows[row] = view.mask;
+      } else {
+        fail(*current, view.error);
+      }
+    }
+    current = row < draft.size() ? advance(*current, draft[row], store_->arena) : nullptr;
+  }
+}
+
+// A failure further on, in a draft, is not the request's own.
+void Request::fail(const Point& point, std::string reason) {
+  if (&point != &this->point() || has_failed()) return;
+  error_ = std::move(reason);
+  has_failed_ = true;
+  ++context_->cache->counts.failures;
+}
+
+// The point after a token, or null if it is not legal.
+const Point* Request::advance(const Point& point, int64_t token, Arena& arena) {
+  if (has_failed() || point.has_stopped || token < 0 || token >= context_->vocabulary->size())
+    return nullptr;
+  const auto id = static_cast<Token>(token);
+  try {
+    return point.is_thinking() ? advance_thinking(point, id, arena)
+                               : advance_answer(point, id, arena);
+  } catch (const LimitError& error) {
+    fail(point, error.what());
+    return nullptr;
+  }
+}
+
+const Point* Request::advance_answer(const Point& point, Token token, Arena& arena) {
+  Point next = after_token(point, token);
+  next.has_stopped = context_->is_stop(token);
+  const bool is_free = point.threads[0].phase == Phase::kFree;
+  bool needs_mask = settings_->max_tokens || settings_->bad_words || follower_ || is_free;
+  if (next.has_stopped) {
+    needs_mask = needs_mask || !std::ranges::any_of(point.threads, &Thread::is_complete);
+  } else if (is_free) {
+    next.threads = point.threads;
+  } else {
+    Machine own = machine(arena);
+    std::vector<Thread>& threads = Scratch::of_this_thread().threads;
+    threads.assign(point.threads.begin(), point.threads.end());
+    if (!own.step_token(threads, token, context_->vocabulary->text(token))) return nullptr;
+    next.threads = arena.copy<Thread>(threads);
+    for (const Thread& thread : next.threads) {
+      own.hash_frames(thread.frame);
+      needs_mask = needs_mask || Machine::needs_proof(thread);
+    }
+  }
+  std::span<const Token> way_out = point.way_out;
+  if (needs_mask) {
+    const View& view = view_at(point);
+    if (!view.error.empty() || !view.mask->allows(token)) return nullptr;
+    next.was_forced = next.was_forced || view.is_forced;
+    if (!view.way_out.empty()) way_out = arena.copy<Token>(view.way_out);
+  }
+  if (!way_out.empty() && way_out[0] == token) next.way_out = way_out.subspan(1);
+  return arena.make(next);
+}
+
+std::span<const Token> Request::forced_marker(const Point& point) const {
+  if (point.length < settings_->thinking_limit) return {};
+  return settings_->marker->ending(point.marker);
+}
+
+const Point* Request::advance_thinking(const Point& point, Token token, Arena& arena) {
+  const Marker& marker = *settings_->marker;
+  const auto forced = forced_marker(point);
+  bool is_legal = forced.empty() ? context_->no_stops->allows(token) : forced[0] == token;
+  if (forced.empty() && settings_->bad_words) {
+    for_each_banned(point, [&](Token banned) { is_legal = is_legal && banned != token; });
+  }
+  if (!is_legal) return nullptr;
+  const auto [state, rest] = marker.step(point.marker, token);
+  if (state < marker.size()) {
+    Point next = after_token(point, token);
+    next.marker = state;
+    return arena.make(next);
+  }
+  const std::vector<Token> parts = marker.spell(rest);
+  if (parts.empty() && !rest.empty()) return nullptr;
+  // The parts take up no length of their own.
+  Point start = answer_start(arena);
+  start.length = point.length + 1 - static_cast<int32_t>(parts.size());
+  const Point* last = arena.make(start);
+  for (size_t index = 0; last != nullptr && index < parts.size(); ++index) {
+    last = advance_answer(*last, parts[index], arena);
+  }
+  if (last == nullptr) return nullptr;
+  Point next = *last;
+  next.previous = &point;
+  return arena.make(next);
+}
+
+}  // namespace matcher

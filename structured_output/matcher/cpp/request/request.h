@@ -1,0 +1,130 @@
+// One output: its program, its options, and the tokens that it has accepted.
+#pragma once
+
+#include <mutex>
+#include <utility>
+
+#include "endings/finder.h"
+#include "masks/context.h"
+#include "request/follower.h"
+#include "request/marker.h"
+
+namespace matcher {
+
+// What a request and its forks share.
+struct Settings {
+  std::shared_ptr<const Context> context;
+  std::shared_ptr<const Program> program;
+  // With the stop token.
+  std::optional<int32_t> max_tokens;
+  // An answer that fits, where the bytes alone do not show that one does.
+  std::vector<Token> shortest;
+  std::shared_ptr<const BadWords> bad_words;
+  // The output starts by thinking, in this state of the marker, which is forced from this length.
+  std::shared_ptr<const Marker> marker;
+  uint32_t marker_state = 0;
+  int32_t thinking_limit = INT32_MAX;
+};
+
+// Unless a method says otherwise, the caller holds `lock`.
+class Request {
+ public:
+  // `length` tokens already count against the budget.
+  Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower,
+          int32_t length);
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+  ~Request();
+
+  [[nodiscard]] std::shared_ptr<Request> fork() const;
+
+  // These need no lock. A point lasts as long as its request.
+  [[nodiscard]] const Point& point() const { return *point_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
+  [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] bool has_follower() const { return follower_ != nullptr; }
+
+  [[nodiscard]] const std::string& error() const { return error_; }
+  // Whether accepting a token is sure to need no mask that has yet to be computed.
+  [[nodiscard]] bool is_quick() const;
+  bool accept(std::span<const int64_t> tokens);
+  size_t validate(std::span<const int64_t> tokens);
+  [[nodiscard]] size_t accepted() const {
+    return static_cast<size_t>(point().length - first_length_);
+  }
+  void rollback(size_t count);
+
+  // The mask at `from`, and after each token of a draft for as long as those are legal.
+  void fill(const Point& from, std::span<const int64_t> draft, std::span<MaskPtr> rows);
+
+  // What to ask the follower for the mask at `point`, unless that is known.
+  std::optional<Follower::Question> question_at(const Point& point);
+  void take_answer(const Point& point, Follower::Answer answer);
+  // Equal for points at which the follower's mask can be shared.
+  std::optional<Hash> follower_key(const Point& point);
+
+  // forced.cpp. The bytes that every continuation starts with, and whether the output ends there.
+  std::pair<std::string, bool> forced_text();
+  // Of the tokens of that text: those that are legal, and that no longer token could stand in for.
+  std::vector<Token> forced_tokens(std::span<const Token> tokens, size_t bytes, bool ends);
+
+  std::mutex lock;
+
+ private:
+  // Owns points. A fork's store keeps that of its parent alive.
+  struct Store {
+    Arena arena;
+    std::shared_ptr<Store> parent;
+  };
+
+  // All that was worked out for one point.
+  struct View {
+    const Point* point = nullptr;
+    uint64_t history = 0;
+    MaskPtr mask;
+    std::vector<Token> way_out;
+    bool is_forced = false;
+    // Why the mask is empty.
+    std::string error;
+  };
+
+  [[nodiscard]] Machine machine(Arena& arena) const;
+  [[nodiscard]] Point answer_start(Arena& arena) const;
+  const Point* advance(const Point& point, int64_t token, Arena& arena);
+  const Point* advance_answer(const Point& point, Token token, Arena& arena);
+  const Point* advance_thinking(const Point& point, Token token, Arena& arena);
+  [[nodiscard]] std::span<const Token> forced_marker(const Point& point) const;
+  template <class Ban>
+  void for_each_banned(const Point& point, Ban ban) const;
+
+  // views.cpp
+  const View& view_at(const Point& point);
+  void view_thinking(const Point& point, View& view);
+  void view_answer(const Point& point, View& view);
+  MaskPtr without_bad_words(const Point& point, MaskPtr mask) const;
+  MaskPtr follower_mask(const Point& point);
+  void fail(const Point& point, std::string reason);
+
+  std::atomic<const Point*> point_{nullptr};
+  std::atomic<bool> has_failed_{false};
+  const Context* context_;
+  std::shared_ptr<const Settings> settings_;
+  std::shared_ptr<Store> store_;
+  std::unique_ptr<Follower> follower_;
+  View view_;
+  std::unique_ptr<EndingFinder> finder_;
+  std::optional<std::pair<uint64_t, Follower::Answer>> answer_;
+  int32_t first_length_;
+  std::string error_;
+};
+
+template <class Ban>
+void Request::for_each_banned(const Point& point, Ban ban) const {
+  const Point* next = &point;
+  const auto earlier = [&] {
+    return next->earlier == nullptr ? kNoSymbol : std::exchange(next, next->earlier)->token;
+  };
+  settings_->bad_words->for_each_banned(earlier, ban);
+}
+
+}  // namespace matcher

@@ -1,0 +1,151 @@
+// A request's mask at one point.
+#include "masks/steering.h"
+#include "request/request.h"
+
+namespace matcher {
+namespace {
+
+template <class Change>
+MaskPtr changed(const MaskPtr& mask, Change change) {
+  auto copy = std::make_shared<Mask>(*mask);
+  change(*copy);
+  return *copy == *mask ? mask : copy;
+}
+
+}  // namespace
+
+const Request::View& Request::view_at(const Point& point) {
+  // The address alone could be that of a draft's point which has been freed since.
+  if (view_.point == &point && view_.history == point.history) return view_;
+  View view{.point = &point, .history = point.history};
+  try {
+    point.is_thinking() ? view_thinking(point, view) : view_answer(point, view);
+  } catch (const LimitError& error) {
+    view.error = error.what();
+    fail(point, view.error);
+  }
+  view_ = std::move(view);
+  return view_;
+}
+
+MaskPtr Request::without_bad_words(const Point& point, MaskPtr mask) const {
+  if (!settings_->bad_words) return mask;
+  std::vector<Token> banned;
+  for_each_banned(point, [&](Token token) {
+    if (mask->allows(token)) banned.push_back(token);
+  });
+  return banned.empty() ? mask : changed(mask, [&](Mask& copy) { copy.ban(banned); });
+}
+
+void Request::view_thinking(const Point& point, View& view) {
+  if (const auto forced = forced_marker(point); !forced.empty()) {
+    auto only = std::make_shared<Mask>(context_->vocabulary->words());
+    only->allow(forced[0]);
+    view.mask = only;
+    return;
+  }
+  std::vector<Token> banned;
+  for (const Token token : settings_->marker->overshoots(point.marker)) {
+    const ArenaScope scope(store_->arena);
+    if (advance_thinking(point, token, store_->arena) == nullptr) banned.push_back(token);
+  }
+  view.mask = without_bad_words(point, context_->no_stops);
+  if (!banned.empty()) view.mask = changed(view.mask, [&](Mask& copy) { copy.ban(banned); });
+}
+
+void Request::view_answer(const Point& point, View& view) {
+  const Settings& settings = *settings_;
+  const Cost room = settings.max_tokens ? Cost{*settings.max_tokens} - point.length - 2 : kHuge;
+  const bool is_last = room < 0;
+  std::optional<Steering::Budget> budget;
+  if (settings.max_tokens && !is_last) budget = {room, settings.bad_words.get()};
+  if (finder_) finder_->tidy();
+  Steering steering(*context_, *settings.program, budget, [this]() -> EndingFinder& {
+    if (!finder_) {
+      finder_ = std::make_unique<EndingFinder>(*context_->vocabulary, context_->stops,
+                                               settings_->bad_words.get());
+    }
+    return *finder_;
+  });
+  MaskPtr mask = steering.mask_of(point.threads[0]);
+  for (const Thread& thread : point.threads.subspan(1)) {
+    mask = changed(mask, [&](Mask& copy) { copy.allow(*steering.mask_of(thread)); });
+  }
+  view.is_forced = steering.is_forced();
+  const bool had_tokens = !settings.bad_words || !mask->is_empty();
+  mask = without_bad_words(point, mask);
+
+  // Endings are found anew for each token, and need not be as short as one that was found before.
+  std::span<const Token> way_out = point.way_out;
+  if (!is_last && (!way_out.empty() || mask->is_empty())) {
+    const MaskPtr usable = without_bad_words(point, context_->free->mask);
+    if (!way_out.empty() && !usable->allows(way_out[0])) way_out = {};
+    for (size_t index = 0; way_out.empty() && mask->is_empty() && index < point.threads.size();
+         ++index) {
+      view.way_out = steering.way_out(point.threads[index], *usable);
+      way_out = view.way_out;
+    }
+    if (!way_out.empty() && !mask->allows(way_out[0])) {
+      mask = changed(mask, [&](Mask& copy) { copy.allow(way_out[0]); });
+    }
+  }
+  if (follower_) mask = changed(mask, [&](Mask& copy) { copy.keep_only(*follower_mask(point)); });
+  view.mask =
+      is_last ? changed(mask, [&](Mask& copy) { copy.keep_only(*context_->only_stops); }) : mask;
+  view.is_forced = view.is_forced || view.mask != mask;
+  if (!view.mask->is_empty()) return;
+  const std::string length = std::to_string(point.length);
+  if (is_last) {
+    view.error =
+        "the output is not complete after max_tokens=" + std::to_string(*settings.max_tokens);
+  } else if (settings.bad_words && had_tokens) {
+    view.error = "bad_words ban every token that could follow the first " + length;
+  } else {
+    view.error = "no token can continue the output after " + length + " tokens";
+  }
+}
+
+// The follower allows all that this matcher does, so its mask at one text serves for any other
+// that has the same state here. With no program, there is no state to go by.
+std::optional<Hash> Request::follower_key(const Point& point) {
+  if (point.threads[0].phase == Phase::kFree) return std::nullopt;
+  Machine own = machine(store_->arena);
+  Hash key = Hash(context_->key).add(settings_->program->id);
+  for (const Thread& thread : point.threads) key.add(own.mask_key(thread));
+  return key;
+}
+
+std::optional<Follower::Question> Request::question_at(const Point& point) {
+  if (!follower_ || has_failed() || point.is_thinking() || point.has_stopped) return std::nullopt;
+  if (answer_ && answer_->first == point.history) return std::nullopt;
+  if (const auto key = follower_key(point)) {
+    if (const EntryPtr known = context_->cache->find(*key)) {
+      answer_ = {point.history, {known->mask, {}}};
+      return std::nullopt;
+    }
+  }
+  return follower_->move_to(point);
+}
+
+void Request::take_answer(const Point& point, Follower::Answer answer) {
+  if (answer.mask && answer.mask->words().size() != context_->vocabulary->words()) {
+    answer = {nullptr, "the backend gave a row of the wrong width"};
+  } else if (!answer.mask) {
+    follower_->restart();
+  } else if (const auto key = follower_key(point)) {
+    answer.mask = context_->cache->share(*answer.mask);
+    context_->cache->insert(*key, std::make_shared<const Entry>(Entry{.mask = answer.mask}));
+  } else {
+    ++context_->cache->counts.computed;
+  }
+  answer_ = {point.history, std::move(answer)};
+}
+
+MaskPtr Request::follower_mask(const Point& point) {
+  if (const auto question = question_at(point))
+    take_answer(point, follower_->ask({&*question, 1}).at(0));
+  if (!answer_ || !answer_->second.mask) throw LimitError(answer_ ? answer_->second.error : error_);
+  return answer_->second.mask;
+}
+
+}  // namespace matcher

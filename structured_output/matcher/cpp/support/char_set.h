@@ -1,0 +1,56 @@
+// A coarse set of characters, for asking whether all the tokens of a subtree are allowed at once.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+namespace matcher {
+
+// It has a bit for each ASCII character. The bits of the first three stand for other things.
+struct CharSet {
+  static constexpr uint32_t kIrregular = 0;   // Invalid UTF-8, or one of these three characters.
+  static constexpr uint32_t kNonAscii = 1;    // All the characters past ASCII.
+  static constexpr uint32_t kUnfinished = 2;  // A token that ends inside a character.
+  static constexpr uint32_t kFirstOrdinary = 3;
+
+  std::array<uint64_t, 2> words{};
+
+  void insert(uint32_t bit) { words[bit >> 6U] |= uint64_t{1} << (bit & 63U); }
+  void erase(uint32_t bit) { words[bit >> 6U] &= ~(uint64_t{1} << (bit & 63U)); }
+  [[nodiscard]] bool has(uint32_t bit) const { return (words[bit >> 6U] >> (bit & 63U) & 1U) != 0; }
+  [[nodiscard]] int size() const { return std::popcount(words[0]) + std::popcount(words[1]); }
+  [[nodiscard]] bool covers(const CharSet& other) const {
+    return ((other.words[0] & ~words[0]) | (other.words[1] & ~words[1])) == 0;
+  }
+  CharSet operator|(const CharSet& other) const {
+    return {{words[0] | other.words[0], words[1] | other.words[1]}};
+  }
+  CharSet operator&(const CharSet& other) const {
+    return {{words[0] & other.words[0], words[1] & other.words[1]}};
+  }
+};
+
+// A set of bytes.
+struct ByteSet {
+  std::array<uint64_t, 4> words{};
+
+  static ByteSet all() { return {{UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX}}; }
+  void insert(uint32_t byte) { words[byte >> 6U] |= uint64_t{1} << (byte & 63U); }
+  void insert(uint32_t first, uint32_t last) {
+    for (uint32_t byte = first; byte <= last; ++byte) insert(byte);
+  }
+  [[nodiscard]] bool has(uint32_t byte) const {
+    return (words[byte >> 6U] >> (byte & 63U) & 1U) != 0;
+  }
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (uint32_t index = 0; index < words.size(); ++index) {
+      for (uint64_t word = words[index]; word != 0; word &= word - 1) {
+        visit(index * 64 + static_cast<uint32_t>(std::countr_zero(word)));
+      }
+    }
+  }
+};
+
+}  // namespace matcher

@@ -1,0 +1,42 @@
+"""Hand a whole constraint to the matcher."""
+
+from typing import NamedTuple
+
+from ..errors import ConstraintError
+from ..language.expr import EmbeddedDocument, Expr
+from . import native
+from .automata import AutomatonWriter
+from .documents import CompiledDocument
+
+
+class CompiledProgram(NamedTuple):
+    program: native.Program
+    #: What it holds, for measuring it: the bytes of its documents, and all its automata.
+    document_bytes: int = 0
+    automata: tuple[native.Automaton, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.document_bytes + sum([automaton.bytes for automaton in self.automata])
+
+
+def free_program() -> CompiledProgram:
+    """It allows every token."""
+    return CompiledProgram(native.Program(None, [], []))
+
+
+def compile_program(language: Expr) -> CompiledProgram:
+    """For a language with no recursive rule. Raises `ConstraintError`."""
+    writer, text = AutomatonWriter(), None
+    if isinstance(language, EmbeddedDocument):
+        writer.documents.append(language)
+    elif (text := writer.write(language)).is_empty:
+        raise ConstraintError("no text can satisfy the constraint; loosen it")
+    parts: list[CompiledDocument] = [embedded.compiled for embedded in writer.documents]
+    controls = writer.controls | {part.quote for part in parts if part.quote is not None}
+    automata = {automaton for part in parts for automaton in part.automata}
+    return CompiledProgram(
+        native.Program(text, [part.document for part in parts], sorted(controls)),
+        sum([part.document.bytes for part in parts]),
+        (*automata, text) if text else (*automata,),
+    )

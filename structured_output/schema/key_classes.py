@@ -1,0 +1,37 @@
+"""Split the keys that an object does not name by the patterns that they match."""
+
+from ..language.automaton import SHARED
+from ..language.expr import ANY_TEXT, Expr, both, negate
+from .formulas import FALSE, Formula, every
+from .shapes import Object
+
+_MAX_KEY_CLASSES = 32
+
+
+def key_classes(shape: Object, closed: bool) -> list[tuple[Expr, Formula]] | None:
+    """Each class, with the formula of its values. `None` if there are too many."""
+    if shape.is_closed:
+        return []
+    closes = closed and shape.declared is not None
+    closes = closes and not any(rule.inverted for rule in shape.rules)
+    patterns = dict.fromkeys(pattern for rule in shape.rules for pattern in rule.patterns)
+    classes: list[tuple[Expr, frozenset[Expr]]] = [(ANY_TEXT, frozenset())]
+    for pattern in patterns:
+        split = []
+        for language, matched in classes:
+            inside, outside = both(language, pattern), both(language, negate(pattern))
+            if SHARED.is_empty(both(pattern, *matched)):
+                split.append((language, matched))
+            else:
+                halves = [(inside, matched | {pattern}), (outside, matched)]
+                split += [half for half in halves if not SHARED.is_empty(half[0])]
+        classes = split
+        if len(classes) > max(_MAX_KEY_CLASSES, len(patterns) + 1):
+            return None
+    result = []
+    for language, matched in classes:
+        rules = (r for r in shape.rules if matched.isdisjoint(r.patterns) == r.inverted)
+        formula = every(*(rule.formula for rule in rules))
+        if formula is not FALSE and (matched or not closes):
+            result.append((language, formula))
+    return result
