@@ -27,6 +27,8 @@ from structured_output import load_tokenizer
 BATCH, TOOLS, TOOLS_EACH, REQUESTS, FIRST_MASKS = 256, 400, 12, 1500, 500
 TARGETS = {"schemas": 2.5, "tools": 2.5, "regexes": 1.5}
 FIRST_MASK_TARGET = 1.25
+#: The parts of the data whose schemas are the parameters of functions.
+FUNCTION_SETS = "Glaiveai2K", "BFCL"
 ADMIT = {"schemas": "admit", "tools": "admit_tools", "regexes": "admit_regex"}
 
 
@@ -40,12 +42,11 @@ def schema_requests(records):
     return [(schema, json.dumps(data, ensure_ascii=False)) for schema, data in first_valid(records)]
 
 
-def tool_requests(schemas, rng):
+def tool_requests(functions, rng):
     """Each request offers its own few tools, says a sentence, and calls one."""
-    objects = [pair for pair in schemas if pair[0].get("type") == "object"]
     tools = [
         ({"name": f"tool_{number}", "parameters": schema}, text)
-        for number, (schema, text) in enumerate(rng.sample(objects, TOOLS))
+        for number, (schema, text) in enumerate(rng.sample(functions, TOOLS))
     ]
     for _ in range(REQUESTS):
         offered = rng.sample(tools, TOOLS_EACH)
@@ -92,9 +93,12 @@ def workloads(records, source):
     tokenizer = load_tokenizer(source)
     schemas = list(taken_by_both(engines, "schemas", schema_requests(records)))
     rng.shuffle(schemas)
+    calling = [record for record in records if record["id"].startswith(FUNCTION_SETS)]
+    pairs = taken_by_both(engines, "schemas", schema_requests(calling))
+    functions = [pair for pair in pairs if pair[0].get("type") == "object"]
     found = {
         "schemas": schemas,
-        "tools": list(taken_by_both(engines, "tools", tool_requests(schemas, rng))),
+        "tools": list(taken_by_both(engines, "tools", tool_requests(functions, rng))),
         "regexes": list(taken_by_both(engines, "regexes", regex_requests(records, rng))),
     }
     engines[0].manager.close()

@@ -174,6 +174,7 @@ class StructuredOutputManager:
         words = ((self._config.vocab_size or self._start().vocabulary.size) + 31) // 32
         runtime = self._runtime
         batch = batch_of(grammars, drafts, runtime.cache if runtime else None)
-        if background and runtime and runtime.mask_pool:
+        # Cached masks cost less than a hand-over to another thread.
+        if background and batch.has_misses and runtime and runtime.mask_pool:
             runtime.mask_pool.submit(batch.compute)
         return MaskBatch(batch, self._buffers, words)

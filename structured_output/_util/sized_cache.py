@@ -15,7 +15,7 @@ class SizedCache(Generic[_Key, _Value]):
     """Drops the entries that were used longest ago. Any thread may call it.
 
     A value may grow while it is cached, as an automaton does. So each is measured again whenever
-    it is used, and all of them each time an eighth of the entries have been replaced.
+    it is used, and all of them each time half of the entries have been replaced.
     """
 
     def __init__(self, entries: int, size: int, size_of: Callable[[_Value], int]) -> None:
@@ -41,7 +41,7 @@ class SizedCache(Generic[_Key, _Value]):
         with self._lock:
             self._store(key, value)
             self._unmeasured += 1
-            if 8 * self._unmeasured > len(self._values):
+            if 2 * self._unmeasured > len(self._values):
                 self._unmeasured = 0
                 for other, (held, _) in list(self._values.items()):
                     self._store(other, held)

@@ -61,9 +61,22 @@ def regex_language(pattern: str, *, search: bool = False, fragment: bool = False
         raise ConstraintError("an anchor or look-around cannot be enforced here; remove it")
     if fragment:
         return _with_lazy_ends(tree, flags)
+    if (inner := _between_anchors(tree, flags, search)) is not None:
+        return inner
     language = _Translator(tree, flags, search).language
     subtle = any(isinstance(part, And | Not) for part in walk(language))
     return NOTHING if subtle and Automaton().is_empty(language) else language
+
+
+def _between_anchors(tree: Tree, flags: int, search: bool) -> Expr | None:
+    """The language of the usual pattern, whose only assertions are anchors at its two ends."""
+    starts = bool(tree) and _anchors_start(*tree[0], flags)
+    ends = bool(tree) and tree[-1] == (sre.AT, sre.AT_END_STRING)
+    inner = tree[starts : len(tree) - ends]
+    if _has_assertion(inner):
+        return None
+    before, after = (ANY_TEXT if search and not anchored else EMPTY for anchored in (starts, ends))
+    return seq(before, _plain(inner, flags), after)
 
 
 def _with_lazy_ends(tree: Tree, flags: int) -> Expr:
@@ -88,8 +101,8 @@ def _with_lazy_ends(tree: Tree, flags: int) -> Expr:
 def _subtrees(op: Any, argument: Any, flags: int) -> list[tuple[Tree, int]]:
     if op is sre.SUBPATTERN:
         _, added, removed, body = argument
-        if added & re.UNICODE:
-            removed |= re.ASCII
+        if added & sre.SRE_FLAG_UNICODE:
+            removed |= sre.SRE_FLAG_ASCII
         return [(body, (flags | added) & ~removed)]
     if op is sre.BRANCH:
         return [(branch, flags) for branch in argument[1]]
@@ -104,7 +117,14 @@ def _nodes(tree: Tree, flags: int) -> Iterator[tuple[Any, Any, int]]:
 
 
 def _has_assertion(tree: Tree) -> bool:
-    return any(op is sre.AT or op in _LOOKS for op, _, _ in _nodes(tree, 0))
+    for op, argument in tree:
+        if op is sre.LITERAL or op is sre.IN:
+            continue
+        if op is sre.AT or op in _LOOKS:
+            return True
+        if any(_has_assertion(subtree) for subtree, _ in _subtrees(op, argument, 0)):
+            return True
+    return False
 
 
 def _anchors_start(op: Any, argument: Any, flags: int) -> bool:
@@ -121,19 +141,27 @@ def _bounds(argument: Any) -> tuple[int, int | None]:
 
 def _plain(tree: Tree, flags: int) -> Expr:
     """The language of a tree that has no assertion."""
-    items = []
+    items: list[Expr] = []
+    literal: list[str] = []
+    checkpoint()
     for op, argument in tree:
-        checkpoint()
-        parts = [_plain(*subtree) for subtree in _subtrees(op, argument, flags)]
+        if op is sre.LITERAL and not flags & sre.SRE_FLAG_IGNORECASE:
+            literal.append(chr(argument))
+            continue
+        if literal:
+            items.append(text("".join(literal)))
+            literal.clear()
         if (found := members(op, argument, flags)) is not None:
             items.append(chars(found))
-        elif op in _REPEATS:
+            continue
+        parts = [_plain(*subtree) for subtree in _subtrees(op, argument, flags)]
+        if op in _REPEATS:
             items.append(repeat(parts[0], *_bounds(argument)))
         elif parts or op is sre.FAILURE:
             items.append(alt(*parts))
         else:
             raise ConstraintError(_UNSUPPORTED[op].format(argument))
-    return seq(*items)
+    return seq(*items, text("".join(literal)) if literal else EMPTY)
 
 
 def _looks_behind_at(op: Any, argument: Any, flags: int) -> CharSet | None:

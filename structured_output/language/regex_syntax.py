@@ -20,6 +20,7 @@ _ASCII_CLASSES = {
     "WORD": charset.from_ranges([(48, 57), (65, 90), (95, 95), (97, 122)]),
     "SPACE": charset.of(" \t\n\r\f\v"),
 }
+_NOT_A_NEWLINE = charset.complement((10, 11))
 
 
 def parse(pattern: str) -> tuple[Tree, int]:
@@ -28,7 +29,7 @@ def parse(pattern: str) -> tuple[Tree, int]:
         tree = _parser.parse(pattern)
     except (re.error, OverflowError, ValueError) as error:
         raise UnsupportedError(f"invalid regular expression: {error}") from None
-    return list(tree), tree.state.flags
+    return list(tree), int(tree.state.flags)
 
 
 @cache
@@ -56,14 +57,18 @@ def shorthand(name: str, flags: int) -> CharSet:
 
 def members(op: Any, argument: Any, flags: int) -> CharSet | None:
     """The characters that a node matches, or `None` if it is not a single character."""
-    if op is sre.ANY:
-        return charset.ALL if flags & re.DOTALL else charset.complement((10, 11))
-    if op is sre.LITERAL and not flags & re.IGNORECASE:
-        return charset.from_ranges([(argument, argument)])
+    if op is sre.IN:
+        return _class_members(tuple(argument), flags)
     if op is sre.LITERAL or op is sre.NOT_LITERAL:
-        argument = [(sre.NEGATE, None)] * (op is sre.NOT_LITERAL) + [(sre.LITERAL, argument)]
-    elif op is not sre.IN:
-        return None
+        negation = ((sre.NEGATE, None),) if op is sre.NOT_LITERAL else ()
+        return _class_members((*negation, (sre.LITERAL, argument)), flags)
+    if op is sre.ANY:
+        return charset.ALL if flags & sre.SRE_FLAG_DOTALL else _NOT_A_NEWLINE
+    return None
+
+
+@lru_cache(maxsize=2048)
+def _class_members(argument: tuple[tuple[Any, Any], ...], flags: int) -> CharSet:
     if {(sre.CATEGORY, sre.CATEGORY_DIGIT), (sre.CATEGORY, sre.CATEGORY_NOT_DIGIT)} <= {*argument}:
         return () if argument[0][0] is sre.NEGATE else charset.ALL
     listed, classes, negated = [], [], argument[0][0] is sre.NEGATE

@@ -85,7 +85,9 @@ class _Writer:
                 lexeme = self._builder.words(shape.values)
             else:
                 # The greatest length is a counter in the matcher, and so costs no states.
-                language = both(shape.language, repeat(ANY_CHAR, shape.shortest))
+                language = shape.language
+                if shape.shortest:
+                    language = both(language, repeat(ANY_CHAR, shape.shortest))
                 automaton = pattern_automaton(language, self._is_json)
                 self._automata.add(automaton)
                 any_spelling = shape.language is ANY_TEXT and not is_key

@@ -67,6 +67,8 @@ FALSE: Formula = Some(())
 
 
 def every(*parts: Formula) -> Formula:
+    if len(parts) == 1:
+        return parts[0]
     flat: dict[Formula, None] = {}
     for part in parts:
         if part is FALSE:

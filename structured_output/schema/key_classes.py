@@ -2,7 +2,7 @@
 
 from ..language.automaton import SHARED
 from ..language.expr import ANY_TEXT, Expr, both, negate
-from .formulas import FALSE, Formula, every
+from .formulas import FALSE, TRUE, Formula, every
 from .shapes import Object
 
 _MAX_KEY_CLASSES = 32
@@ -10,6 +10,8 @@ _MAX_KEY_CLASSES = 32
 
 def key_classes(shape: Object, closed: bool) -> list[tuple[Expr, Formula]] | None:
     """Each class, with the formula of its values. `None` if there are too many."""
+    if not shape.rules:
+        return [] if closed and shape.declared is not None else [(ANY_TEXT, TRUE)]
     if shape.is_closed:
         return []
     closes = closed and shape.declared is not None

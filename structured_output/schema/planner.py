@@ -116,7 +116,7 @@ class Planner:
                 value.strings += [] if string.values else [string]
         if listed:
             value.strings.append(String(values=frozenset(listed)))
-        if exact and (language := alt(*exact)) is not NOTHING:
+        if exact and (language := exact[0] if len(exact) == 1 else alt(*exact)) is not NOTHING:
             value.scalars.append(Scalar(language))
         return value
 
@@ -140,6 +140,9 @@ class Planner:
             contains = ()
         items = []
         for index in range(max([len(shape.prefix), *(c.start for c in contains)]) + 1):
+            if not contains:
+                items.append([Item(self._value(shape.item(index), owner.is_check))])
+                continue
             # An item may go uncounted where that cannot hide an excess.
             choices = [
                 [(0, TRUE)]
@@ -185,9 +188,16 @@ class Planner:
 
     def _object(self, shape: Object, checks: tuple[Formula, ...], owner: Value) -> ObjectPlan:
         names, required, is_check = shape.mentioned(), set(shape.required), owner.is_check
+        # Usually a member has just its own formula: no rule reaches it, and any name can be spelled.
+        is_simple = shape.names is TRUE and self._names is ANY_TEXT and "".join(names).isascii()
+        is_simple = is_simple and all(rule.exempt.issuperset(names) for rule in shape.rules)
+        own = shape.members
+        formulas = [
+            own.get(name, TRUE) if is_simple else self._member(shape, name) for name in names
+        ]
         members = [
-            Member(name, self._value(self._member(shape, name), is_check), name in required)
-            for name in names
+            Member(name, self._value(formula, is_check), name in required)
+            for name, formula in zip(names, formulas, strict=True)
         ]
         classes = key_classes(shape, self._closed and not is_check)
         if classes is None:

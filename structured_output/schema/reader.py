@@ -33,6 +33,7 @@ from .unevaluated import unevaluated
 
 _PLAIN = {name: Leaf(shapes) for name, shapes in BY_TYPE.items()}
 _PLAIN["integer"] = Leaf((Number(step=ONE),))
+_KEYWORDS = frozenset(keywords.FORMS)
 
 
 class Reader:
@@ -66,10 +67,18 @@ class Reader:
 
     def under(self, place: Place, keyword: str, key: str | int | None = None) -> Formula:
         schema = place.schema.get(keyword) if key is None else place.schema[keyword][key]
-        # Most schemas are a type and some annotations.
-        name = schema.get("type") if type(schema) is dict and not self._listing else None
-        if type(name) is str and name in _PLAIN and len(schema.keys() & keywords.FORMS.keys()) == 1:
-            return _PLAIN[name]
+        if type(schema) is dict and not self._listing:
+            # Most schemas are a type and some annotations, or that and a list of strings.
+            name, keywords_used = schema.get("type"), schema.keys() & _KEYWORDS
+            if type(name) is str and name in _PLAIN and len(keywords_used) == 1:
+                return _PLAIN[name]
+            if keywords_used == ({"enum", "type"} if name == "string" else {"enum"}):
+                words = schema["enum"]
+                if type(words) is list and set(map(type, words)) == {str}:
+                    pointer = f"{place.pointer}/{keyword}" + (
+                        "" if key is None else f"/{escape(str(key))}"
+                    )
+                    return Leaf((String(values=frozenset(words)),), pointer)
         return self.formula(self.child(place, keyword, key))
 
     def pattern(self, source: str, pointer: str) -> Expr:
@@ -131,7 +140,11 @@ class Reader:
 
     def _shapes(self, place: Place, found: dict[str, Any]) -> tuple[Shape, ...]:
         types = found.get("type", [*BY_TYPE])
-        types = [types] if type(types) is str else types
+        if type(types) is str:
+            if types in _READERS and not found.get("nullable"):
+                shape = _READERS[types][1](self, place, found)
+                return () if shape is None else (shape,)
+            types = [types]
         shapes: list[Shape | None] = []
         for name in dict.fromkeys([*types, "null"] if found.get("nullable") else types):
             if name == "integer":
@@ -147,7 +160,7 @@ class Reader:
         if "pattern" in found:
             language = self.pattern(found["pattern"], f"{place.pointer}/pattern")
             shape = shape._replace(language=language)
-        return intersect(shape, format_shape(found.get("format")))
+        return intersect(shape, format_shape(found["format"])) if "format" in found else shape
 
     def _array(self, place: Place, found: dict[str, Any]) -> Shape:
         prefix, rest = ("prefixItems", "items")
@@ -168,7 +181,7 @@ class Reader:
     def _object(self, place: Place, found: dict[str, Any]) -> Shape:
         names = found.get("properties", ())
         members = Members({name: self.under(place, "properties", name) for name in names})
-        patterns = self.key_patterns(place)
+        patterns = self.key_patterns(place) if "patternProperties" in found else {}
         rules = [
             KeyRule(self.under(place, "patternProperties", source), (language,), inverted=False)
             for source, language in patterns.items()

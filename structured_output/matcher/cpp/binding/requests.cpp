@@ -4,6 +4,7 @@
 #include "binding/binding.h"
 #include "masks/shortest.h"
 #include "request/batch.h"
+#include "request/rows.h"
 
 namespace matcher::binding {
 namespace {
@@ -129,20 +130,29 @@ std::vector<Token> answer_tokens(const RequestHandle& self) {
 // Raises `IndexError`, with its index, for any other item.
 void make_batch(Batch* self, const nb::list& items, nb::handle owner, const nb::str& attribute,
                 const MaskCache* cache, const nb::list& drafts) {
-  std::vector<std::shared_ptr<Request>> requests;
-  requests.reserve(items.size());
-  for (const nb::handle item : items) {
-    std::shared_ptr<Request> request;
-    if (item.type().is(owner))
-      request = nb::cast<const RequestHandle&>(nb::getattr(item, attribute)).request;
-    if (!item.is_none() && (!request || request->context().cache.get() != cache)) {
-      throw nb::index_error(std::to_string(requests.size()).c_str());
-    }
-    requests.push_back(std::move(request));
-  }
   std::vector<std::vector<int64_t>> tokens;
   for (const nb::handle draft : drafts) tokens.push_back(tokens_of(draft));
-  new (self) Batch(std::move(requests), std::move(tokens));
+  std::vector<nb::object> handles;
+  handles.reserve(items.size());
+  for (const nb::handle item : items) {
+    if (!item.is_none() && !item.type().is(owner))
+      throw nb::index_error(std::to_string(handles.size()).c_str());
+    handles.push_back(item.is_none() ? nb::object() : nb::getattr(item, attribute));
+  }
+  // The requests are far apart in memory. Going over them in passes lets those reads overlap.
+  std::vector<const RequestHandle*> requests;
+  requests.reserve(handles.size());
+  for (const nb::object& handle : handles)
+    requests.push_back(handle ? nb::cast<const RequestHandle*>(handle) : nullptr);
+  for (size_t index = 0; index < requests.size(); ++index) {
+    if (requests[index] != nullptr && requests[index]->request->context().cache.get() != cache) {
+      throw nb::index_error(std::to_string(index).c_str());
+    }
+  }
+  new (self) Batch(requests.size(), std::move(tokens));
+  for (size_t index = 0; index < requests.size(); ++index) {
+    if (requests[index] != nullptr) self->add(index, requests[index]->request);
+  }
 }
 
 void bind_shared(nb::module_& module) {
@@ -229,6 +239,7 @@ void bind_requests(nb::module_& module) {
   nb::class_<Batch>(module, "Batch")
       .def("__init__", &make_batch, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def_prop_ro("rows", &Batch::rows)
+      .def_prop_ro("has_misses", &Batch::has_misses)
       .def("compute", &Batch::compute, nb::call_guard<OffGil>())
       .def(
           "write",
@@ -236,7 +247,7 @@ void bind_requests(nb::module_& module) {
             const OffGil off_gil;
             self.compute();
             // NOLINTNEXTLINE(*-reinterpret-cast)
-            self.write({reinterpret_cast<uint32_t*>(bitmask.data()), bitmask.size()},
+            write_rows(self.masks(), {reinterpret_cast<uint32_t*>(bitmask.data()), bitmask.size()},
                        bitmask.shape(1));
           },
           nb::arg().noconvert())

@@ -6,17 +6,24 @@ namespace matcher {
 namespace {
 
 // What the tables and the allocator spend on one key.
-constexpr size_t kSlotBytes = 128;
+constexpr size_t kSlotBytes = 256;
 
 }  // namespace
 
 EntryPtr MaskCache::find(const Hash& key) {
   const std::scoped_lock guard(lock_);
-  Slots& slots = shard_of(key);
-  const auto found = slots.find(key);
-  if (found == slots.end()) return nullptr;
-  found->second.was_used = true;
-  return found->second.entry;
+  Slots::Slot* slot = shard_of(key).find(key);
+  if (slot == nullptr) return nullptr;
+  slot->was_used = true;
+  return slot->entry;
+}
+
+Shortcut MaskCache::shortcut(const Hash& key) {
+  const std::scoped_lock guard(lock_);
+  Slots::Slot* slot = shard_of(key).find(key);
+  if (slot == nullptr) return {};
+  slot->was_used = true;
+  return slot->shortcut;
 }
 
 MaskPtr MaskCache::share(const Mask& mask) {
@@ -31,9 +38,11 @@ MaskPtr MaskCache::share(const Mask& mask) {
   return known && *known == mask ? known : std::make_shared<const Mask>(mask);
 }
 
-void MaskCache::insert(const Hash& key, const EntryPtr& entry) {
+void MaskCache::insert(const Hash& key, const EntryPtr& entry, Cost bound) {
   const std::scoped_lock guard(lock_);
-  if (limit_ == 0 || !shard_of(key).try_emplace(key, Slot{entry, false}).second) return;
+  if (limit_ == 0 || shard_of(key).find(key) != nullptr) return;
+  shard_of(key).insert(
+      {key, entry, {entry->is_final ? entry->mask : nullptr, add(bound, entry->rise)}});
   oldest_first_.push_back(key);
   bytes_ += kSlotBytes + entry->bytes();
   Use& use = uses_[entry->mask.get()];
@@ -50,12 +59,12 @@ void MaskCache::evict_one() {
   const Hash key = oldest_first_.front();
   oldest_first_.pop_front();
   Slots& slots = shard_of(key);
-  const auto found = slots.find(key);
-  if (std::exchange(found->second.was_used, false)) {
+  Slots::Slot& slot = *slots.find(key);
+  if (std::exchange(slot.was_used, false)) {
     oldest_first_.push_back(key);
     return;
   }
-  const Entry& entry = *found->second.entry;
+  const Entry& entry = *slot.entry;
   bytes_ -= kSlotBytes + entry.bytes();
   const auto use = uses_.find(entry.mask.get());
   if (--use->second.slots == 0) {
@@ -64,7 +73,7 @@ void MaskCache::evict_one() {
     if (shared != by_checksum_.end() && shared->second == entry.mask) by_checksum_.erase(shared);
     uses_.erase(use);
   }
-  slots.erase(found);
+  slots.erase(slot);
   ++counts.evictions;
 }
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "masks/entry.h"
+#include "masks/slots.h"
 
 namespace matcher {
 
@@ -22,9 +22,11 @@ class MaskCache {
   explicit MaskCache(size_t limit) : limit_(limit) {}
 
   EntryPtr find(const Hash& key);
+  Shortcut shortcut(const Hash& key);
   // The cache's own copy of a mask, if it has one, and else a new copy.
   MaskPtr share(const Mask& mask);
-  void insert(const Hash& key, const EntryPtr& entry);
+  // `bound` is that of the state, where the key holds all of it.
+  void insert(const Hash& key, const EntryPtr& entry, Cost bound = 0);
 
   [[nodiscard]] size_t bytes();
   // Empties the cache, which then stays empty.
@@ -33,15 +35,10 @@ class MaskCache {
   Counts counts;
 
  private:
-  struct Slot {
-    EntryPtr entry;
-    bool was_used;
-  };
   struct Use {
     size_t slots = 0;
     uint64_t checksum = 0;
   };
-  using Slots = std::unordered_map<Hash, Slot, HashHasher>;
 
   Slots& shard_of(const Hash& key) { return shards_[key.low % shards_.size()]; }
   void evict_one();

@@ -29,6 +29,17 @@ struct Group {
   std::optional<Mask> mask;
 };
 
+// A node of the vocabulary's trie, whose byte comes after some text of a cover.
+struct FrontierNode {
+  uint32_t index;
+  // The whole characters of that text.
+  uint32_t depth;
+  uint32_t bytes;
+  uint8_t byte;
+  // The text ends inside a character.
+  bool is_partial;
+};
+
 struct Entry {
   MaskPtr mask;
   // No allowed token raises the cost of finishing by more than this. It is measured only for
@@ -41,12 +52,19 @@ struct Entry {
   // How many frames the walk read.
   uint32_t frames = 0;
 
+  // Whether a request with room to spare can use the mask as it is, and it allows something.
+  bool is_final = false;
+
+  // Only the entries of interiors, of groups and of slices have these.
   std::vector<Exit> exits;
   std::vector<Group> groups;
+  std::vector<FrontierNode> frontier;
+  uint32_t frontier_depth = 0;
 
   // Without `mask`, which entries share.
   [[nodiscard]] size_t bytes() const {
     size_t total = sizeof(Entry) + (closers.capacity() + risky.capacity()) * sizeof(Token);
+    total += frontier.capacity() * sizeof(FrontierNode);
     for (const Exit& exit : exits) total += sizeof(Exit) + exit.endings.bytes();
     for (const Group& group : groups) {
       total += sizeof(Group) + group.tokens.capacity() * sizeof(Token);

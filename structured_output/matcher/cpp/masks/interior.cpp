@@ -21,6 +21,8 @@ Hash lexeme_key(Purpose purpose, const Thread& thread, uint32_t reach) {
 using State = LexemeWalk::State;
 
 struct InteriorVisitor {
+  static constexpr bool kTakesSlices = true;
+
   struct PendingExit {
     std::string_view example;
     std::vector<Trie::Item> endings;
@@ -34,6 +36,7 @@ struct InteriorVisitor {
 
   static Cover cover(const Thread& thread) { return cover_of(thread); }
   void covered(const State& /*state*/, const Trie::Node& node) { subtrees.add(node); }
+  void sliced(const Mask& slice) { mask.allow(slice); }
   void tokens(const State& /*state*/, std::span<const Token> tokens) { mask.allow(tokens); }
 
   void exit(const State& state, const Trie::Node& node, size_t depth) {
@@ -53,6 +56,8 @@ struct InteriorVisitor {
 };
 
 struct GroupVisitor {
+  static constexpr bool kTakesSlices = false;
+
   struct PendingGroup {
     std::vector<Token> tokens;
     Subtrees subtrees;
@@ -98,11 +103,14 @@ struct GroupVisitor {
       return each.is_free() && each.lexeme->longest == kNoLimit;
     };
     if (candidates.size() > 1 && !std::ranges::all_of(candidates, is_unlimited)) return {};
-    Cover cover =
-        cover_of(thread, [](const Run& run) { return run.loops_at_once || run.can_always_end; });
+    Cover cover = cover_of(thread, [](const Expression& state) {
+      const Run& run = state.run();
+      return run.loops_at_once || run.can_always_end ? &run : nullptr;
+    });
     cover.characters.erase(CharSet::kUnfinished);
     return cover;
   }
+  static void sliced(const Mask& /*slice*/) {}
   void covered(State& state, const Trie::Node& node) { group_of(state).subtrees.add(node); }
   void tokens(State& state, std::span<const Token> tokens) {
     for (const Token token : tokens) group_of(state).tokens.push_back(token);
@@ -125,7 +133,7 @@ EntryPtr interior_of(const Context& context, Machine& machine, const Thread& thr
   const Hash key = lexeme_key(Purpose::kInterior, thread, vocabulary.reach());
   if (EntryPtr known = context.cache->find(key)) return known;
   InteriorVisitor visitor{vocabulary, Mask(vocabulary.words())};
-  LexemeWalk walk(machine, vocabulary, thread);
+  LexemeWalk walk(machine, context, thread);
   walk.run(visitor);
   visitor.subtrees.allow_in(visitor.mask, vocabulary);
   auto entry = std::make_shared<Entry>(Entry{.mask = context.cache->share(visitor.mask)});
@@ -147,7 +155,7 @@ EntryPtr groups_of(const Context& context, Machine& machine, const Thread& threa
   const Hash key = lexeme_key(Purpose::kGroups, thread, vocabulary.reach());
   if (EntryPtr known = context.cache->find(key)) return known;
   GroupVisitor visitor{vocabulary};
-  if (LexemeWalk walk(machine, vocabulary, thread); !walk.states()[0].has_calls) walk.run(visitor);
+  if (LexemeWalk walk(machine, context, thread); !walk.states()[0].has_calls) walk.run(visitor);
   auto entry = std::make_shared<Entry>();
   Mask all(vocabulary.words());
   for (auto& [tokens, subtrees, spread] : visitor.groups) {

@@ -8,7 +8,7 @@
 
 #include "machine/machine.h"
 #include "machine/moves.h"
-#include "masks/cover.h"
+#include "masks/slices.h"
 
 namespace matcher {
 
@@ -29,8 +29,11 @@ class LexemeWalk {
 
   // `start` has no words. Its candidates are numbered, as their owners, so that a visitor can tell
   // which of them a state has left.
-  LexemeWalk(Machine& machine, const Vocabulary& vocabulary, const Thread& start)
-      : machine_(machine), vocabulary_(vocabulary), scope_(machine.arena()) {
+  LexemeWalk(Machine& machine, const Context& context, const Thread& start)
+      : machine_(machine),
+        context_(context),
+        vocabulary_(*context.vocabulary),
+        scope_(machine.arena()) {
     Thread first = start;
     const std::span candidates = machine.arena().copy(start.lexer.candidates);
     for (uint32_t index = 0; index < candidates.size(); ++index) candidates[index].owner = index;
@@ -41,43 +44,32 @@ class LexemeWalk {
 
   [[nodiscard]] const std::vector<State>& states() const { return states_; }
 
-  // The visitor has four methods:
+  // The visitor has these methods:
   //   cover(thread): what may be taken at once from there.
   //   covered(state, node): a subtree was, from that state.
+  //   sliced(mask): the same for the tokens of a slice, if it `kTakesSlices`.
   //   tokens(state, tokens): these tokens lead to that state.
   //   exit(state, node, depth): in a string, `node` is the closing quote after that state; in text,
   //     it leads to a state with calls. `depth` bytes come before it.
   template <class Concrete>
   void run(Concrete& visitor) {
-    const Trie& trie = vocabulary_.trie();
-    std::vector<Level> levels{level_of(trie.nodes()[0], 0, visitor)};
-    while (!levels.empty()) {
-      Level& level = levels.back();
-      if (level.next == level.end) {
-        levels.pop_back();
+    descend(vocabulary_.trie().nodes()[0], 0, 0, visitor);
+    while (!levels_.empty()) {
+      Level& level = levels_.back();
+      const std::span<const Trie::Node> rest = level.children;
+      const State& state = states_[level.state];
+      const auto next = std::ranges::find_if(
+          rest, [&](const Trie::Node& node) { return may_take(state, node.byte); });
+      if (next == rest.end()) {
+        levels_.pop_back();
         continue;
       }
-      const Trie::Node& node = *level.next++;
-      if (node.byte < level.first_byte || node.byte > level.last_byte) continue;
-      const uint32_t slot = level.transitions + node.byte - level.first_byte;
-      if (table_[slot] == kRejected) continue;
-      if (level.has_cover && states_[level.state].cover->holds(vocabulary_.summary(node))) {
-        visitor.covered(states_[level.state], node);
-        continue;
-      }
-      if (table_[slot] == kUnknown) {
-        const uint32_t found = follow(level.state, node.byte);
-        table_[slot] = found;
-      }
-      const uint32_t next = table_[slot];
-      if (next == kCloses) visitor.exit(states_[level.state], node, levels.size() - 1);
-      if (next >= kCloses) continue;
-      if (node.has_tokens) visitor.tokens(states_[next], trie.own_tokens(node));
-      if (node.children == 0) continue;
-      if (states_[next].has_calls) {
-        visitor.exit(states_[next], node, levels.size() - 1);
+      level.children = {next + 1, rest.end()};
+      if (state.cover && state.cover->length > 0 &&
+          state.cover->holds(vocabulary_.summary(*next))) {
+        visitor.covered(states_[level.state], *next);
       } else {
-        levels.push_back(level_of(node, next, visitor));
+        visit(level.state, *next, level.depth, visitor);
       }
     }
   }
@@ -89,29 +81,68 @@ class LexemeWalk {
   // A smaller subtree is quicker to walk than a cover is to work out.
   static constexpr uint32_t kTokensWorthACover = 128;
 
+  // Nodes that are left to visit from one state, after `depth` bytes.
   struct Level {
-    const Trie::Node* next;
-    const Trie::Node* end;
+    std::span<const Trie::Node> children;
     uint32_t state;
-    uint32_t transitions;
-    uint8_t first_byte;
-    uint8_t last_byte;
-    bool has_cover;
+    uint32_t depth;
   };
 
+  [[nodiscard]] bool may_take(const State& state, uint32_t byte) const {
+    return byte >= state.first_byte && byte <= state.last_byte &&
+           table_[state.transitions + byte - state.first_byte] != kRejected;
+  }
+
+  uint32_t after(uint32_t number, uint32_t byte) {
+    const uint32_t slot = states_[number].transitions + byte - states_[number].first_byte;
+    if (table_[slot] == kUnknown) {
+      const uint32_t found = follow(number, static_cast<uint8_t>(byte));
+      table_[slot] = found;
+    }
+    return table_[slot];
+  }
+
   template <class Concrete>
-  Level level_of(const Trie::Node& node, uint32_t number, Concrete& visitor) {
-    State& state = states_[number];
-    if (!state.cover && node.end - node.begin > kTokensWorthACover)
-      state.cover = visitor.cover(state.thread);
-    const auto children = vocabulary_.trie().children(node);
-    return {children.data(),
-            children.data() + children.size(),
-            number,
-            state.transitions,
-            static_cast<uint8_t>(state.first_byte),
-            static_cast<uint8_t>(state.last_byte),
-            state.cover && state.cover->length > 0};
+  void visit(uint32_t number, const Trie::Node& node, uint32_t depth, Concrete& visitor) {
+    const uint32_t next = after(number, node.byte);
+    if (next == kCloses) visitor.exit(states_[number], node, depth);
+    if (next >= kCloses) return;
+    if (node.has_tokens) visitor.tokens(states_[next], vocabulary_.trie().own_tokens(node));
+    if (node.children == 0) return;
+    states_[next].has_calls ? visitor.exit(states_[next], node, depth)
+                            : descend(node, next, depth + 1, visitor);
+  }
+
+  template <class Concrete>
+  void descend(const Trie::Node& node, uint32_t number, uint32_t depth, Concrete& visitor) {
+    const Trie& trie = vocabulary_.trie();
+    if (!states_[number].cover && node.end - node.begin > kTokensWorthACover) {
+      states_[number].cover = visitor.cover(states_[number].thread);
+    }
+    if (!Concrete::kTakesSlices || node.end - node.begin < kTokensWorthASlice ||
+        !is_worth_a_slice(node, *states_[number].cover)) {
+      levels_.push_back({trie.children(node), number, depth});
+      return;
+    }
+    const Cover cover = *states_[number].cover;
+    const EntryPtr slice = slice_of(context_, node, cover);
+    visitor.sliced(*slice->mask);
+    std::vector<uint32_t> chain{number};
+    while (cover.is_uniform && chain.size() <= slice->frontier_depth)
+      chain.push_back(after(chain.back(), cover.example()));
+    for (const FrontierNode& next : slice->frontier) {
+      uint32_t state = number;
+      if (cover.is_uniform && !next.is_partial) {
+        state = chain[next.depth];
+      } else {
+        const Token below = trie.tokens()[trie.nodes()[next.index].begin];
+        for (const char byte : vocabulary_.text(below).substr(depth, next.bytes)) {
+          if (state < kCloses) state = after(state, static_cast<uint8_t>(byte));
+        }
+      }
+      if (state >= kCloses || !may_take(states_[state], next.byte)) continue;
+      levels_.push_back({trie.nodes().subspan(next.index, 1), state, depth + next.bytes});
+    }
   }
 
   uint32_t follow(uint32_t number, uint8_t byte) {
@@ -145,8 +176,10 @@ class LexemeWalk {
   }
 
   Machine& machine_;
+  const Context& context_;
   const Vocabulary& vocabulary_;
   ArenaScope scope_;
+  std::vector<Level> levels_;
   std::vector<State> states_;
   std::vector<uint32_t> table_;
   std::unordered_map<Hash, uint32_t, HashHasher> numbers_;

@@ -47,6 +47,11 @@ class SharedMasks::Collector : public Visitor {
     if (measures_) measure(before, cover.farthest);
   }
 
+  void sliced(const Thread& before, const Cover& cover, const Mask& slice) {
+    mask.allow(slice);
+    if (measures_) measure(before, cover.farthest);
+  }
+
   bool skips(Threads before, const Trie::Node& node) {
     const Thread& thread = before[0];
     if (!follows_words || thread.has_left_lexeme) return false;
@@ -100,6 +105,25 @@ class SharedMasks::Collector : public Visitor {
   bool may_repeat_its_key_;
 };
 
+// Leaves to the general walk the tokens in which a document may start.
+struct SharedMasks::TextVisitor {
+  using State = LexemeWalk::State;
+  static constexpr bool kTakesSlices = true;
+
+  Walk<Collector> general;
+  Collector& collector;
+
+  static Cover cover(const Thread& thread) { return cover_of(thread); }
+  void covered(const State& /*state*/, const Trie::Node& node) { collector.subtrees.add(node); }
+  void sliced(const Mask& slice) { collector.mask.allow(slice); }
+  void tokens(const State& /*state*/, std::span<const Token> tokens) {
+    collector.mask.allow(tokens);
+  }
+  void exit(const State& state, const Trie::Node& node, size_t /*depth*/) {
+    general.run(state.thread, node);
+  }
+};
+
 // The key of a thread with only its innermost `frames`.
 Hash SharedMasks::key_of(const Thread& thread, uint32_t frames) {
   const bool is_whole = frames == frame_count(thread) || frames > kMaxPartialFrames;
@@ -111,6 +135,10 @@ Hash SharedMasks::key_of(const Thread& thread, uint32_t frames) {
   return key.add(context_.key).add(is_whole ? 0 : frames, measures_ ? 1 : 0);
 }
 
+Shortcut SharedMasks::shortcut_to(const Thread& thread) {
+  return context_.cache->shortcut(key_of(thread, frame_count(thread)));
+}
+
 EntryPtr SharedMasks::find(const Thread& thread) {
   MaskCache& cache = *context_.cache;
   const Hash whole = key_of(thread, frame_count(thread));
@@ -118,7 +146,7 @@ EntryPtr SharedMasks::find(const Thread& thread) {
   for (uint32_t frames = 1; !entry && frames < std::min(frame_count(thread), kMaxPartialFrames + 1);
        ++frames) {
     entry = cache.find(key_of(thread, frames));
-    if (entry) cache.insert(whole, entry);
+    if (entry) cache.insert(whole, entry, bound_of(thread));
   }
   return entry;
 }
@@ -159,17 +187,20 @@ EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) 
     walk_text(thread, collector);
   } else {
     collector.follows_words = thread.is_in_string();
-    walk(machine_, vocabulary, vocabulary.trie(), thread, collector);
+    walk(machine_, context_, vocabulary.trie(), thread, collector);
   }
   collector.subtrees.allow_in(collector.mask, vocabulary);
   for (const Token stop : context_.stops) collector.mask.set(stop, thread.is_complete());
   try_control_tokens(thread, collector);
   entry.mask = context_.cache->share(collector.mask);
+  const bool needs_search = thread.frame != nullptr && thread.frame->duties.needs_search;
+  entry.is_final =
+      !needs_search && !thread.may_repeat && entry.risky.empty() && !collector.mask.is_empty();
   if (thread.frame != nullptr) {
     entry.frames = std::max(entry.frames, frame_count(thread) - machine_.outermost_read);
   }
   const auto shared = std::make_shared<const Entry>(std::move(entry));
-  context_.cache->insert(key_of(thread, shared->frames), shared);
+  context_.cache->insert(key_of(thread, shared->frames), shared, bound_of(thread));
   return shared;
 }
 
@@ -187,36 +218,21 @@ void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
     threads.assign(1, thread);
     if (!exit.example.empty() && !machine_.step_token(threads, 0, exit.example)) continue;
     collector.trie = &exit.endings;
-    walk(machine_, *context_.vocabulary, exit.endings, threads[0], collector);
+    walk(machine_, context_, exit.endings, threads[0], collector);
   }
 }
 
 void SharedMasks::walk_text(const Thread& thread, Collector& collector) {
-  using State = LexemeWalk::State;
-  struct TextVisitor {
-    Machine& machine;
-    const Vocabulary& vocabulary;
-    Collector& collector;
-
-    static Cover cover(const Thread& thread) { return cover_of(thread); }
-    void covered(const State& /*state*/, const Trie::Node& node) { collector.subtrees.add(node); }
-    void tokens(const State& /*state*/, std::span<const Token> tokens) {
-      collector.mask.allow(tokens);
-    }
-    void exit(const State& state, const Trie::Node& node, size_t /*depth*/) {
-      walk(machine, vocabulary, vocabulary.trie(), state.thread, collector, &node);
-    }
-  };
   const Vocabulary& vocabulary = *context_.vocabulary;
-  TextVisitor visitor{machine_, vocabulary, collector};
-  LexemeWalk text(machine_, vocabulary, thread);
+  TextVisitor visitor{{machine_, context_, vocabulary.trie(), collector}, collector};
+  LexemeWalk text(machine_, context_, thread);
   if (text.states()[0].has_calls) {
     visitor.exit(text.states()[0], vocabulary.trie().nodes()[0], 0);
     return;
   }
   text.run(visitor);
   for (size_t index = 0; measures_ && index < text.states().size(); ++index) {
-    const State& state = text.states()[index];
+    const LexemeWalk::State& state = text.states()[index];
     collector.measure(state.thread, state.cover ? state.cover->farthest : 0);
   }
 }

@@ -16,12 +16,16 @@ class SharedMasks {
         measures_(measures) {}
 
   EntryPtr entry_of(const Thread& thread);
+  // One look-up, which computes nothing.
+  Shortcut shortcut_to(const Thread& thread);
   [[nodiscard]] Machine& machine() { return machine_; }
 
  private:
   class Collector;
+  struct TextVisitor;
 
   Hash key_of(const Thread& thread, uint32_t frames);
+  Cost bound_of(const Thread& thread) { return measures_ ? machine_.bound(thread) : 0; }
   EntryPtr find(const Thread& thread);
   EntryPtr compute(const Thread& thread, const Entry* without_words);
   void walk_string(const Thread& thread, Collector& collector);

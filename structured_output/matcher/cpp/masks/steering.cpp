@@ -52,7 +52,10 @@ class Steering::Guide : public Visitor {
   // In a loop a string can always go on, so there it cannot be led into a dead end.
   [[nodiscard]] Cover cover(const Thread& thread) const {
     if (wants_all_) return {};
-    const Cover cover = cover_of(thread, [](const Run& run) { return run.loops_at_once; });
+    Cover cover = cover_of(thread, [](const Expression& state) {
+      return state.run().loops_at_once ? &state.run() : nullptr;
+    });
+    cover.is_uniform = false;  // Its characters differ in which earlier strings they follow.
     return cover.length > Length::kLongest ? cover : Cover{};
   }
 
@@ -105,7 +108,7 @@ MaskPtr Steering::mask_of(const Thread& thread) {
   judge_cases();
   if (needs_a_guide(thread, wants_all)) {
     Guide guide(*this, thread, wants_all);
-    walk(machine_, *context_.vocabulary, context_.vocabulary->trie(), thread, guide);
+    walk(machine_, context_, context_.vocabulary->trie(), thread, guide);
     judge_cases();
   }
   return apply_verdicts(entry->mask);

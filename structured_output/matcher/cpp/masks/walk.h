@@ -3,7 +3,7 @@
 
 #include "machine/machine.h"
 #include "machine/moves.h"
-#include "masks/cover.h"
+#include "masks/slices.h"
 
 namespace matcher {
 
@@ -17,68 +17,128 @@ struct Visitor {
   static Cover cover(const Thread& /*thread*/) { return {}; }
   static void covered(const Thread& /*before*/, const Cover& /*cover*/,
                       const Trie::Node& /*node*/) {}
+  // The same for the tokens of a slice.
+  static void sliced(const Thread& /*before*/, const Cover& /*cover*/, const Mask& /*mask*/) {}
   // Whether to pass over a node, before its byte is stepped.
   static bool skips(Threads /*before*/, const Trie::Node& /*node*/) { return false; }
   // A node was accepted. Returns whether to go on to its children.
   static bool visit(Threads /*after*/, const Trie::Node& /*node*/) { return true; }
 };
 
-// Walks the descendants of `root`, which is by default that of the trie.
-// Only the vocabulary's own trie has the summaries that covers need.
 template <class Concrete>
-void walk(Machine& machine, const Vocabulary& vocabulary, const Trie& trie, const Thread& start,
-          Concrete& visitor, const Trie::Node* root = nullptr) {
+class Walk {
+ public:
+  // Only the vocabulary's own trie has the summaries that covers need.
+  Walk(Machine& machine, const Context& context, const Trie& trie, Concrete& visitor)
+      : machine_(machine), context_(context), trie_(trie), visitor_(visitor) {
+    threads_.reserve(kUsualDepth);
+    levels_.reserve(kUsualDepth);
+  }
+
+  // Visits the descendants of `root`, from the state after it.
+  void run(const Thread& start, const Trie::Node& root) {
+    const ArenaScope scope(machine_.arena());
+    threads_.assign(1, start);
+    descend(root, 0);
+    while (!levels_.empty()) {
+      Level& level = levels_.back();
+      while (!level.children.empty() && !level.bytes.has(level.children[0].byte))
+        level.children = level.children.subspan(1);
+      while (!level.frontier.empty() && !level.bytes.has(level.frontier[0].byte))
+        level.frontier = level.frontier.subspan(1);
+      if (!level.frontier.empty()) {
+        const FrontierNode next = level.frontier[0];
+        level.frontier = level.frontier.subspan(1);
+        visit(level, level.first + next.depth, 1, trie_.nodes()[next.index]);
+      } else if (!level.children.empty()) {
+        const Trie::Node& node = level.children[0];
+        level.children = level.children.subspan(1);
+        if (level.cover.length > 0 && level.cover.holds(context_.vocabulary->summary(node))) {
+          visitor_.covered(threads_[level.first], level.cover, node);
+        } else {
+          visit(level, level.first, level.end - level.first, node);
+        }
+      } else {
+        levels_.pop_back();
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kUsualDepth = 16;
   // Below these sizes, stepping is quicker than finding out how to avoid it.
-  constexpr uint32_t kFewTokens = 4;
-  constexpr uint32_t kFewChildren = 3;
+  static constexpr uint32_t kFewTokens = 2;
+  static constexpr uint32_t kFewChildren = 1;
+
   struct Level {
+    // What is left to visit: children or, after a slice, its frontier.
     std::span<const Trie::Node> children;
-    // Its threads, as a range of the list.
-    size_t first;
-    size_t end;
+    std::span<const FrontierNode> frontier;
+    // Its threads, as a range of the list. After a slice, there is one for each depth.
+    size_t first = 0;
+    size_t end = 0;
     Arena::Mark mark;
     ByteSet bytes = ByteSet::all();
     Cover cover;
   };
-  const ArenaScope scope(machine.arena());
-  std::vector<Thread> threads;
-  std::vector<Level> levels;
-  threads.reserve(32);
-  levels.reserve(32);
-  const auto descend = [&](const Trie::Node& node, size_t first) {
-    Level& level = levels.emplace_back(
-        Level{trie.children(node), first, threads.size(), machine.arena().mark()});
-    if (threads.size() != first + 1) return;
-    if (node.children > kFewChildren) level.bytes = visitor.bytes_to_try(threads[first]);
-    if (node.end - node.begin > kFewTokens && &trie == &vocabulary.trie()) {
-      level.cover = visitor.cover(threads[first]);
-    }
-  };
-  threads.push_back(start);
-  descend(root == nullptr ? trie.nodes()[0] : *root, 0);
-  while (!levels.empty()) {
-    Level& level = levels.back();
-    if (level.children.empty()) {
-      levels.pop_back();
-      continue;
-    }
-    const Trie::Node& node = level.children[0];
-    level.children = level.children.subspan(1);
-    if (!level.bytes.has(node.byte)) continue;
-    if (level.cover.length > 0 && level.cover.holds(vocabulary.summary(node))) {
-      visitor.covered(threads[level.first], level.cover, node);
-      continue;
-    }
+
+  void visit(const Level& level, size_t first, size_t count, const Trie::Node& node) {
     const size_t end = level.end;
-    threads.erase(threads.begin() + static_cast<ptrdiff_t>(end), threads.end());
-    machine.arena().rewind(level.mark);
-    if (visitor.skips(std::span(threads).subspan(level.first), node)) continue;
-    machine.step(threads, level.first, end, node.byte);
-    if (threads.size() > end && visitor.visit(std::span(threads).subspan(end), node) &&
+    threads_.erase(threads_.begin() + static_cast<ptrdiff_t>(end), threads_.end());
+    machine_.arena().rewind(level.mark);
+    if (visitor_.skips(std::span(threads_).subspan(first, count), node)) return;
+    machine_.step(threads_, first, first + count, node.byte);
+    if (threads_.size() > end && visitor_.visit(std::span(threads_).subspan(end), node) &&
         node.children > 0) {
       descend(node, end);
     }
   }
+
+  void descend(const Trie::Node& node, size_t first) {
+    Level& level = levels_.emplace_back();
+    level.children = trie_.children(node);
+    level.first = first;
+    if (threads_.size() == first + 1) {
+      if (node.children > kFewChildren) level.bytes = visitor_.bytes_to_try(threads_[first]);
+      if (node.end - node.begin > kFewTokens && &trie_ == &context_.vocabulary->trie()) {
+        level.cover = visitor_.cover(threads_[first]);
+        if (level.cover.is_uniform && is_worth_a_slice(node, level.cover)) slice(node, level);
+      }
+    }
+    level.end = threads_.size();
+    level.mark = machine_.arena().mark();
+  }
+
+  void slice(const Trie::Node& node, Level& level) {
+    level.cover.wide = nullptr;  // So that the frontier comes after whole characters.
+    EntryPtr slice = slice_of(context_, node, level.cover);
+    for (size_t depth = 0; depth < slice->frontier_depth; ++depth) {
+      machine_.step(threads_, level.first + depth, level.first + depth + 1, level.cover.example());
+      if (threads_.size() != level.first + depth + 2) {
+        threads_.resize(level.first + 1);  // The text has several readings.
+        return;
+      }
+      if (!level.cover.ends_there) level.bytes.insert(visitor_.bytes_to_try(threads_.back()));
+    }
+    visitor_.sliced(threads_[level.first], level.cover, *slice->mask);
+    level.children = {};
+    level.frontier = slice->frontier;
+    slices_.push_back(std::move(slice));
+  }
+
+  Machine& machine_;
+  const Context& context_;
+  const Trie& trie_;
+  Concrete& visitor_;
+  std::vector<Thread> threads_;
+  std::vector<Level> levels_;
+  std::vector<EntryPtr> slices_;
+};
+
+template <class Concrete>
+void walk(Machine& machine, const Context& context, const Trie& trie, const Thread& start,
+          Concrete& visitor) {
+  Walk(machine, context, trie, visitor).run(start, trie.nodes()[0]);
 }
 
 }  // namespace matcher

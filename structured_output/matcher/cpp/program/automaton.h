@@ -43,6 +43,7 @@ class Automaton {
   const Edges& compute_edges(Node node);
   Length compute_distance(Node node);
   const Run& compute_run(Node node);
+  const Run& compute_widest_run(Node node);
 
  private:
   using Kind = Expression::Kind;
@@ -60,6 +61,9 @@ class Automaton {
   std::vector<Edge> followed_by(Node head, Node tail);
   std::vector<Edge> merged(std::span<const std::span<const Edge>> lists, Kind kind);
   std::vector<Edge> complement_of(std::span<const Edge> edges);
+
+  // runs.cpp
+  const Run& run_of(Node node);
 
   // distances.cpp
   Length distance_of(Node node);
@@ -94,6 +98,11 @@ inline Length Expression::distance() const {
 inline const Run& Expression::run() const {
   const Run* known = known_run.load(std::memory_order_acquire);
   return known != nullptr ? *known : automaton->compute_run(this);
+}
+
+inline const Run& Expression::widest_run() const {
+  const Run* known = known_widest_run.load(std::memory_order_acquire);
+  return known != nullptr ? *known : automaton->compute_widest_run(this);
 }
 
 }  // namespace matcher

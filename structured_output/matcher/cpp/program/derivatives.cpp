@@ -6,8 +6,6 @@
 namespace matcher {
 namespace {
 
-constexpr uint32_t kMaxRunSteps = 24;
-
 void append_edge(std::vector<Edge>& edges, const Edge& edge) {
   if (edge.target->kind == Expression::Kind::kNothing) return;
   // Each document keeps an edge of its own.
@@ -23,42 +21,22 @@ std::span<const Edge> known_edges_of(const Expression* node) {
   return node->known_edges.load(std::memory_order_relaxed)->list;
 }
 
-// The characters that lead to `target`.
-CharSet leading_to(const Edges& edges, const Expression* target) {
-  CharSet found;
-  for (uint32_t code = CharSet::kFirstOrdinary; code < 0x80; ++code) {
-    if (edges.target(code) == target) found.insert(code);
-  }
-  Symbol next = 0x80;
-  for (const Edge& edge : edges.from(next)) {
-    if (edge.first > next || edge.target != target) break;
-    next = edge.last == 0xD7FF ? 0xE000 : edge.last + 1;
-  }
-  if (next >= kControl) {
-    found.insert(CharSet::kNonAscii);
-    found.insert(CharSet::kUnfinished);
-  }
-  return found;
-}
-
-// The state that most of `characters` lead to. Small letters count for more, as most tokens are
-// made of them.
-const Expression* busiest_target(const Edges& edges, const CharSet& characters) {
-  std::unordered_map<const Expression*, int> votes;
-  const Expression* best = nullptr;
-  int most = 0;
-  for (const Edge& edge : edges.list) {
-    if (edge.first >= 0x80) break;
-    int& count = votes[edge.target];
-    for (Symbol code = edge.first; code <= std::min(edge.last, 0x7FU); ++code) {
-      if (characters.has(code)) count += code >= 'a' && code <= 'z' ? 8 : 1;
-    }
-    if (count > most) {
-      most = count;
-      best = edge.target;
+void describe_wide_edges(Edges& edges) {
+  const std::span wide(edges.from(0x80).begin(), edges.from(kControl).begin());
+  if (wide.empty()) return;
+  // Classes such as `\w` and `\S` have their longest ranges among the ideographs.
+  const auto size = [](const Edge& edge) {
+    return std::min(edge.last, 0xD7FFU) - std::min(edge.first, 0xD7FFU);
+  };
+  edges.wide_target = std::ranges::max(wide, {}, size).target;
+  for (const Edge& edge : wide) {
+    if (edge.target == edges.wide_target) {
+      edges.wide_hash =
+          mix(edges.wide_hash, uint64_t{std::max(edge.first, 0x80U)} << 32U | edge.last);
+    } else {
+      edges.has_other_wide = true;
     }
   }
-  return best;
 }
 
 }  // namespace
@@ -93,6 +71,7 @@ const Edges& Automaton::edges_of(Node node) {
         edges.ascii_bits[code / 64] |= uint64_t{1} << (code % 64);
       }
     }
+    describe_wide_edges(edges);
     top->known_edges.store(arena_.make(edges), std::memory_order_release);
     account();
   }
@@ -189,33 +168,6 @@ std::vector<Edge> Automaton::complement_of(std::span<const Edge> edges) {
   }
   fill_up_to(kControl);
   return result;
-}
-
-const Run& Automaton::compute_run(Node node) {
-  const std::scoped_lock guard(lock_);
-  if (const Run* known = node->known_run.load(std::memory_order_relaxed)) return *known;
-  Run run;
-  run.characters = {{UINT64_MAX, UINT64_MAX}};
-  run.farthest = distance_of(node);
-  run.can_always_end = node->nullable;
-  for (Node state = node; run.length < kMaxRunSteps && edges_of(state).calls.empty();) {
-    const Node next = busiest_target(edges_of(state), run.characters);
-    if (next == nullptr || distance_of(next).is_dead() || !edges_of(next).calls.empty()) break;
-    const CharSet kept = run.characters & leading_to(edges_of(state), next);
-    if (run.length > 0 && 2 * kept.size() < run.characters.size()) break;
-    run.characters = kept;
-    run.farthest.characters = std::max(run.farthest.characters, distance_of(next).characters);
-    run.farthest.bytes = std::max(run.farthest.bytes, distance_of(next).bytes);
-    run.can_always_end = run.can_always_end && next->nullable;
-    run.loops_at_once = next == node && run.length == 0;
-    run.length = next == state ? kNoLimit : run.length + 1;
-    // Literal text is not worth following.
-    if (kept.size() < 2) break;
-    state = next;
-  }
-  const Run* stored = arena_.make(run);
-  node->known_run.store(stored, std::memory_order_release);
-  return *stored;
 }
 
 }  // namespace matcher

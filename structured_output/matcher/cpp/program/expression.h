@@ -55,6 +55,12 @@ struct Edges {
   // A bit for each ASCII character that has an edge.
   std::array<uint64_t, 2> ascii_bits{};
 
+  // The state that most characters past ASCII lead to, a hash of those, and whether others have
+  // edges.
+  const Expression* wide_target = nullptr;
+  uint64_t wide_hash = 0;
+  bool has_other_wide = false;
+
   // The edges from the first that could hold `symbol` on.
   [[nodiscard]] std::span<const Edge> from(Symbol symbol) const {
     return {std::ranges::lower_bound(list, symbol, {}, &Edge::last), list.end()};
@@ -72,6 +78,12 @@ struct Run {
   CharSet characters;
   uint32_t length = 0;  // `kNoLimit` if the run ends in a loop.
   Length farthest;      // No state of the run is farther than this from an end.
+  // If set, the run also has the characters that lead to these edges' `wide_target`, such as the
+  // letters of `\w`. Unless it `has_other_wide`, none of its states takes any others past ASCII.
+  const Edges* wide = nullptr;
+  bool has_other_wide = false;
+  // All its texts of one length lead to the same state.
+  bool is_uniform = true;
   bool loops_at_once = false;
   bool can_always_end = true;
 };
@@ -83,6 +95,7 @@ struct Expression {
   mutable std::atomic<const Edges*> known_edges{nullptr};
   mutable std::atomic<Length> known_distance{Length::unknown()};
   mutable std::atomic<const Run*> known_run{nullptr};
+  mutable std::atomic<const Run*> known_widest_run{nullptr};
 
   Automaton* automaton = nullptr;
   uint64_t id = 0;
@@ -107,7 +120,9 @@ struct Expression {
   [[nodiscard]] const Edges& edges() const;
   // The length of its shortest text.
   [[nodiscard]] Length distance() const;
+  // The first is uniform.
   [[nodiscard]] const Run& run() const;
+  [[nodiscard]] const Run& widest_run() const;
 };
 
 }  // namespace matcher

@@ -7,9 +7,13 @@ namespace matcher {
 
 class Batch {
  public:
-  // It takes the requests as they stand. A null one gets free rows. `drafts` is empty, or has one
-  // for each request.
-  Batch(std::vector<std::shared_ptr<Request>> requests, std::vector<std::vector<int64_t>> drafts);
+  // `drafts` is empty, or has one for each request.
+  Batch(size_t requests, std::vector<std::vector<int64_t>> drafts);
+
+  // Takes a request as it stands. The rows of one that is never added stay free.
+  void add(size_t index, const std::shared_ptr<Request>& request);
+  // Whether `compute` has anything to do.
+  [[nodiscard]] bool has_misses() const { return !misses_.empty(); }
 
   // Any thread may call it, any number of times.
   void compute();
@@ -17,13 +21,18 @@ class Batch {
   // After `compute`. A free row has no mask.
   [[nodiscard]] const std::vector<MaskPtr>& masks() const { return masks_; }
   [[nodiscard]] size_t rows() const { return masks_.size(); }
-  void write(std::span<uint32_t> bitmask, size_t words) const;
 
  private:
   void ask_followers();
 
-  std::vector<std::shared_ptr<Request>> requests_;
-  std::vector<const Point*> points_;
+  struct Miss {
+    size_t index;
+    std::shared_ptr<Request> request;
+    const Point* point;
+  };
+
+  std::vector<Miss> misses_;
+  std::shared_ptr<MaskCache> cache_;
   std::vector<std::vector<int64_t>> drafts_;
   size_t rows_each_ = 1;
   std::vector<MaskPtr> masks_;

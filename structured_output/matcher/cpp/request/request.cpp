@@ -18,39 +18,49 @@ Point after_token(const Point& point, Token token) {
 
 Request::Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower,
                  int32_t length)
-    : context_(settings->context.get()),
-      settings_(std::move(settings)),
-      store_(std::make_shared<Store>()),
+    : is_plain_(!follower && !settings->bad_words &&
+                (settings->program->text || !settings->program->documents.empty())),
+      max_tokens_(settings->max_tokens),
+      context_(settings->context.get()),
+      program_(settings->program.get()),
       follower_(std::move(follower)),
+      settings_(std::move(settings)),
       first_length_(length) {
   const Marker* marker = settings_->marker.get();
   require(length >= 0 && length < INT32_MAX / 2, "the length is out of range");
   require(marker == nullptr || settings_->marker_state < marker->size(),
           "the marker has no such state");
-  Point start = marker == nullptr ? answer_start(store_->arena)
+  Point start = marker == nullptr ? answer_start(arena_)
                                   : Point{.history = 1, .marker = settings_->marker_state};
   start.length = length;
-  point_ = store_->arena.make(start);
+  point_ = arena_.make(start);
+  look_up_view();
 }
 
 Request::~Request() {
   // Beam search forks at every token, so the chain of stores can be too long to free by recursion.
-  for (auto store = std::move(store_); store && store.use_count() == 1;)
-    store = std::move(store->parent);
+  for (auto store = std::move(shared_points_); store && store.use_count() == 1;) {
+    store = std::shared_ptr(store->earlier);
+  }
 }
 
-std::shared_ptr<Request> Request::fork() const {
+std::shared_ptr<Request> Request::fork() {
   auto twin =
       std::make_shared<Request>(settings_, follower_ ? follower_->fork() : nullptr, first_length_);
-  twin->store_->parent = store_;
+  if (arena_.bytes() > 0) {
+    shared_points_ =
+        std::make_shared<Store>(Store{std::exchange(arena_, {}), std::move(shared_points_)});
+  }
+  twin->shared_points_ = shared_points_;
   twin->point_ = &point();
   twin->has_failed_ = has_failed();
   twin->error_ = error_;
+  twin->look_up_view();
   return twin;
 }
 
 Machine Request::machine(Arena& arena) const {
-  return {*settings_->program, context_->vocabulary->reach(), Machine::Mode::kCommit,
+  return {*program_, context_->vocabulary->reach(), Machine::Mode::kCommit,
           Scratch::of_this_thread(), arena};
 }
 
@@ -63,14 +73,20 @@ Point Request::answer_start(Arena& arena) const {
 
 bool Request::is_quick() const {
   const Point& current = point();
-  if (follower_ || current.is_thinking()) return !follower_;
-  const bool needs_mask =
-      settings_->max_tokens || std::ranges::any_of(current.threads, Machine::needs_proof);
-  return !needs_mask || view_.point == &current;
+  if (follower_ || view_.point == &current) return !follower_;
+  return !max_tokens_ && !settings_->bad_words && !current.is_thinking() &&
+         std::ranges::none_of(current.threads, Machine::needs_proof);
+}
+
+MaskPtr Request::ready_mask() const {
+  const Point& current = point();
+  const bool is_ready =
+      view_.point == &current && view_.history == current.history && !view_.has_error();
+  return is_ready && !has_failed() ? view_.mask : nullptr;
 }
 
 bool Request::accept(std::span<const int64_t> tokens) {
-  Arena& arena = store_->arena;
+  Arena& arena = arena_;
   const Arena::Mark mark = arena.mark();
   const Point* current = &point();
   for (size_t index = 0; current != nullptr && index < tokens.size(); ++index) {
@@ -81,14 +97,15 @@ bool Request::accept(std::span<const int64_t> tokens) {
     return false;
   }
   point_.store(current, std::memory_order_release);
+  look_up_view();
   return true;
 }
 
 size_t Request::validate(std::span<const int64_t> tokens) {
-  const ArenaScope scope(store_->arena);
+  const ArenaScope scope(arena_);
   const Point* current = &point();
   for (size_t index = 0; index < tokens.size(); ++index) {
-    current = advance(*current, tokens[index], store_->arena);
+    current = advance(*current, tokens[index], arena_);
     if (current == nullptr) return index;
   }
   return tokens.size();
@@ -105,19 +122,19 @@ void Request::rollback(size_t count) {
 }
 
 void Request::fill(const Point& from, std::span<const int64_t> draft, std::span<MaskPtr> rows) {
-  const ArenaScope scope(store_->arena);
+  const ArenaScope scope(arena_);
   const Point* current = &from;
   for (size_t row = 0; current != nullptr && row < rows.size(); ++row) {
     rows[row] = context_->only_stops;
     if (!has_failed() && !current->has_stopped) {
       const View& view = view_at(*current);
-      if (view.error.empty()) {
+      if (!view.has_error()) {
         rows[row] = view.mask;
       } else {
-        fail(*current, view.error);
+        fail(*current, view.rarities->error);
       }
     }
-    current = row < draft.size() ? advance(*current, draft[row], store_->arena) : nullptr;
+    current = row < draft.size() ? advance(*current, draft[row], arena_) : nullptr;
   }
 }
 
@@ -147,7 +164,7 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
   Point next = after_token(point, token);
   next.has_stopped = context_->is_stop(token);
   const bool is_free = point.threads[0].phase == Phase::kFree;
-  bool needs_mask = settings_->max_tokens || settings_->bad_words || follower_ || is_free;
+  bool needs_mask = max_tokens_ || !is_plain_;
   if (next.has_stopped) {
     needs_mask = needs_mask || !std::ranges::any_of(point.threads, &Thread::is_complete);
   } else if (is_free) {
@@ -166,9 +183,9 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
   std::span<const Token> way_out = point.way_out;
   if (needs_mask) {
     const View& view = view_at(point);
-    if (!view.error.empty() || !view.mask->allows(token)) return nullptr;
+    if (view.has_error() || !view.mask->allows(token)) return nullptr;
     next.was_forced = next.was_forced || view.is_forced;
-    if (!view.way_out.empty()) way_out = arena.copy<Token>(view.way_out);
+    if (view.rarities) way_out = arena.copy<Token>(view.rarities->way_out);
   }
   if (!way_out.empty() && way_out[0] == token) next.way_out = way_out.subspan(1);
   return arena.make(next);

@@ -36,7 +36,7 @@ class Request {
   Request& operator=(const Request&) = delete;
   ~Request();
 
-  [[nodiscard]] std::shared_ptr<Request> fork() const;
+  std::shared_ptr<Request> fork();
 
   // These need no lock. A point lasts as long as its request.
   [[nodiscard]] const Point& point() const { return *point_.load(std::memory_order_acquire); }
@@ -54,6 +54,8 @@ class Request {
   }
   void rollback(size_t count);
 
+  // The mask at the current point, if that is known.
+  [[nodiscard]] MaskPtr ready_mask() const;
   // The mask at `from`, and after each token of a draft for as long as those are legal.
   void fill(const Point& from, std::span<const int64_t> draft, std::span<MaskPtr> rows);
 
@@ -71,10 +73,10 @@ class Request {
   std::mutex lock;
 
  private:
-  // Owns points. A fork's store keeps that of its parent alive.
+  // The points from before a fork, which both sides go on from.
   struct Store {
     Arena arena;
-    std::shared_ptr<Store> parent;
+    std::shared_ptr<Store> earlier;
   };
 
   // All that was worked out for one point.
@@ -82,10 +84,17 @@ class Request {
     const Point* point = nullptr;
     uint64_t history = 0;
     MaskPtr mask;
-    std::vector<Token> way_out;
     bool is_forced = false;
-    // Why the mask is empty.
-    std::string error;
+    // Few points have these.
+    struct Rarities {
+      std::vector<Token> way_out;
+      // Why the mask is empty.
+      std::string error;
+    };
+    std::unique_ptr<Rarities> rarities;
+
+    Rarities& rare() { return rarities ? *rarities : *(rarities = std::make_unique<Rarities>()); }
+    [[nodiscard]] bool has_error() const { return rarities && !rarities->error.empty(); }
   };
 
   [[nodiscard]] Machine machine(Arena& arena) const;
@@ -98,6 +107,7 @@ class Request {
   void for_each_banned(const Point& point, Ban ban) const;
 
   // views.cpp
+  void look_up_view();
   const View& view_at(const Point& point);
   void view_thinking(const Point& point, View& view);
   void view_answer(const Point& point, View& view);
@@ -105,13 +115,19 @@ class Request {
   MaskPtr follower_mask(const Point& point);
   void fail(const Point& point, std::string reason);
 
+  // What every step reads comes first, to take few lines of the processor's cache.
   std::atomic<const Point*> point_{nullptr};
   std::atomic<bool> has_failed_{false};
+  // Its masks depend on nothing but its program and its budget.
+  bool is_plain_;
+  std::optional<int32_t> max_tokens_;
   const Context* context_;
-  std::shared_ptr<const Settings> settings_;
-  std::shared_ptr<Store> store_;
+  const Program* program_;
   std::unique_ptr<Follower> follower_;
   View view_;
+  Arena arena_;
+  std::shared_ptr<const Settings> settings_;
+  std::shared_ptr<Store> shared_points_;
   std::unique_ptr<EndingFinder> finder_;
   std::optional<std::pair<uint64_t, Follower::Answer>> answer_;
   int32_t first_length_;

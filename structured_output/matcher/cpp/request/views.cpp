@@ -14,6 +14,18 @@ MaskPtr changed(const MaskPtr& mask, Change change) {
 
 }  // namespace
 
+// Most masks are cached and final. Looking now, while the state is in the processor's cache, leaves
+// the batch nothing to do but copy.
+void Request::look_up_view() {
+  const Point& current = point();
+  if (!is_plain_ || current.threads.size() != 1 || !current.way_out.empty()) return;
+  SharedMasks shared(*context_, *program_, Scratch::of_this_thread(), max_tokens_.has_value());
+  Shortcut found = shared.shortcut_to(current.threads[0]);
+  if (!found.mask || (max_tokens_ && found.ceiling > Cost{*max_tokens_} - current.length - 2))
+    return;
+  view_ = {.point = &current, .history = current.history, .mask = std::move(found.mask)};
+}
+
 const Request::View& Request::view_at(const Point& point) {
   // The address alone could be that of a draft's point which has been freed since.
   if (view_.point == &point && view_.history == point.history) return view_;
@@ -21,8 +33,8 @@ const Request::View& Request::view_at(const Point& point) {
   try {
     point.is_thinking() ? view_thinking(point, view) : view_answer(point, view);
   } catch (const LimitError& error) {
-    view.error = error.what();
-    fail(point, view.error);
+    view.rare().error = error.what();
+    fail(point, view.rarities->error);
   }
   view_ = std::move(view);
   return view_;
@@ -46,8 +58,8 @@ void Request::view_thinking(const Point& point, View& view) {
   }
   std::vector<Token> banned;
   for (const Token token : settings_->marker->overshoots(point.marker)) {
-    const ArenaScope scope(store_->arena);
-    if (advance_thinking(point, token, store_->arena) == nullptr) banned.push_back(token);
+    const ArenaScope scope(arena_);
+    if (advance_thinking(point, token, arena_) == nullptr) banned.push_back(token);
   }
   view.mask = without_bad_words(point, context_->no_stops);
   if (!banned.empty()) view.mask = changed(view.mask, [&](Mask& copy) { copy.ban(banned); });
@@ -82,8 +94,8 @@ void Request::view_answer(const Point& point, View& view) {
     if (!way_out.empty() && !usable->allows(way_out[0])) way_out = {};
     for (size_t index = 0; way_out.empty() && mask->is_empty() && index < point.threads.size();
          ++index) {
-      view.way_out = steering.way_out(point.threads[index], *usable);
-      way_out = view.way_out;
+      view.rare().way_out = steering.way_out(point.threads[index], *usable);
+      way_out = view.rarities->way_out;
     }
     if (!way_out.empty() && !mask->allows(way_out[0])) {
       mask = changed(mask, [&](Mask& copy) { copy.allow(way_out[0]); });
@@ -96,12 +108,12 @@ void Request::view_answer(const Point& point, View& view) {
   if (!view.mask->is_empty()) return;
   const std::string length = std::to_string(point.length);
   if (is_last) {
-    view.error =
+    view.rare().error =
         "the output is not complete after max_tokens=" + std::to_string(*settings.max_tokens);
   } else if (settings.bad_words && had_tokens) {
-    view.error = "bad_words ban every token that could follow the first " + length;
+    view.rare().error = "bad_words ban every token that could follow the first " + length;
   } else {
-    view.error = "no token can continue the output after " + length + " tokens";
+    view.rare().error = "no token can continue the output after " + length + " tokens";
   }
 }
 
@@ -109,7 +121,7 @@ void Request::view_answer(const Point& point, View& view) {
 // that has the same state here. With no program, there is no state to go by.
 std::optional<Hash> Request::follower_key(const Point& point) {
   if (point.threads[0].phase == Phase::kFree) return std::nullopt;
-  Machine own = machine(store_->arena);
+  Machine own = machine(arena_);
   Hash key = Hash(context_->key).add(settings_->program->id);
   for (const Thread& thread : point.threads) key.add(own.mask_key(thread));
   return key;

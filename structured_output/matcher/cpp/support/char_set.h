@@ -37,6 +37,9 @@ struct ByteSet {
 
   static ByteSet all() { return {{UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX}}; }
   void insert(uint32_t byte) { words[byte >> 6U] |= uint64_t{1} << (byte & 63U); }
+  void insert(const ByteSet& other) {
+    for (size_t index = 0; index < words.size(); ++index) words[index] |= other.words[index];
+  }
   void insert(uint32_t first, uint32_t last) {
     for (uint32_t byte = first; byte <= last; ++byte) insert(byte);
   }

@@ -1,0 +1,51 @@
+#include "masks/cover.h"
+
+namespace matcher {
+namespace {
+
+Cover whitespace_cover(const Thread& thread) {
+  if (thread.frame->depth == 0) return {};
+  Cover cover{.length = thread.frame->document->syntax().whitespace - thread.whitespace,
+              .is_uniform = true,
+              .ends_there = true};
+  for (const char each : {' ', '\t', '\n', '\r'})
+    cover.characters.insert(static_cast<uint32_t>(each));
+  return cover;
+}
+
+}  // namespace
+
+Cover cover_of(const Thread& thread, RunChoice choose) {
+  const Lexer& lexer = thread.lexer;
+  if (thread.frame != nullptr && lexer.candidates.empty()) return whitespace_cover(thread);
+  Cover best;
+  if (lexer.spelling.is_partial()) return best;
+  const auto consider = [&](const Expression& state, uint32_t room) {
+    const Run* run = choose(state);
+    if (run == nullptr || run->characters.size() <= best.characters.size()) return;
+    const uint32_t length = std::min(run->length, room - std::min(room, run->farthest.characters));
+    if (length == 0) return;
+    const bool is_uniform = run->is_uniform && lexer.candidates.size() <= 1;
+    // A token may end inside a character, which then has up to three bytes to come.
+    best = {.characters = run->characters,
+            .length = length,
+            .farthest = Cost{run->farthest.bytes} + 3,
+            .is_uniform = is_uniform,
+            .wide = run->wide,
+            .has_other_wide = run->has_other_wide || !is_uniform};
+  };
+  if (thread.phase == Phase::kText) consider(*thread.text, kNoLimit);
+  for (const Candidate& each : lexer.candidates) {
+    if (each.state != nullptr && !each.lexeme->multiples) consider(*each.state, lexer.room(each));
+  }
+  if (thread.is_in_string()) {
+    if (thread.closer() < 0x80) best.characters.erase(thread.closer());
+    if (thread.frame->document->syntax().has_escapes) {
+      best.characters.erase('\\');
+      for (uint32_t code = CharSet::kFirstOrdinary; code < ' '; ++code) best.characters.erase(code);
+    }
+  }
+  return best;
+}
+
+}  // namespace matcher

@@ -1,0 +1,24 @@
+// The part of the vocabulary that a cover holds, worked out once.
+//
+// Far fewer sets of characters are in use than states: whitespace, digits, small letters, plain
+// text. With the slice of its cover, a walk has only the tokens left that step outside that set.
+#pragma once
+
+#include "masks/context.h"
+#include "masks/cover.h"
+
+namespace matcher {
+
+// A smaller subtree is as quick to walk.
+constexpr uint32_t kTokensWorthASlice = 4096;
+
+inline bool is_worth_a_slice(const Trie::Node& node, const Cover& cover) {
+  return cover.length > 0 && node.end - node.begin >= kTokensWorthASlice &&
+         cover.characters.size() >= 4;
+}
+
+// Below `node`: the entry's mask has the tokens that `cover` holds, and its frontier has the nodes
+// at which all the others leave the cover.
+EntryPtr slice_of(const Context& context, const Trie::Node& node, const Cover& cover);
+
+}  // namespace matcher

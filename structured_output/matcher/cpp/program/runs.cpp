@@ -1,0 +1,118 @@
+// The runs of a state: sets of characters of which any text can follow.
+#include "program/automaton.h"
+
+namespace matcher {
+namespace {
+
+constexpr uint32_t kMaxRunSteps = 24;
+constexpr size_t kMaxTriedParts = 16;
+// A run whose texts lead to different states is dearer to use, so it must be wider by this much.
+constexpr int kUniformBonus = 3;
+constexpr int kWideBonus = 32;
+
+int breadth_of(const Run& run) {
+  const int size = run.characters.size() + (run.wide == nullptr ? 0 : kWideBonus);
+  return size * static_cast<int>(std::min(run.length, 8U)) +
+         (run.is_uniform ? 8 * kUniformBonus : 0);
+}
+
+// The characters that lead to `target`.
+CharSet leading_to(const Edges& edges, const Expression* target) {
+  CharSet found;
+  for (uint32_t code = CharSet::kFirstOrdinary; code < 0x80; ++code) {
+    if (edges.target(code) == target) found.insert(code);
+  }
+  Symbol next = 0x80;
+  for (const Edge& edge : edges.from(next)) {
+    if (edge.first > next || edge.target != target) break;
+    next = edge.last == 0xD7FF ? 0xE000 : edge.last + 1;
+  }
+  if (next >= kControl) {
+    found.insert(CharSet::kNonAscii);
+    found.insert(CharSet::kUnfinished);
+  }
+  return found;
+}
+
+// The state that most of `characters` lead to. Small letters count for more, as most tokens are
+// made of them.
+const Expression* busiest_target(const Edges& edges, const CharSet& characters) {
+  std::vector<std::pair<const Expression*, int>> votes;
+  const Expression* best = nullptr;
+  int most = 0;
+  for (const Edge& edge : edges.list) {
+    if (edge.first >= 0x80) break;
+    auto vote = std::ranges::find(votes, edge.target, [](const auto& each) { return each.first; });
+    if (vote == votes.end()) vote = votes.insert(vote, {edge.target, 0});
+    for (Symbol code = edge.first; code <= std::min(edge.last, 0x7FU); ++code) {
+      if (characters.has(code)) vote->second += code >= 'a' && code <= 'z' ? 8 : 1;
+    }
+    if (vote->second > most) {
+      most = vote->second;
+      best = edge.target;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+const Run& Automaton::compute_run(Node node) {
+  const std::scoped_lock guard(lock_);
+  return run_of(node);
+}
+
+// Whatever one alternative takes, the whole state does; and so does a sequence, whatever its head
+// takes. In `.*[0-9a-f]{32}` that is all text, though a digit and a blank lead to different states.
+const Run& Automaton::compute_widest_run(Node node) {
+  const std::scoped_lock guard(lock_);
+  Run best = run_of(node);
+  const auto consider = [&](Node part, Length after) {
+    if (after.is_dead()) return;
+    Run run = run_of(part);
+    run.farthest = run.farthest + after;
+    run.is_uniform = false;
+    if (!run.farthest.is_dead() && breadth_of(run) > breadth_of(best)) best = run;
+  };
+  const auto parts = node->kind == Kind::kAlt ? node->parts : std::span<const Node>(&node, 1);
+  for (const Node part : parts.first(node->is_text ? std::min(parts.size(), kMaxTriedParts) : 0)) {
+    consider(part, {});
+    if (part->kind == Kind::kConcat) consider(part->parts[0], distance_of(part->parts[1]));
+  }
+  const Run* stored = arena_.make(best);
+  node->known_widest_run.store(stored, std::memory_order_release);
+  return *stored;
+}
+
+const Run& Automaton::run_of(Node node) {
+  if (const Run* known = node->known_run.load(std::memory_order_relaxed)) return *known;
+  Run run;
+  run.characters = {{UINT64_MAX, UINT64_MAX}};
+  run.farthest = distance_of(node);
+  run.can_always_end = node->nullable;
+  for (Node state = node; run.length < kMaxRunSteps && edges_of(state).calls.empty();) {
+    const Node next = busiest_target(edges_of(state), run.characters);
+    if (next == nullptr || distance_of(next).is_dead() || !edges_of(next).calls.empty()) break;
+    const CharSet kept = run.characters & leading_to(edges_of(state), next);
+    if (run.length > 0 && 2 * kept.size() < run.characters.size()) break;
+    run.characters = kept;
+    if (run.length == 0) run.wide = &edges_of(node);
+    if (edges_of(state).wide_target != next ||
+        edges_of(state).wide_hash != edges_of(node).wide_hash)
+      run.wide = nullptr;
+    run.farthest.characters = std::max(run.farthest.characters, distance_of(next).characters);
+    run.farthest.bytes = std::max(run.farthest.bytes, distance_of(next).bytes);
+    run.can_always_end = run.can_always_end && next->nullable;
+    run.loops_at_once = next == node && run.length == 0;
+    run.length = next == state ? kNoLimit : run.length + 1;
+    run.has_other_wide = run.has_other_wide || edges_of(state).has_other_wide;
+    // Literal text is not worth following.
+    if (kept.size() < 2) break;
+    state = next;
+  }
+  const Run* stored = arena_.make(run);
+  node->known_run.store(stored, std::memory_order_release);
+  return *stored;
+}
+
+}  // namespace matcher
