@@ -11,7 +11,7 @@ enable_language(C CXX)
 
 set(SANITIZE "" CACHE STRING "The sanitizers to build with, such as address,undefined")
 if(SANITIZE)
-  add_compile_options(-fsanitize=${SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer -g -O1)
+  add_compile_options(-fsanitize=${SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer -g1 -O1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${SANITIZE})
 endif()

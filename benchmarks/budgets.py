@@ -1,6 +1,8 @@
-"""Count the runs that end valid under a tight budget, with a sampler that picks at random.
+"""Sample at random under every real schema, with a tight budget and with none.
 
-Each real schema that compiles gets the tokens of its shortest valid instance, and 24 more.
+The budget is the tokens of the schema's shortest valid instance, and 24 more. Without one, a run
+that has not ended after 80 tokens is left open. Half of the time the sampler picks among the tokens
+that hold JSON's punctuation, or it would hardly ever leave a string.
 """
 
 import json
@@ -11,74 +13,126 @@ from collections import Counter
 
 import jsonschema
 import numpy as np
-from common import check_target, make_parser, print_table, read_records, tokenizer_source
+from common import (
+    check_target,
+    make_parser,
+    print_table,
+    random_token,
+    read_records,
+    tokenizer_source,
+)
+from serving import freeze_heap
+from stalls import LONGEST_MS
 from tqdm import tqdm
 
-from structured_output import Constraint, ConstraintError, ManagerConfig, StructuredOutputManager
+from structured_output import Constraint, ManagerConfig, StructuredOutputManager
+from structured_output.tokenizer.vocabulary import read_vocabulary
 
-SLACK, TARGET = 24, 0.99
-VERDICTS = ("valid", "invalid", "budget refused", "failed with an error")
+SLACK, OPEN_TOKENS = 24, 80
+#: For a schema with no valid instance.
+DEFAULT_LENGTH = 200
+VERDICTS = ("valid", "left open", "invalid", "dead end", "budget refused", "not judged")
 
 
 def is_valid(schema, text):
     """By `jsonschema`. `None` where it cannot read the schema, as with some patterns."""
     judge = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
-    value = json.loads(text)
+    value, registry = json.loads(text), jsonschema.validators.SPECIFICATIONS
     try:
-        return judge(schema, registry=jsonschema.validators.SPECIFICATIONS).is_valid(value)
+        # Under `oneOf`, a string can be valid only because it lacks a format.
+        checkers = None, jsonschema.Draft202012Validator.FORMAT_CHECKER
+        return any(
+            judge(schema, registry=registry, format_checker=c).is_valid(value) for c in checkers
+        )
     except Exception:
         return None
 
 
-def run(manager, schema, budget, rng):
-    future = manager.grammar_init(Constraint.json_schema(schema), max_tokens=budget)
-    if error := future.exception():
-        return "budget refused", error
-    grammar, ids = future.result(), []
-    while not grammar.is_finished:
-        row = manager.grammar_bitmask([grammar])[0]
-        if grammar.error:
-            return "failed with an error", f"{grammar.error}: {manager.tokenizer.decode(ids)!r}"
-        allowed = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little").view(bool))
-        ids.append(int(allowed[rng.randrange(len(allowed))]))
-        assert grammar.accept(ids[-1:])
-    text = manager.tokenizer.decode(ids[:-1], clean_up_tokenization_spaces=False)
-    verdict = is_valid(schema, text) if len(ids) <= budget else False
-    return {True: "valid", False: "invalid", None: "not judged"}[verdict], text
+class Sampler:
+    def __init__(self, manager):
+        self.manager, self.pieces = manager, read_vocabulary(manager.tokenizer).tokens
+        is_syntax = [len(p) < 4 and (not p or any(b in b'",:[]{}' for b in p)) for p in self.pieces]
+        bits = np.packbits(is_syntax, bitorder="little")
+        self.syntax = np.pad(bits, (0, -len(bits) % 4)).view(np.int32)
+
+    def run(self, schema, budget, rng):
+        """The verdict, the text, and the milliseconds of the longest step."""
+        future = self.manager.grammar_init(Constraint.json_schema(schema), max_tokens=budget)
+        if error := future.exception():
+            return "budget refused", error, 0
+        grammar, ids, longest = future.result(), [], 0
+        while not grammar.is_finished and len(ids) < (budget or OPEN_TOKENS):
+            start = time.thread_time()
+            row = self.manager.grammar_bitmask([grammar])[0]
+            longest = max(longest, (time.thread_time() - start) * 1e3)
+            if not grammar.error:
+                syntax = row & self.syntax
+                ids.append(
+                    random_token(syntax if rng.random() < 0.5 and syntax.any() else row, rng)
+                )
+                assert grammar.accept(ids[-1:])
+        text = b"".join(self.pieces[token] for token in ids).decode(errors="replace")
+        if grammar.error or not grammar.is_finished:
+            return "dead end" if grammar.error or budget else "left open", text, longest
+        return (
+            {True: "valid", False: "invalid", None: "not judged"}[is_valid(schema, text)],
+            text,
+            longest,
+        )
 
 
 def main():
     parser = make_parser(__doc__)
     parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth schema")
-    parser.add_argument("--verbose", action="store_true", help="print each slow or failed run")
     arguments = parser.parse_args()
     records = read_records(arguments.data, "schemas.jsonl.gz")[:: arguments.every]
-    counts, began = Counter(), time.perf_counter()
+    counts, times = {"budget": Counter(), "none": Counter()}, {"budget": [], "none": []}
     with StructuredOutputManager(ManagerConfig(tokenizer_source(arguments))) as manager:
-        for record in tqdm(records, mininterval=20):
-            valid = [
+        sampler = Sampler(manager)
+        freeze_heap()
+        for record in tqdm(records, mininterval=60):
+            if manager.grammar_init(Constraint.json_schema(record["schema"])).exception():
+                continue
+            texts = [
                 json.dumps(t["data"], ensure_ascii=False) for t in record["tests"] if t["valid"]
             ]
-            try:
-                manager.warm_up([Constraint.json_schema(record["schema"])])
-            except ConstraintError:
-                continue
-            if valid:
-                sizes = (len(manager.tokenizer.encode(t, add_special_tokens=False)) for t in valid)
-                rng = random.Random(record["id"])
-                start = time.perf_counter()
-                verdict, detail = run(manager, record["schema"], min(sizes) + SLACK, rng)
-                counts[verdict] += 1
-                spent = time.perf_counter() - start
-                if arguments.verbose and (verdict != "valid" or spent > 3):
-                    print(record["id"], verdict, f"{spent:.1f} s", f"{detail!s:.600}", flush=True)
-        seconds = (time.perf_counter() - began) / manager.stats().masks_served
-    columns = (*VERDICTS, "not judged")
-    print_table(["runs", *columns], [[counts.total(), *(counts[name] for name in columns)]])
-    print(f"{seconds * 1e3:.1f} ms a token, with compiling and sampling")
-    rate = counts["valid"] / counts.total()
-    met = check_target(f"{TARGET:.0%} end valid", f"{rate:.2%}", rate >= TARGET)
-    sys.exit(not (check_target("none invalid", counts["invalid"], not counts["invalid"]) and met))
+            sizes = (len(manager.tokenizer.encode(t, add_special_tokens=False)) for t in texts)
+            for name, budget in {
+                "budget": min(sizes, default=DEFAULT_LENGTH) + SLACK,
+                "none": None,
+            }.items():
+                verdict, text, longest = sampler.run(
+                    record["schema"], budget, random.Random(record["id"])
+                )
+                counts[name][verdict] += 1
+                times[name].append(longest)
+                if verdict in ("invalid", "dead end") or longest > LONGEST_MS:
+                    print(
+                        record["id"],
+                        name,
+                        verdict,
+                        f"{longest:.0f} ms",
+                        f"{text!r:.100}",
+                        flush=True,
+                    )
+    print_table(
+        ["", *VERDICTS, "longest step, ms: p99", "most", f"runs over {LONGEST_MS}"],
+        [
+            [
+                name,
+                *(found[verdict] for verdict in VERDICTS),
+                *(f"{value:.0f}" for value in np.quantile(times[name], [0.99, 1])),
+                sum(value > LONGEST_MS for value in times[name]),
+            ]
+            for name, found in counts.items()
+        ],
+    )
+    total, longest = sum(counts.values(), Counter()), max(map(max, times.values()))
+    met = [check_target(f"no {v}", total[v], not total[v]) for v in ("invalid", "dead end")]
+    met.append(
+        check_target(f"no step over {LONGEST_MS} ms", f"{longest:.0f}", longest <= LONGEST_MS)
+    )
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ import time
 import zipfile
 from pathlib import Path
 
+import numpy as np
+
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -100,6 +102,12 @@ def in_fresh_process(function, *arguments, python=None):
         command = [python or sys.executable, "-c", code, result.name]
         subprocess.run(command, input=pickle.dumps(arguments), cwd=ROOT / "benchmarks", check=True)
         return pickle.load(result)
+
+
+def random_token(row, rng):
+    """One of the tokens that a row of a bitmask allows."""
+    allowed = np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little").view(bool))
+    return int(allowed[rng.randrange(len(allowed))])
 
 
 def resident_bytes():

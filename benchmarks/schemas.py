@@ -6,13 +6,14 @@ The verdicts do not depend on the vocabulary, so by default it is single bytes, 
 
 import json
 import multiprocessing
+import random
 import sys
 import tempfile
 from collections import Counter
 from functools import partial
 
 from common import check_target, make_parser, print_table, read_records
-from peers import installed
+from peers import Ours, installed
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from tqdm import tqdm
 from transformers import AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
@@ -20,8 +21,9 @@ from transformers import AutoTokenizer, LlamaConfig, PreTrainedTokenizerFast
 from structured_output import ConstraintError
 
 VERDICTS = ("allows invalid output", "refused", "rejects valid output", "crashed or hung")
-PATIENCE = 20
-TARGET = 0.97
+PATIENCE = 30
+ANY_ORDER = "ours, any_order, keys shuffled"
+TARGETS = {"ours": 0.9826, ANY_ORDER: 0.995}
 
 
 def write_byte_tokenizer(folder):
@@ -33,6 +35,12 @@ def write_byte_tokenizer(folder):
     config = LlamaConfig(architectures=["LlamaForCausalLM"], vocab_size=257, eos_token_id=256)
     config.save_pretrained(folder)
     return folder
+
+
+def shuffled(value, rng):
+    if isinstance(value, dict):
+        return {key: shuffled(value[key], rng) for key in rng.sample(list(value), len(value))}
+    return [shuffled(item, rng) for item in value] if isinstance(value, list) else value
 
 
 def gets_through(engine, request, ids):
@@ -94,25 +102,33 @@ def main():
         source = arguments.tokenizer or write_byte_tokenizer(folder)
         tokenizer = AutoTokenizer.from_pretrained(source)
 
-        def encode(test):
-            text = json.dumps(test["data"], ensure_ascii=False)
+        def encode(test, shuffles=False):
+            data = shuffled(test["data"], random.Random(0)) if shuffles else test["data"]
+            text = json.dumps(data, ensure_ascii=False)
             return [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id]
 
         for name, make in installed(*arguments.only):
             counts[name] = Counter(
                 verdicts(partial(verdict, make(source), encode=encode), records, name)
             )
+        if "ours" in counts:
+            engine = Ours(source, options={"any_order": True})
+            judge = partial(verdict, engine, encode=partial(encode, shuffles=True))
+            counts[ANY_ORDER] = Counter(verdicts(judge, records, ANY_ORDER))
     print_table(
         [f"{len(records):,} schemas", "pass", *VERDICTS],
         [
-            [n, f"{c['pass'] / len(records):.1%}", *(c[v] for v in VERDICTS)]
+            [n, f"{c['pass'] / len(records):.2%}", *(c[v] for v in VERDICTS)]
             for n, c in counts.items()
         ],
     )
-    if ours := counts.get("ours"):
-        rate, unsound = ours["pass"] / len(records), ours[VERDICTS[0]] + ours[VERDICTS[-1]]
-        met = check_target(f"{TARGET:.0%} pass", f"{rate:.1%}", rate >= TARGET)
-        sys.exit(not (check_target("none invalid or crashed", unsound, not unsound) and met))
+    met = []
+    for name in TARGETS.keys() & counts.keys():
+        found, target = counts[name], TARGETS[name]
+        rate, unsound = found["pass"] / len(records), found[VERDICTS[0]] + found[VERDICTS[-1]]
+        met.append(check_target(f"{name}: {target:.2%} pass", f"{rate:.2%}", rate >= target))
+        met.append(check_target(f"{name}: none invalid or crashed", unsound, not unsound))
+    sys.exit(not all(met))
 
 
 if __name__ == "__main__":

@@ -111,6 +111,12 @@ def sample_document(on, grammar, rng, limit=150):
     return on.tokenizer.decode(ids[:-1]) if grammar.is_finished else None
 
 
+def resident_bytes():
+    import psutil
+
+    return psutil.Process().memory_info().rss
+
+
 def run_python(code, *arguments, env=None):
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)],

@@ -107,8 +107,11 @@ class DocumentBuilder:
         """Members and extras have the fields of the plan's."""
 
     def seal(self) -> None: ...
-    def prove(self, vocabulary: Vocabulary, container: int, /) -> bool:
-        """Search for one instance of a container. Seal the document before, and again after."""
+    def prove(self, vocabulary: Vocabulary, container: int, /) -> bool | None:
+        """Search for one instance of a container, and give `None` if that takes too long.
+
+        Seal the document before, and again after.
+        """
 
     def finish(self) -> Document: ...
 

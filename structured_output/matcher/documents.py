@@ -52,14 +52,20 @@ class _Writer:
             except ConstraintError as error:
                 raise ConstraintError(f"{pointer_of(value.formula)}: {error}") from None
         builder.seal()
-        blamed = self._plan.root
+        blamed, undecided = self._plan.root, None
         for container, value in self._unproven:
             checkpoint()
-            if not builder.prove(vocabulary, container):
+            is_possible = builder.prove(vocabulary, container)
+            if is_possible is None:
+                undecided = value
+            elif not is_possible:
                 blamed = value
         if self._unproven:
             builder.seal()
         document = builder.finish()
+        if document.cost is None and undecided is not None:
+            where = pointer_of(undecided.formula)
+            raise ConstraintError(f"{where}: too complex to find even one value that satisfies it")
         if document.cost is None:
             raise unsatisfiable(blamed)
         quote = self._plan.quote

@@ -188,7 +188,7 @@ class Planner:
 
     def _object(self, shape: Object, checks: tuple[Formula, ...], owner: Value) -> ObjectPlan:
         names, required, is_check = shape.mentioned(), set(shape.required), owner.is_check
-        # Usually a member has just its own formula: no rule reaches it, and any name can be spelled.
+        # Usually no rule reaches a member, and any name can be spelled.
         is_simple = shape.names is TRUE and self._names is ANY_TEXT and "".join(names).isascii()
         is_simple = is_simple and all(rule.exempt.issuperset(names) for rule in shape.rules)
         own = shape.members

@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from structured_output.schema.reader import Reader
 from structured_output.schema.validation import holds
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "data/cases.jsonl").open("rb")]
+#: The real schemas that reject one of their valid instances.
+KNOWN_MISSES = json.loads((Path(__file__).parents[1] / "data/known_misses.json").read_text())
 DRAFTS = {
     "draft4": "http://json-schema.org/draft-04/schema#",
     "draft7": "http://json-schema.org/draft-07/schema#",
@@ -35,6 +38,12 @@ def dumps(value):
 def without_repeats(pairs):
     assert len(dict(pairs)) == len(pairs), "a key appears twice"
     return dict(pairs)
+
+
+def shuffled(value, rng):
+    if isinstance(value, dict):
+        return {key: shuffled(value[key], rng) for key in rng.sample(list(value), len(value))}
+    return [shuffled(item, rng) for item in value] if isinstance(value, list) else value
 
 
 def has_no_key_order(value):
@@ -143,13 +152,42 @@ def test_the_official_suite_has_no_invalid_instance_allowed(small, data, draft):
     assert allowed / valid > 0.9
 
 
-def test_a_sample_of_real_schemas_passes(auto, data):
+@pytest.mark.parametrize("order", ["default", "any"])
+def test_real_schemas_pass_but_for_the_known_misses(drivers, awkward, data, order):
+    on, missed = drivers(awkward, "auto"), []
     with gzip.open(data / "schemas.jsonl.gz") as lines:
-        records = [record for record in list(map(json.loads, lines))[::10] if record["tests"]]
-    failed = 0
+        records = [record for record in map(json.loads, lines) if record["tests"]]
     for record in records:
-        grammar = auto.grammar(Constraint.json_schema(record["schema"]))
-        wrong = [t for t in record["tests"] if auto.takes(grammar, dumps(t["data"])) != t["valid"]]
-        assert all(test["valid"] for test in wrong), record["id"]
-        failed += bool(wrong)
-    assert failed / len(records) < 0.04
+        grammar = on.grammar(Constraint.json_schema(record["schema"], any_order=order == "any"))
+        for test in record["tests"]:
+            value = shuffled(test["data"], random.Random(0)) if order == "any" else test["data"]
+            is_taken = on.takes(grammar, dumps(value))
+            assert test["valid"] or not is_taken, record["id"]
+            missed += [record["id"]] * (is_taken != test["valid"])
+    assert sorted(set(missed) - set(KNOWN_MISSES[order])) == []
+
+
+def test_a_sampler_meets_no_dead_end_in_real_schemas(drivers, awkward, data):
+    on = drivers(awkward, "auto")
+    with gzip.open(data / "schemas.jsonl.gz") as lines:
+        chosen = [
+            line
+            for number, line in enumerate(lines)
+            if len(line) < 20_000
+            and (number % 25 == 0 or re.search(b'"(not|oneOf|uniqueItems)"', line))
+        ]
+    for record in map(json.loads, chosen):
+        future = on.manager.grammar_init(Constraint.json_schema(record["schema"]))
+        if record["tests"] and (text := sample_document(on, future.result(), random.Random(0), 80)):
+            judge = jsonschema.validators.validator_for(
+                record["schema"], jsonschema.Draft202012Validator
+            )
+            value, formats = (
+                json.loads(text, object_pairs_hook=without_repeats),
+                judge.FORMAT_CHECKER,
+            )
+            # Under `oneOf`, a string can be valid only because it lacks a format.
+            verdicts = (
+                judge(record["schema"], format_checker=c).is_valid(value) for c in (None, formats)
+            )
+            assert any(verdicts), (record["id"], text)

@@ -273,7 +273,7 @@ def test_a_request_body_gives_the_same_value():
 
 
 @pytest.mark.parametrize("form", FORMATS[:2])
-def test_300_tools_work_on_a_real_vocabulary(auto, form):
-    tools = [{"name": f"tool_{number}", "parameters": WEATHER} for number in range(300)]
-    text = written(form, ToolCall("tool_299", GOOD.arguments))
+def test_1000_tools_work_on_a_real_vocabulary(auto, form):
+    tools = [{"name": f"tool_{number}", "parameters": WEATHER} for number in range(1000)]
+    text = written(form, ToolCall("tool_999", GOOD.arguments))
     assert auto.takes(auto.grammar(Constraint.tools(tools, format=form), max_tokens=200), text)

@@ -115,10 +115,12 @@ class DocumentBuilder {
       }
       built.push_back(std::move(state));
     }
+    ++unfinished_;
     Container& array = container(owner, least, most, checks, needs_search);
     array.states = std::move(built);
     array.items_differ = items_differ;
     array.needs_a_repeat = needs_a_repeat;
+    --unfinished_;
     return document().containers().size() - 1;
   }
 
@@ -128,6 +130,7 @@ class DocumentBuilder {
                 bool needs_search, const std::vector<Named>& members,
                 const std::vector<Unnamed>& extras, uint8_t order, bool needs_a_mark) {
     require(order <= static_cast<uint8_t>(Order::kAny), "there is no such order");
+    ++unfinished_;
     Container& object = container(owner, least, most, checks, needs_search);
     object.is_object = true;
     object.order = static_cast<Order>(order);
@@ -146,20 +149,22 @@ class DocumentBuilder {
                                 .key_cost = document().key_cost(lexeme->cost)},
                                lexeme});
     }
+    --unfinished_;
     return document().containers().size() - 1;
   }
 
   void seal() {
+    require(unfinished_ == 0, "an array or an object was refused");
     document().seal();
     is_sealed_ = true;
   }
 
-  bool prove(const Vocabulary& vocabulary, size_t index) {
+  std::optional<bool> prove(const Vocabulary& vocabulary, size_t index) {
     require(is_sealed_, "seal the document first");
     // No other thread can reach the document through this builder meanwhile.
     std::shared_ptr<Document> own = std::move(document_);
     require(own != nullptr && index < own->containers().size(), "there is no such container");
-    bool is_possible = false;
+    std::optional<bool> is_possible;
     {
       const OffGil off_gil;
       is_possible = prove_container(vocabulary, *own, own->containers()[index]);
@@ -199,6 +204,8 @@ class DocumentBuilder {
   std::shared_ptr<Document> document_;
   std::vector<const Lexeme*> lexemes_;
   bool is_sealed_ = false;
+  // Containers that were refused half way.
+  size_t unfinished_ = 0;
 };
 
 std::optional<Cost> cost_or_none(Cost cost) {

@@ -28,6 +28,12 @@ class EndingFinder {
   // Null if there is none, or if the fuel ran out. It lasts until `tidy` is next called.
   const Ending* find(Machine& machine, const Thread& thread, Fuel& fuel);
 
+  // What `find` has found for a state with the same key, if anything.
+  [[nodiscard]] const Ending* recall(Machine& machine, const Thread& thread) const {
+    const auto found = known_.find(machine.ending_key(thread));
+    return found == known_.end() ? nullptr : found->second;
+  }
+
   // Goes only as far as a state that needs no proof. Gives enough bytes to finish the output.
   std::optional<Cost> prove(Machine& machine, const Thread& thread, Fuel& fuel);
 

@@ -1,5 +1,7 @@
 #include "endings/proofs.h"
 
+#include <unordered_set>
+
 #include "endings/finder.h"
 
 namespace matcher {
@@ -10,9 +12,42 @@ constexpr int64_t kProofFuel = 10'000'000;
 constexpr Cost kInventionCost = 24;
 constexpr uint32_t kManyParts = 200;
 
+// Whether some key, string or number in its parts is open to very many values.
+bool has_varied_parts(const Container& outermost) {
+  std::vector<const Container*> waiting{&outermost};
+  std::unordered_set<const Value*> seen;
+  const auto is_varied = [](const Lexeme* lexeme) {
+    if (!lexeme->pattern) return lexeme->words.size() > kManyParts;
+    // A pattern of `true`, `false` and `null` is short, and starts with no range of characters.
+    const Expression& start = *lexeme->pattern->start();
+    return start.longest > std::string_view("false").size() ||
+           std::ranges::any_of(start.edges().list,
+                               [](const Edge& edge) { return edge.last > edge.first; });
+  };
+  const auto visit = [&](const Value* value) {
+    if (cost_of(value) >= kDead || !seen.insert(value).second) return false;
+    waiting.insert(waiting.end(), value->containers.begin(), value->containers.end());
+    return std::ranges::any_of(value->strings, is_varied) ||
+           std::ranges::any_of(value->scalars, is_varied);
+  };
+  while (!waiting.empty()) {
+    const Container& container = *waiting.back();
+    waiting.pop_back();
+    if (container.has_extras) return true;
+    for (const Member& member : container.members) {
+      if (visit(member.value)) return true;
+    }
+    for (const ArrayState& state : container.states) {
+      if (std::ranges::any_of(state.steps, visit, &ArrayState::Step::value)) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
-bool prove_container(const Vocabulary& vocabulary, const Document& document, Container& container) {
+std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document& document,
+                                    Container& container) {
   if (container.cost >= kDead) return false;
   Program program;
   if (document.syntax().quote >= kControl) program.controls = {document.syntax().quote - kControl};
@@ -24,11 +59,13 @@ bool prove_container(const Vocabulary& vocabulary, const Document& document, Con
   const Ending* ending = finder.find(machine, machine.start_inside(document, container), fuel);
   if (ending != nullptr) {
     container.proven_cost = Cost{ending->bytes} + 1;
-  } else if (fuel.is_spent() && !container.needs_search && container.least > kManyParts) {
+  } else if (fuel.is_spent() && !container.needs_search && container.least > kManyParts &&
+             has_varied_parts(container)) {
     // Too long to write out, and no sign of running short of values on the way.
     container.proven_cost = add(container.cost, times(container.least, kInventionCost));
   } else {
     container.proven_cost = kDead;
+    if (fuel.is_spent()) return std::nullopt;
   }
   return container.proven_cost < kDead;
 }

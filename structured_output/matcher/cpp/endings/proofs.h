@@ -7,7 +7,8 @@
 namespace matcher {
 
 // Sets the container's `proven_cost`, which takes effect when the document is sealed again.
-// Returns whether it can be written.
-bool prove_container(const Vocabulary& vocabulary, const Document& document, Container& container);
+// Returns whether it can be written, or nothing if the search gave up. It is then left out too.
+std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document& document,
+                                    Container& container);
 
 }  // namespace matcher

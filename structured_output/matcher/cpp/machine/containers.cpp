@@ -72,15 +72,14 @@ Frame* Machine::with_ways(const Frame& model) {
     frame->compares_items = frame->compares_items || compares;
     duties.must_differ = duties.must_differ || container.items_differ;
     duties.needs_search = duties.needs_search || container.needs_search;
-    duties.must_invent = duties.must_invent || ((compares || container.is_object) &&
-                                                way.count + way.missing < container.least);
+    const bool lacks_parts = way.count + way.missing < container.least ||
+                             (compares && !container.states[way.position].can_close);
+    duties.must_invent = duties.must_invent || ((compares || container.is_object) && lacks_parts);
     surcharge = std::max(surcharge, container.surcharge);
   }
   duties.is_compared = duties.is_compared || frame->compares_items;
   frame->duties = duties;
-  // Keys need room to differ only once there is one to differ from.
-  const bool is_easy = frame->is_object && !frame->has_extra_keys && duties.bits() == 0;
-  frame->surcharge = add(frame->parent->surcharge, is_easy ? 0 : surcharge);
+  frame->surcharge = add(frame->parent->surcharge, surcharge);
   return frame;
 }
 
@@ -125,8 +124,15 @@ bool Machine::close(Thread& thread) {
     accepted.offer(way.container->owner->index, 0);
     is_whole = true;
   }
+  if (!is_whole) return false;
   thread.frame = frame.parent;
-  return is_whole && end_value(thread, mix(frame.contents, frame.is_object ? '}' : ']'));
+  const uint64_t identity = mix(frame.contents, frame.is_object ? '}' : ']');
+  // Equal items have equal parts at equal depths.
+  if (frame.parent->duties.is_compared && mode_ != Mode::kShared &&
+      !is_repeat(thread, mix(identity, frame.depth), true)) {
+    thread.is_novel = true;
+  }
+  return end_value(thread, identity);
 }
 
 bool Machine::start_item(Thread& thread) {

@@ -20,6 +20,15 @@ void add_way(Hash& hash, const Way& way, uint32_t reach) {
   }
 }
 
+// No exponent makes a zero differ from another, so all of them have one hash.
+uint64_t hash_of_value_so_far(const Thread& thread) {
+  if (thread.phase != Phase::kScalar) return hash_of(thread.lexer.text);
+  const std::string text = ascii_of(thread.lexer.text);
+  const size_t end = text.find_first_not_of("-0.");
+  const bool stays_zero = end != std::string::npos && (text[end] == 'e' || text[end] == 'E');
+  return stays_zero ? 1 : hash_of(thread.lexer.text);
+}
+
 }  // namespace
 
 void Machine::hash_frames(const Frame* frame) {
@@ -67,13 +76,15 @@ Hash Machine::ending_key(const Thread& thread) {
   Hash hash = mask_key(tight);
   if (is_routine(thread)) return hash;
   const Frame& frame = *thread.frame;
-  const bool may_repeat_item = frame.duties.is_compared && !thread.is_novel;
-  if (thread.may_repeat || may_repeat_item) hash.add(hash_of(thread.lexer.text));
-  if (may_repeat_item) hash.add(frame.stack_contents);
+  // Even a new item matters if it may use up a value that a later one needs.
+  const bool is_scarce =
+      frame.duties.must_invent && (frame.duties.needs_search || thread.phase != Phase::kString);
+  const bool item_matters = frame.duties.is_compared && (!thread.is_novel || is_scarce);
+  if (thread.may_repeat || item_matters) hash.add(hash_of_value_so_far(thread));
+  if (item_matters) hash.add(frame.stack_contents);
   const bool picks_a_key =
       thread.may_repeat || (thread.phase == Phase::kBeforeKey && frame.has_extra_keys);
-  if (picks_a_key || frame.duties.is_compared || frame.duties.must_invent)
-    hash.add(thread.memory.digest);
+  if (picks_a_key || frame.duties.bits() != 0) hash.add(thread.memory.digest);
   return hash;
 }
 

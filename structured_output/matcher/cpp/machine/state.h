@@ -118,7 +118,7 @@ struct Thread {
   uint8_t whitespace = 0;
   // The string that is under way may yet turn out to be an earlier one.
   bool may_repeat = false;
-  // The item that is under way has a string or a number that no earlier item has.
+  // The item that is under way has a part that no earlier item has.
   bool is_novel = false;
   // Some text was left out of the memory, so no string can be known to be new.
   bool has_gaps = false;

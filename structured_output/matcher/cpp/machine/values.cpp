@@ -13,6 +13,7 @@ namespace {
 constexpr uint32_t kMaxTrialText = 64;
 constexpr uint64_t kStringSeed = 1;
 constexpr uint64_t kScalarSeed = 2;
+constexpr uint64_t kFractionSeed = 3;
 
 // The double that a parser makes of a number with a fraction or an exponent.
 double parsed(std::string text) {
@@ -32,7 +33,7 @@ uint64_t scalar_identity(std::string text) {
   const bool is_number = text.starts_with('-') || (text[0] >= '0' && text[0] <= '9');
   if (is_number && text.find_first_of(".eE") != std::string::npos) {
     const double value = parsed(text);
-    if (value != std::trunc(value)) return mix(kScalarSeed, std::bit_cast<uint64_t>(value));
+    if (value != std::trunc(value)) return mix(kFractionSeed, std::bit_cast<uint64_t>(value));
     std::array<char, 320> digits{};
     // NOLINTNEXTLINE(*-vararg)
     static_cast<void>(std::snprintf(digits.data(), digits.size(), "%.0f", value));

@@ -64,7 +64,10 @@ Cost parts_cost(const Way& way) {
   }
   const auto last = static_cast<uint32_t>(container.states.size() - 1);
   uint32_t lacking = container.least - std::min(container.least, std::max(way.count, last));
-  if (container.needs_a_repeat && !way.is_marked) lacking = way.count == 0 ? 2 : 1;
+  if (container.needs_a_repeat && !way.is_marked) {
+    // The item that is under way may itself be the repeat.
+    lacking = way.count == 0 ? 2 : (way.count > 1 && way.awaited != nullptr ? 0 : 1);
+  }
   return add(container.states[way.position].cost, times(lacking, container.filler_cost));
 }
 

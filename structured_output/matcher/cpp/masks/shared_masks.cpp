@@ -77,7 +77,7 @@ class SharedMasks::Collector : public Visitor {
     for (const Thread& thread : after) {
       if (measures_) measure(thread, 0);
       is_closer = is_closer || thread.lookups > 0;
-      is_risky = is_risky || thread.lookups > (may_repeat_its_key_ ? 1 : 0) ||
+      is_risky = is_risky || thread.lookups > (may_repeat_its_key_ && !follows_words ? 1 : 0) ||
                  Machine::needs_proof(thread);
     }
     if (!is_risky && !is_closer) return;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kShortestFuel = 50'000'000;
 // An output of more bytes than this is not written out.
-constexpr Cost kLongestWritten = 1 << 19;
+constexpr Cost kLongestWritten = 1U << 19U;
 constexpr size_t kMaxGreedyTokens = 32;
 
 // The allowed tokens, with one standing for each group.

@@ -8,7 +8,7 @@ namespace {
 
 // What the searches for one mask may spend in all, which keeps a step to some milliseconds. A token
 // that is still in doubt after that is banned.
-constexpr int64_t kMaskFuel = 1'000'000;
+constexpr int64_t kMaskFuel = 700'000;
 constexpr int64_t kLeastFuel = 10'000;
 constexpr int64_t kWayOutFuel = 50'000'000;
 // A group's example stands for texts that may collide with the values that an ending invents.

@@ -107,6 +107,7 @@ std::optional<Length> Automaton::search(Node start, bool must_be_shortest) {
         visits[visits[index].previous].node->known_distance = rest;
       }
       // No state on the way was nearer to an end, or the search would have gone through it.
+      // NOLINTNEXTLINE(*-pointer-iteration-order): each state is updated by itself.
       for (const auto& [node, travelled] : best) {
         if (must_be_shortest && rest.characters > travelled) {
           node->shortest = std::max(node->shortest, rest.characters - travelled);

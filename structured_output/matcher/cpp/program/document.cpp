@@ -18,6 +18,53 @@ Cost scalar_cost(const Value& value) {
   return cost;
 }
 
+// What finishing one of its texts may take, from the worst place in it.
+Cost dearest_of(const Lexeme& lexeme) {
+  if (lexeme.cost >= kDead) return 0;
+  if (!lexeme.pattern) return std::ranges::max(lexeme.word_bytes);
+  const uint32_t farthest = lexeme.pattern->start()->farthest;
+  return farthest < Length::kLongest ? std::max<Cost>(farthest, lexeme.cost) : lexeme.cost;
+}
+
+// The same for any one part of a container. Some other part may do when the cheapest is used up.
+Cost dearest_part_of(const Container& container) {
+  Cost dearest = 0;
+  const auto consider = [&](const Value* value, Cost key) {
+    if (cost_of(value) < kDead) dearest = std::max(dearest, add(key, value->dearest));
+  };
+  for (const ArrayState& state : container.states) {
+    for (const auto& step : state.steps) consider(step.value, 1);
+  }
+  for (const Member& member : container.members) consider(member.value, member.key_cost);
+  for (const Extra& extra : container.extras) {
+    consider(extra.value, add(extra.key_cost, dearest_of(*extra.keys)));
+  }
+  return dearest;
+}
+
+void measure_dearest(Value& value) {
+  value.dearest = 0;
+  const auto consider = [&](Cost cost) { value.dearest = std::max(value.dearest, cost); };
+  for (const Lexeme* lexeme : value.strings) consider(add(dearest_of(*lexeme), 2));
+  for (const Lexeme* lexeme : value.scalars) consider(dearest_of(*lexeme));
+  for (const Container* container : value.containers) {
+    if (container->cost < kDead) consider(add(container->cost, dearest_part_of(*container)));
+  }
+}
+
+// What it may take beyond the cheapest part to write one that has not come before.
+Cost dodge_of(const Container& container) {
+  if (container.items_differ) return add(kItemDodge, dearest_part_of(container));
+  Cost cheapest = kDead;
+  Cost dearest = 0;
+  for (const Extra& extra : container.extras) {
+    if (cost_of(extra) >= kDead) continue;
+    cheapest = std::min(cheapest, cost_of(extra));
+    dearest = std::max(dearest, add(cost_of(extra), dearest_of(*extra.keys) - extra.keys->cost));
+  }
+  return cheapest < kDead ? add(kKeyDodge, dearest - cheapest) : 0;
+}
+
 // The bytes of the items that must come, each with a comma.
 Cost measure_array(Container& array) {
   Cost repeated = kDead;
@@ -111,17 +158,14 @@ Cost measure(Container& container) {
     }
     cost = add(cost, cheapest >= kDead ? kDead : cheapest - 2);
   }
-  container.surcharge = container.is_object ? (container.has_extras ? kKeyDodge : 0)
-                                            : (container.items_differ ? kItemDodge : 0);
-  if (container.proven_cost > cost) {
-    container.surcharge = add(container.surcharge, container.proven_cost - cost);
-  }
+  container.surcharge = std::max<Cost>(container.proven_cost - cost, 0);
   return std::max(cost, container.proven_cost);
 }
 
 size_t bytes_of(const Lexeme& lexeme) {
   size_t bytes = sizeof(Lexeme);
-  for (const auto& word : lexeme.words) bytes += sizeof(word) + 24 + word.size() * sizeof(char32_t);
+  for (const auto& word : lexeme.words)
+    bytes += sizeof(char32_t*) * 7 + word.size() * sizeof(char32_t);
   return bytes;
 }
 
@@ -225,6 +269,17 @@ void Document::seal() {
   }
   for (Container& container : containers_) {
     if (container.is_object) list_members(container);
+  }
+  for (size_t index = values_.size(); index-- > 0;) measure_dearest(values_[index]);
+  for (Container& container : containers_) {
+    container.surcharge = add(container.surcharge, dodge_of(container));
+    // A proof may have left it only extras whose keys can run out.
+    const auto is_limited = [](const Extra& extra) {
+      return !extra.keys->pattern || cost_of(extra) >= kDead;
+    };
+    if (container.has_extras && std::ranges::all_of(container.extras, is_limited)) {
+      container.needs_search = true;
+    }
   }
   count_bytes();
 }

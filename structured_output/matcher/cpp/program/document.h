@@ -48,6 +48,8 @@ struct Value {
   std::vector<const Lexeme*> scalars;
   std::vector<Container*> containers;
   Cost cost = kDead;
+  // What its dearest alternative costs.
+  Cost dearest = 0;
 };
 
 // What may follow a key.

@@ -4,6 +4,9 @@
 namespace matcher {
 namespace {
 
+// Each point keeps its own copy of a recalled ending.
+constexpr Cost kLongestRecalled = 64;
+
 Point after_token(const Point& point, Token token) {
   return {.previous = &point,
           .earlier = &point,
@@ -160,6 +163,7 @@ const Point* Request::advance(const Point& point, int64_t token, Arena& arena) {
   }
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 const Point* Request::advance_answer(const Point& point, Token token, Arena& arena) {
   Point next = after_token(point, token);
   next.has_stopped = context_->is_stop(token);
@@ -188,7 +192,35 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
     if (view.rarities) way_out = arena.copy<Token>(view.rarities->way_out);
   }
   if (!way_out.empty() && way_out[0] == token) next.way_out = way_out.subspan(1);
+  if (max_tokens_ && !next.has_stopped) {
+    const Cost room = Cost{*max_tokens_} - next.length - 1;
+    if (next.way_out.empty() || std::ssize(next.way_out) > room) {
+      next.way_out = recall_way_out(next, room, arena);
+    }
+  }
   return arena.make(next);
+}
+
+// The ending for which the last token was allowed. A fork's own search might not find it again.
+std::span<const Token> Request::recall_way_out(const Point& point, Cost room, Arena& arena) const {
+  if (!finder_) return {};
+  Machine own = machine(arena);
+  for (const Thread& thread : point.threads) {
+    const Ending* ending = Machine::is_routine(thread) ? nullptr : finder_->recall(own, thread);
+    if (ending == nullptr || ending->tokens > std::min(room, kLongestRecalled)) continue;
+    const std::vector<Token> tokens = ending->spelled();
+    const auto is_sound = [&] {
+      const ArenaScope scope(arena);
+      std::vector<Thread> threads{thread};
+      const auto takes = [&](Token token) {
+        return own.step_token(threads, token, context_->vocabulary->text(token));
+      };
+      return std::ranges::all_of(tokens, takes) &&
+             std::ranges::any_of(threads, &Thread::is_complete);
+    };
+    if (is_sound()) return arena.copy<Token>(tokens);
+  }
+  return {};
 }
 
 std::span<const Token> Request::forced_marker(const Point& point) const {
@@ -196,6 +228,7 @@ std::span<const Token> Request::forced_marker(const Point& point) const {
   return settings_->marker->ending(point.marker);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 const Point* Request::advance_thinking(const Point& point, Token token, Arena& arena) {
   const Marker& marker = *settings_->marker;
   const auto forced = forced_marker(point);

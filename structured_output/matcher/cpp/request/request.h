@@ -102,6 +102,8 @@ class Request {
   const Point* advance(const Point& point, int64_t token, Arena& arena);
   const Point* advance_answer(const Point& point, Token token, Arena& arena);
   const Point* advance_thinking(const Point& point, Token token, Arena& arena);
+  [[nodiscard]] std::span<const Token> recall_way_out(const Point& point, Cost room,
+                                                      Arena& arena) const;
   [[nodiscard]] std::span<const Token> forced_marker(const Point& point) const;
   template <class Ban>
   void for_each_banned(const Point& point, Ban ban) const;

@@ -26,6 +26,7 @@ void Request::look_up_view() {
   view_ = {.point = &current, .history = current.history, .mask = std::move(found.mask)};
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 const Request::View& Request::view_at(const Point& point) {
   // The address alone could be that of a draft's point which has been freed since.
   if (view_.point == &point && view_.history == point.history) return view_;
@@ -49,6 +50,7 @@ MaskPtr Request::without_bad_words(const Point& point, MaskPtr mask) const {
   return banned.empty() ? mask : changed(mask, [&](Mask& copy) { copy.ban(banned); });
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 void Request::view_thinking(const Point& point, View& view) {
   if (const auto forced = forced_marker(point); !forced.empty()) {
     auto only = std::make_shared<Mask>(context_->vocabulary->words());

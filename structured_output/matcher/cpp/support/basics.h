@@ -22,8 +22,8 @@ constexpr uint32_t kNoLimit = UINT32_MAX;
 
 // The bytes that it takes to finish something. `kDead` says that it cannot be finished.
 using Cost = int64_t;
-constexpr Cost kHuge = Cost{1} << 40;
-constexpr Cost kDead = Cost{1} << 61;
+constexpr Cost kHuge = uint64_t{1} << 40U;
+constexpr Cost kDead = uint64_t{1} << 61U;
 
 inline Cost add(Cost a, Cost b) {
   return a >= kDead || b >= kDead ? kDead : std::min(a + b, kHuge);
