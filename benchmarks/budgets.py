@@ -106,7 +106,7 @@ def main():
                 )
                 counts[name][verdict] += 1
                 times[name].append(longest)
-                if verdict in ("invalid", "dead end") or longest > LONGEST_MS:
+                if verdict in ("invalid", "dead end", "budget refused") or longest > LONGEST_MS:
                     print(
                         record["id"],
                         name,

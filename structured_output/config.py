@@ -21,7 +21,7 @@ class ManagerConfig:
             those of the model's generation config.
         skip_tokenizer_init: Never load a tokenizer, and so refuse every constraint.
         synchronous: Compile and fill on the calling thread, so that futures come back done.
-        max_workers: Threads for compiling, and for filling. By default, set from the usable CPUs.
+        max_workers: Threads for each lane of compiles, and for filling. By default, the CPUs.
         max_cached_constraints: How many compiled constraints are kept for later requests.
         mask_cache_bytes: The bound on cached masks. With 0, nothing is shared.
         compile_timeout: Seconds after which a compile is refused.

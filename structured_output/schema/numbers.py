@@ -72,6 +72,7 @@ def number_language(shape: Number) -> tuple[Expr, Multiples | None]:
     if not step or multiples.step <= _MAX_STEP:
         raise ConstraintError("a multipleOf of over 18 digits cannot be negated; remove it")
     low, high = -(-first // multiples.step), last // multiples.step
+    low = max(low, min(-_MAX_LISTED // 2, high + 1 - _MAX_LISTED))  # Those nearest to zero.
     listed = (step * n for n in range(low, min(high + 1, low + _MAX_LISTED)))
     return literals(map(_spell, filter(shape.holds, listed))), None
 

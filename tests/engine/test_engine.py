@@ -13,9 +13,9 @@ from structured_output import (
     Engine,
     Reasoning,
     StructuredOutputError,
-    compiler,
     generate,
 )
+from structured_output.compile import builder
 from structured_output.engine.request import Request, Sampling
 from structured_output.engine.sampler import sample
 
@@ -109,8 +109,8 @@ def test_a_bad_constraint_fails_only_its_own_request(engine):
 
 
 def test_a_request_waits_for_its_grammar_without_holding_up_others(engine, monkeypatch):
-    release, real = threading.Event(), compiler.translate
-    monkeypatch.setattr(compiler, "translate", lambda *a: release.wait(60) and real(*a))
+    release, real = threading.Event(), builder.translate
+    monkeypatch.setattr(builder, "translate", lambda *a: release.wait(60) and real(*a))
     slow = engine.add_request("Yes?", Constraint.choice(["yes"]))
     free = engine.add_request("Hi", max_tokens=2)
     assert [result.request_id for result in engine.step() + engine.step()] == [free]

@@ -187,3 +187,9 @@ def test_text_after_a_number_may_start_like_more_of_it(auto, text):
     constraint = Constraint.structural_tag({"type": "sequence", "elements": elements})
     assert auto.passes(constraint, f"12{text}") and auto.passes(constraint, f"1.5e3{text}")
     assert not auto.passes(constraint, f"1.{text}")
+
+
+def test_a_step_of_many_digits_keeps_the_multiples_near_zero(auto):
+    steps = [{"multipleOf": 1.234567891e-15}, {"multipleOf": 9.876543211e-15}]
+    grammar = auto.grammar(Constraint.json_schema({"type": "number", "allOf": steps}))
+    assert auto.takes(grammar, "0") and not auto.takes(grammar, "1")

@@ -94,3 +94,17 @@ def test_a_token_that_spans_two_keys_cannot_repeat_the_second():
         grammar = on.grammar(Constraint.json_schema(schema))
         follow(on, grammar, start)
         assert (256 in on.allowed(grammar)) == is_allowed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_key_keeps_the_ending_that_let_it_start(auto, seed):
+    def some(pattern, value):
+        return {"not": {"patternProperties": {pattern: {"not": value}}}}
+
+    wanted = [some("^left", {"multipleOf": 7}), some("4444", {"not": {"multipleOf": 30}})]
+    schema = keyed({"^...+s$": INTEGER | {"multipleOf": 10}}, allOf=wanted, maxProperties=2)
+    grammar = auto.grammar(Constraint.json_schema(schema), max_tokens=90)
+    ids = follow(auto, grammar, '{"' + "word " * 30)
+    ids += run_at_random(auto, grammar, random.Random(seed))
+    assert not grammar.error
+    jsonschema.validate(json.loads(auto.tokenizer.decode(ids[:-1])), schema)

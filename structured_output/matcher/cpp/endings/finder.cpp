@@ -110,7 +110,7 @@ std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const T
 
 std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, Fuel& fuel) {
   if (const auto found = proven_.find(machine.ending_key(thread)); found != proven_.end())
-    return found->second;
+    return found->second->enough;
   if (machine.cost(thread) >= kDead) return std::nullopt;
   const ArenaScope scope(machine.arena());
   const auto goal = [&](const Thread& end, const Hash& key) {
@@ -118,10 +118,34 @@ std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, 
   };
   const auto path = search(machine, thread, goal, fuel);
   if (!path) return std::nullopt;
-  Cost enough = Machine::needs_proof(path->end) ? proven_.at(machine.ending_key(path->end))
-                                                : machine.bound(path->end);
-  for (size_t index = path->keys.size(); index-- > 0;) proven_.emplace(path->keys[index], ++enough);
+  const Proof* proof =
+      Machine::needs_proof(path->end) ? proven_.at(machine.ending_key(path->end)) : nullptr;
+  Cost enough = proof != nullptr ? proof->enough : machine.bound(path->end);
+  for (size_t index = path->keys.size(); index-- > 0;) {
+    proof = arena_.make(Proof{path->symbols[index], proof, ++enough});
+    proven_.emplace(path->keys[index], proof);
+  }
   return enough;
+}
+
+// Follows the proof of a state with this key. A new search might not be as lucky as that one was.
+std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const Thread& start,
+                                                       const Hash& key, Fuel& fuel) {
+  const auto found = proven_.find(key);
+  if (found == proven_.end() || fuel.is_spent()) return std::nullopt;
+  Path path{.end = start};
+  for (const Proof* proof = found->second; proof != nullptr; proof = proof->next) {
+    const Hash own = machine.ending_key(path.end);
+    if (known_.contains(own)) break;
+    fuel.left -= kVisitWork;
+    threads_.assign(1, path.end);
+    machine.step(threads_, 0, 1, proof->symbol);
+    if (threads_.size() == 1) return std::nullopt;
+    path.symbols.push_back(proof->symbol);
+    path.keys.push_back(own);
+    path.end = threads_.back();
+  }
+  return path;
 }
 
 const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& fuel) {
@@ -161,7 +185,8 @@ const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& f
     const auto goal = [&](const Thread& end, const Hash& own) {
       return Machine::is_routine(end) || known_.contains(own);
     };
-    const auto path = search(machine, current, goal, fuel);
+    auto path = replay(machine, current, key, fuel);
+    if (!path) path = search(machine, current, goal, fuel);
     if (!path) return nullptr;
     symbols.insert(symbols.end(), path->symbols.begin(), path->symbols.end());
     keys.insert(keys.end(), path->keys.begin(), path->keys.end());

@@ -50,6 +50,14 @@ class EndingFinder {
     Thread end;
   };
 
+  // The symbols that lead from a state to one that needs no proof, as a list.
+  struct Proof {
+    Symbol symbol;
+    const Proof* next;
+    Cost enough;
+  };
+
+  std::optional<Path> replay(Machine& machine, const Thread& start, const Hash& key, Fuel& fuel);
   template <class Goal>
   std::optional<Path> search(Machine& machine, const Thread& start, Goal goal, Fuel& fuel);
   template <class Visit>
@@ -59,7 +67,7 @@ class EndingFinder {
   Arena arena_;
   // By the keys of the states that were on the way: what `find` and `prove` give there.
   std::unordered_map<Hash, const Ending*, HashHasher> known_;
-  std::unordered_map<Hash, Cost, HashHasher> proven_;
+  std::unordered_map<Hash, const Proof*, HashHasher> proven_;
   std::vector<Symbol> moves_;
   std::vector<Thread> threads_;
 };

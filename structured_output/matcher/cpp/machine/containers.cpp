@@ -72,12 +72,14 @@ Frame* Machine::with_ways(const Frame& model) {
     frame->compares_items = frame->compares_items || compares;
     duties.must_differ = duties.must_differ || container.items_differ;
     duties.needs_search = duties.needs_search || container.needs_search;
+    duties.has_scarce_keys = duties.has_scarce_keys || container.has_listed_extras;
     const bool lacks_parts = way.count + way.missing < container.least ||
                              (compares && !container.states[way.position].can_close);
     duties.must_invent = duties.must_invent || ((compares || container.is_object) && lacks_parts);
     surcharge = std::max(surcharge, container.surcharge);
   }
   duties.is_compared = duties.is_compared || frame->compares_items;
+  duties.has_scarce_keys = duties.has_scarce_keys && duties.needs_search;
   frame->duties = duties;
   frame->surcharge = add(frame->parent->surcharge, surcharge);
   return frame;

@@ -84,7 +84,10 @@ Hash Machine::ending_key(const Thread& thread) {
   if (item_matters) hash.add(frame.stack_contents);
   const bool picks_a_key =
       thread.may_repeat || (thread.phase == Phase::kBeforeKey && frame.has_extra_keys);
-  if (picks_a_key || frame.duties.bits() != 0) hash.add(thread.memory.digest);
+  const Duties& duties = frame.duties;
+  if (picks_a_key || duties.is_compared || duties.must_invent || duties.has_scarce_keys) {
+    hash.add(thread.memory.digest);
+  }
   return hash;
 }
 

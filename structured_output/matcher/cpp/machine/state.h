@@ -71,10 +71,12 @@ struct Duties {
   bool must_differ = false;
   // More distinct keys or items are needed than the schema spells out.
   bool must_invent = false;
+  // A search must know which keys have come, as some are out of a list.
+  bool has_scarce_keys = false;
 
   [[nodiscard]] uint32_t bits() const {
     return (needs_search ? 1U : 0U) | (is_compared ? 2U : 0U) | (must_differ ? 4U : 0U) |
-           (must_invent ? 8U : 0U);
+           (must_invent ? 8U : 0U) | (has_scarce_keys ? 16U : 0U);
   }
 };
 

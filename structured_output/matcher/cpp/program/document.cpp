@@ -138,6 +138,7 @@ Cost measure_object(Container& object) {
   }
   object.has_extras = false;
   for (const Extra& extra : object.extras) {
+    object.has_listed_extras = object.has_listed_extras || !extra.keys->pattern;
     object.has_extras = object.has_extras || cost_of(extra) < kDead;
     mark = std::min(mark, marked_cost_of(extra));
   }

@@ -128,6 +128,7 @@ struct Container {
   // Enough for any one member that is added only to reach `least`.
   Cost filler_cost = kDead;
   bool has_extras = false;
+  bool has_listed_extras = false;
   // The ways to earn the mark, cheapest first: a cost, and a member or else `kNoLimit`.
   std::vector<std::pair<Cost, uint32_t>> marks;
 };
