@@ -198,7 +198,7 @@ def test_a_recursive_grammar_is_not_steered_and_says_so_at_the_limit(auto):
     assert auto.allowed(grammar) == {auto.stop} and "max_tokens=3" in grammar.error
 
 
-def test_a_stop_token_that_is_ordinary_text_is_kept_out_of_closings(auto):
+def test_a_stop_token_that_is_ordinary_text_is_kept_out_of_endings(auto):
     (stop,) = auto.encode('"]')
     constraint = Constraint.json_schema(
         {"type": "array", "items": {"type": "string"}, "minItems": 1}
