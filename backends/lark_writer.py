@@ -24,6 +24,7 @@ from structured_output.language.expr import (
     Seq,
     Text,
     Token,
+    Tokens,
     UnorderedList,
     lexeme,
     text,
@@ -70,6 +71,8 @@ class _Writer:
             return name
         if type(node) is Token:
             return f"<[{node.id}]>"
+        if type(node) is Tokens:
+            return f"<[{','.join(f'{first}-{last}' for first, last in node.ranges)}]>"
         if type(node) is Chars or (type(node) is Text and len(node.value) < 2):
             return self._terminal(node)
         name = self._rules[node] = f"r{len(self._rules)}"

@@ -1,5 +1,7 @@
 """The exceptions that the library raises for bad input."""
 
+UNSATISFIABLE = "no text can satisfy the constraint; loosen it"
+
 
 class StructuredOutputError(Exception):
     """The base class of this library's errors."""

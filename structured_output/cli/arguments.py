@@ -1,6 +1,7 @@
 """The command line's grammar."""
 
 import argparse
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import NoReturn
 
@@ -30,14 +31,22 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "generate under a schema, a regex, a list of choices or a grammar"
     _add_generate(commands.add_parser("generate", help=summary, description=summary))
-    summary = "say how each part of a JSON Schema is enforced, or why it is refused"
+    summary = "say how each part of a JSON Schema or of tools is enforced, or why it is refused"
     _add_check(commands.add_parser("check", help=summary, description=summary))
     return parser
 
 
+def _add_tool_format(add: Callable[..., object]) -> None:
+    summary = f"one of {', '.join(FORMATS)} (default: hermes)"
+    add("--tool-format", default="hermes", choices=list(FORMATS), metavar="NAME", help=summary)
+
+
 def _add_check(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run_check)
-    parser.add_argument("file", metavar="FILE", help="a JSON Schema: a file, or the JSON itself")
+    parser.add_argument(
+        "file", metavar="FILE", help="a JSON Schema or tools: a file, or the JSON itself"
+    )
+    _add_tool_format(parser.add_argument)
     parser.add_argument("--closed", action="store_true", help=_CLOSED)
     parser.add_argument("--backend", default="auto", help=_BACKEND)
 
@@ -58,7 +67,7 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
     add("--tools", metavar="FILE", help="OpenAI tool definitions: a file, or the JSON itself")
     add = parser.add_argument_group("for --tools").add_argument
-    add("--tool-format", default="hermes", choices=list(FORMATS), help="(default: hermes)")
+    _add_tool_format(add)
     add("--tool-choice", default="auto", help="auto, none, required or a name (default: auto)")
     add = parser.add_argument_group("for --schema and --tools").add_argument
     add("--closed", action="store_true", help=_CLOSED)

@@ -3,37 +3,103 @@
 import argparse
 import json
 import threading
+from typing import Any
 
 from ..compile.builder import Builder
 from ..config import ManagerConfig
 from ..constraint import Constraint, source_of
+from ..constraint.reading import parse_json, read_text
+from ..constraint.repairs import Reading
+from ..constraint.tool_definitions import SCHEMA_FIELDS, define
+from ..constraint.tool_formats import FORMATS
+from ..constraint.tool_lists import list_tools
 from ..errors import ConstraintError
 from ..language.limits import TimeLimit
+from ..schema.keywords import FORMS
 from ..schema.lowering import plan_of
 from ..schema.reader import Reader
 from ..schema.report import describe
 from ..tokenizer.vocabulary import Vocabulary
-from .generate import schema_source, utf8_output
+from .generate import json_source, utf8_output
 
 
 def run_check(arguments: argparse.Namespace) -> int:
-    config = ManagerConfig(None, arguments.backend)
-    source = schema_source(arguments.file)
-    constraint = Constraint.json_schema(source, closed=arguments.closed)
+    source = parse_json(read_text(json_source(arguments.file)))
     utf8_output()
-    # A vocabulary of single bytes is enough to learn what the backend makes of the schema.
-    vocabulary = Vocabulary([bytes([byte]) for byte in range(256)], {}, 256, False)
-    try:
-        with TimeLimit(config.compile_timeout, threading.Event()):
-            Builder(vocabulary, config.backend, 1).build(constraint)
-    except ConstraintError as error:
-        print(f"refused: {error}")
+    tools = _tools_in(source)
+    if tools is not None:
+        return _check_tools(tools, arguments)
+    constraint = Constraint.json_schema(json.dumps(source), closed=arguments.closed)
+    if not _compiles(constraint, arguments.backend):
         return 1
-    reader = Reader(json.loads(source_of(constraint))["schema"], {}, listing=True)
-    rows = describe(reader, plan_of(reader, arguments.closed))
-    width = min(max((len(pointer) for pointer, _ in rows), default=0), 60)
-    for pointer, verdict in rows:
-        print(f"{pointer:{width}}  {verdict}")
+    rows = _verdicts(json.loads(source_of(constraint))["schema"], arguments.closed)
+    _show(rows)
     constrains = any(verdict == "grammar" or verdict == "guard" for _, verdict in rows)
     print("ok: the schema can be enforced" if constrains else "ok, but the schema allows any JSON")
     return 0
+
+
+def _tools_in(source: Any) -> Any:
+    """Of a list of tools, a request that has one, or a single tool. `None` for a schema."""
+    if not isinstance(source, dict):
+        return source if isinstance(source, list) else None
+    if isinstance(source.get("tools"), list) and not source.keys() & FORMS.keys():
+        return source["tools"]
+    is_named = "name" in source and source.keys() & {*SCHEMA_FIELDS, "format"}
+    is_tool = is_named and source.get("type") in (None, "function", "custom")
+    return [source] if isinstance(source.get("function"), dict) or is_tool else None
+
+
+def _check_tools(tools: list[Any], arguments: argparse.Namespace) -> int:
+    readings: list[Reading] = []
+    try:
+        entries = list_tools(tools)
+        defined = [define(entry, readings) for entry in entries]
+        options = {"format": arguments.tool_format, "closed": arguments.closed}
+        each = [Constraint.tools(tools, tool_choice={"name": e.name}, **options) for e in entries]
+    except ConstraintError as error:
+        print(f"refused: {error}")
+        return 1
+    rows = [(pointer, f"read as {meaning}") for pointer, meaning in readings]
+    for index in range(len(tools)):
+        if not any(f"{entry.pointer}/".startswith(f"#/{index}/") for entry in entries):
+            rows.append((f"#/{index}", "left out: a hosted tool has no schema"))
+    if not all(_compiles(constraint, arguments.backend) for constraint in each):
+        return 1
+    for tool in defined:
+        if "grammar" in tool:
+            rows.append((tool["pointer"], "grammar"))
+        else:
+            verdicts = _verdicts(tool["schema"], arguments.closed or tool["strict"])
+            rows += ((tool["pointer"] + pointer[1:], verdict) for pointer, verdict in verdicts)
+    _show(sorted(rows, key=lambda row: (int(row[0].split("/")[1]), row[0].split("/"))))
+    print("ok: the tools can be enforced" if defined else "ok, but no tool can be called")
+    return 0
+
+
+def _compiles(constraint: Constraint, backend: str) -> bool:
+    config = ManagerConfig(None, backend)
+    # Single bytes, and the tokens that a format insists on, are enough to learn the verdict.
+    names = sorted({name for form in FORMATS.values() for name in form.needs})
+    pieces = [bytes([byte]) for byte in range(256)] + [b""] * len(names)
+    controls = {name: 256 + index for index, name in enumerate(names)}
+    try:
+        with TimeLimit(config.compile_timeout, threading.Event()):
+            Builder(Vocabulary(pieces, controls, len(pieces), False), config.backend, 1).build(
+                constraint
+            )
+    except ConstraintError as error:
+        print(f"refused: {error}")
+        return False
+    return True
+
+
+def _verdicts(schema: Any, closed: bool) -> list[tuple[str, str]]:
+    reader = Reader(schema, {}, listing=True)
+    return describe(reader, plan_of(reader, closed))
+
+
+def _show(rows: list[tuple[str, str]]) -> None:
+    width = min(max((len(pointer) for pointer, _ in rows), default=0), 60)
+    for pointer, verdict in rows:
+        print(f"{pointer:{width}}  {verdict}")

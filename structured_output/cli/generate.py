@@ -44,8 +44,8 @@ def utf8_output() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def schema_source(value: str) -> Path | str:
-    return _file_or_text(value, r"^\s*\{")
+def json_source(value: str) -> Path | str:
+    return _file_or_text(value, r"^\s*[{\[]")
 
 
 def _file_or_text(value: str, text_pattern: str) -> Path | str:
@@ -55,11 +55,11 @@ def _file_or_text(value: str, text_pattern: str) -> Path | str:
 
 def _constraint(arguments: argparse.Namespace) -> Constraint | None:
     if arguments.schema is not None:
-        source = schema_source(arguments.schema)
+        source = json_source(arguments.schema)
         return Constraint.json_schema(source, closed=arguments.closed, compact=arguments.compact)
     if arguments.tools is not None:
         return Constraint.tools(
-            _file_or_text(arguments.tools, r"^\s*\["),
+            json_source(arguments.tools),
             format=arguments.tool_format,
             tool_choice=arguments.tool_choice,
             closed=arguments.closed,

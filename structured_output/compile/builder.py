@@ -9,12 +9,13 @@ from .._util.forking import reset_in_child
 from .._util.sized_cache import SizedCache
 from ..backend import Backend, MatcherError, create_backend
 from ..constraint import Constraint, source_of
-from ..errors import ConstraintError
+from ..errors import UNSATISFIABLE, ConstraintError, UnsupportedError
 from ..language.automaton import TooManyStatesError
 from ..language.expr import NOTHING, EmbeddedDocument, Expr
 from ..language.limits import before_long_call, off_the_clock
-from ..language.walking import documents_in, is_recursive, walk
+from ..language.walking import documents_in, is_recursive, needs_the_matcher, walk
 from ..matcher import native
+from ..matcher.automata import Marks
 from ..matcher.documents import compile_document
 from ..matcher.programs import compile_program, free_program
 from ..schema.lowering import lower
@@ -36,6 +37,7 @@ class Builder:
     def __init__(self, vocabulary: Vocabulary, backend: str, threads: int) -> None:
         self.native_vocabulary = native.Vocabulary(vocabulary.tokens, vocabulary.size)
         self._vocabulary, self._threads = vocabulary, threads
+        self._marks = Marks(vocabulary)
         self._lock = threading.Lock()
         self._backends: dict[str, Backend] = {}
         self._named = None if backend == "auto" else self._backend(backend)
@@ -54,7 +56,14 @@ class Builder:
             language = self._with_grammars(constraint, backend, is_alone=False)
         if not is_recursive(language):
             own = compile_program(language)
-            return Compiled(own, self._on_backend(backend, language) if backend else None, size)
+            if backend is None or needs_the_matcher(language):
+                return Compiled(own, None, size)
+            return Compiled(own, self._on_backend(backend, language), size)
+        if needs_the_matcher(language):
+            raise UnsupportedError(
+                "#: beside a recursive grammar, a tag can have neither a schema in another style "
+                "than 'json' nor a format that counts ordinary tokens; do without one or the other"
+            )
         # The matcher does not follow a recursive grammar, so the backend must say everything.
         backend = backend or self._backend(backend_for(language))
         if documents_in(language):
@@ -70,7 +79,7 @@ class Builder:
         self._lock = threading.Lock()
 
     def _document(self, schema: Any, **options: Any) -> EmbeddedDocument:
-        compiled = compile_document(lower(schema, **options), self.native_vocabulary)
+        compiled = compile_document(lower(schema, **options), self.native_vocabulary, self._marks)
         return EmbeddedDocument(compiled, NOTHING, {})
 
     def _part(self, schema: Any, **options: Any) -> EmbeddedDocument:
@@ -89,8 +98,10 @@ class Builder:
         self, max_unordered: int, is_alone: bool, schema: Any, **options: Any
     ) -> EmbeddedDocument:
         plan = lower(schema, **options)
+        compiled = compile_document(plan, self.native_vocabulary, self._marks)
+        if plan.is_marked:
+            return EmbeddedDocument(compiled, NOTHING, {})
         rules = Rules(plan, max_unordered, is_alone)
-        compiled = compile_document(plan, self.native_vocabulary)
         return EmbeddedDocument(compiled, rules.root, rules.origins)
 
     def _on_backend(self, backend: Backend, language: Expr) -> BackendProgram:
@@ -106,7 +117,7 @@ class Builder:
         if isinstance(row, MatcherError):
             raise row
         if not row.any() and not matcher.is_complete():
-            raise ConstraintError("no text can satisfy the constraint; loosen it")
+            raise ConstraintError(UNSATISFIABLE)
         return BackendProgram(backend, matcher, parts * _BACKEND_BYTES_A_PART)
 
     def _backend(self, name: str) -> Backend:

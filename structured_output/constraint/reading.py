@@ -41,6 +41,13 @@ def parse_json(source: str) -> Any:
         raise ConstraintError(f"invalid JSON: {error}") from None
 
 
+def plain(value: Any) -> Any:
+    """An SDK's object as the data that it would send."""
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return value.model_dump(by_alias=True, exclude_none=True)
+    return value
+
+
 def _finite(spelled: str) -> float:
     if not math.isfinite(value := float(spelled)):
         raise ValueError(f"{spelled} is not a finite number")

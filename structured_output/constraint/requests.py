@@ -1,98 +1,176 @@
-"""Find the constraint in the body of an OpenAI or vLLM request."""
+"""Find the constraint in a request's body, whichever API it is for."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from ..errors import ConstraintError
-from .tool_lists import arguments_schema, call_schema, choose
+from .reading import plain
+from .repairs import Reading, repaired
 
+#: The fields of vLLM's `structured_outputs`.
 KINDS = {"json": "json_schema"} | {k: k for k in ("regex", "choice", "grammar", "structural_tag")}
 OPTIONS = {"disable_any_whitespace": "compact", "disable_additional_properties": "closed"}
 
+#: Fields that hold a constraint and nothing else: SGLang's, llama.cpp's and vLLM's older ones.
+_FIELDS = {
+    **{name: name for name in ("json_schema", "regex", "grammar", "structural_tag")},
+    **{f"guided_{name}": kind for name, kind in KINDS.items()},
+    "ebnf": "grammar",
+}
+#: Fields that change what a constraint means, in ways that are not followed here.
+_REFUSED = ("grammar_lazy", "guided_whitespace_pattern")
+#: Objects whose fields count as the body's own: those of OpenAI's client, SGLang, TGI and Gemini.
+_HOLDERS = ("extra_body", "sampling_params", "parameters", "config")
+_ANY_OBJECT = {"type": "object"}
 
-def find_constraint(
-    body: Mapping[str, Any], with_tools: bool
-) -> tuple[str, Any, dict[str, bool]] | None:
-    """The name of a `Constraint` method or `call_list`, its argument and its options."""
-    body = {**_object(body, "extra_body"), **{k: v for k, v in body.items() if v is not None}}
-    settings = _object(body, "structured_outputs")
-    for name, value in settings.items():
-        if value and name not in (*KINDS, *OPTIONS, "json_object") and not name.startswith("_"):
-            raise ConstraintError(f"structured_outputs.{name} is not supported; remove it")
-    found: dict[str, tuple[str, Any]] = {}
-    if settings.get("json_object") or body.get("guided_json_object"):
-        found["json_object"] = "json_schema", {"type": "object"}
-    if body.get("structural_tag") is not None:
-        found["structural_tag"] = "structural_tag", body["structural_tag"]
-    for name, kind in KINDS.items():
-        for label, value in {
-            f"structured_outputs.{name}": settings.get(name),
-            f"guided_{name}": body.get(f"guided_{name}"),
-        }.items():
+
+class Found(NamedTuple):
+    field: str
+    #: The name of a `Constraint` method, or `call_list`; and its arguments.
+    kind: str
+    source: Any
+    options: Mapping[str, bool] = {}
+
+
+def merged(body: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that are set, with those of the objects that only group them."""
+    fields = {name: value for name, value in body.items() if value is not None}
+    for holder in _HOLDERS:
+        parts = plain(fields.get(holder))
+        if isinstance(parts, list) and holder == "sampling_params":
+            parts = _shared_by_a_batch(parts)
+        if holder == "extra_body":
+            parts = object_in(fields, holder)
+        for name, value in parts.items() if isinstance(parts, Mapping) else ():
+            is_contested = name in _FIELDS and fields.get(name, value) != value
+            if value is not None and is_contested and holder != "extra_body":
+                raise ConstraintError(f"the request has both {name} and {holder}.{name}; keep one")
             if value is not None:
-                found[label] = kind, value
-    text = body.get("text")
-    formats = {"response_format": body, "format": text if isinstance(text, Mapping) else {}}
-    for name, holder in formats.items():
-        if (form := _object(holder, name)) and form.get("type") != "text":
-            found[name] = _format(name, form)
+                fields.setdefault(name, value)
+    return fields
+
+
+def find_constraint(body: Mapping[str, Any]) -> Found | None:
+    """Apart from tools, in a `merged` body."""
+    for name in _REFUSED:
+        if body.get(name):
+            raise ConstraintError(f"{name} is not supported; remove it")
+    found = [*_in_settings(body), *_in_fields(body), *_in_formats(body), *_of_gemini(body)]
     if len(found) > 1:
-        raise ConstraintError(f"the request has several constraints ({', '.join(found)}); keep one")
-    options = {ours: True for theirs, ours in OPTIONS.items() if settings.get(theirs)}
-    if forced := with_tools and _forced_tool(body):
-        kind, schema = forced
-        return (
-            kind,
-            schema,
-            options | {"any_order" if kind == "json_schema" else "lists_calls": True},
-        )
-    chosen = next(iter(found.values()), None)
-    return chosen and (*chosen, options if chosen[0] == "json_schema" else {})
+        fields = ", ".join(one.field for one in found)
+        raise ConstraintError(f"the request has several constraints ({fields}); keep one")
+    if found and found[0].kind == "json_schema":
+        return found[0]._replace(options={**found[0].options, **json_options(body)})
+    return found[0] if found else None
 
 
-def _object(holder: Mapping[str, Any], name: str) -> Mapping[str, Any]:
-    value = holder.get(name)
+def json_options(body: Mapping[str, Any]) -> dict[str, bool]:
+    settings = _settings(body)
+    return {ours: True for theirs, ours in OPTIONS.items() if settings.get(theirs)}
+
+
+def object_in(holder: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    value = plain(either_case(holder, name))
     if value is not None and not isinstance(value, Mapping):
         raise ConstraintError(f"{name} should be an object, not {type(value).__name__}")
     return value or {}
 
 
-def _format(name: str, form: Mapping[str, Any]) -> tuple[str, Any]:
-    kind = form.get("type")
+def either_case(holder: Mapping[str, Any], name: str) -> Any:
+    """Gemini takes `responseSchema` for `response_schema`, and so on."""
+    first, *others = name.split("_")
+    value = holder.get(name)
+    return holder.get(first + "".join(map(str.title, others))) if value is None else value
+
+
+def _shared_by_a_batch(batch: list[Any]) -> dict[str, Any]:
+    """SGLang takes a list of options, with one object for each prompt."""
+    objects = [options for options in batch if isinstance(options, Mapping)]
+    each = [{name: options.get(name) for name in _FIELDS} for options in objects]
+    if any(fields != each[0] for fields in each):
+        raise ConstraintError(
+            "the prompts of sampling_params differ in constraint; send each alone"
+        )
+    return each[0] if each else {}
+
+
+def _settings(body: Mapping[str, Any]) -> Mapping[str, Any]:
+    return object_in(body, "structured_outputs") or object_in(body, "guided_decoding")
+
+
+def _in_settings(body: Mapping[str, Any]) -> Iterator[Found]:
+    for name, value in _settings(body).items():
+        field = f"structured_outputs.{name}"
+        if name in KINDS and value is not None:
+            yield Found(field, KINDS[name], value)
+        elif name == "json_object" and value:
+            yield Found(field, "json_schema", _ANY_OBJECT)
+        elif value and name not in OPTIONS and not name.startswith("_"):
+            raise ConstraintError(f"{field} is not supported; remove it")
+
+
+def _in_fields(body: Mapping[str, Any]) -> Iterator[Found]:
+    if body.get("guided_json_object"):
+        yield Found("guided_json_object", "json_schema", _ANY_OBJECT)
+    for name, kind in _FIELDS.items():
+        value = body.get(name)
+        if name == "grammar" and isinstance(value, Mapping):
+            yield _typed(name, value)  # TGI's.
+        elif value is not None and (value != "" or name.startswith("guided_")):
+            yield Found(name, kind, value)
+    if (value := body.get("format", "")) != "":  # Ollama's.
+        if isinstance(value, str) and value != "json" and not value.lstrip().startswith("{"):
+            raise ConstraintError(f"format is {value!r:.80}; give 'json' or a schema")
+        yield Found("format", "json_schema", _ANY_OBJECT if value == "json" else value)
+
+
+def _in_formats(body: Mapping[str, Any]) -> Iterator[Found]:
+    text = body.get("text")  # A prompt for SGLang, and options for OpenAI's Responses.
+    forms = {
+        "response_format": object_in(body, "response_format"),
+        "text.format": object_in(text, "format") if isinstance(text, Mapping) else {},
+        "output_format": object_in(body, "output_format"),
+        "output_config.format": object_in(object_in(body, "output_config"), "format"),
+    }
+    return (
+        _typed(name, form) for name, form in forms.items() if form and form.get("type") != "text"
+    )
+
+
+def _typed(field: str, form: Mapping[str, Any]) -> Found:
+    kind, value = form.get("type"), form.get("value")
+    if value is not None and kind in ("json", "json_object", "json_schema", "regex"):  # TGI's.
+        return Found(field, "regex" if kind == "regex" else "json_schema", value)
     if kind not in ("json_schema", "json_object", "structural_tag"):
         raise ConstraintError(
-            f"{name}.type is {kind!r}; use text, json_object, json_schema or structural_tag"
+            f"{field}.type is {kind!r}; use text, json_object, json_schema or structural_tag"
         )
-    return "structural_tag" if kind == "structural_tag" else "json_schema", form
+    return Found(field, "structural_tag" if kind == "structural_tag" else "json_schema", form)
 
 
-def find_tools(body: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Arguments for `Constraint.tools`."""
-    choice = body.get("tool_choice", body.get("function_call"))
-    tools = body.get("tools", body.get("functions")) or []
-    if not tools and choice in (None, "auto", "none"):
-        return None
-    parallel = body.get("parallel_tool_calls") is not False
-    return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel}
-
-
-def _forced_tool(body: Mapping[str, Any]) -> tuple[str, Any] | None:
-    """As in vLLM: the arguments of a named tool, or a list of calls for `required`."""
-    found = find_tools(body)
-    if found is None or found["tool_choice"] in (None, "auto", "none"):
-        return None
-    choice, tools = found["tool_choice"], found["tools"]
-    if not isinstance(tools, list) or not all(isinstance(tool, Mapping) for tool in tools):
-        raise ConstraintError("tools should be a list of objects")
-    functions = [_object(tool, "function") or tool for tool in tools]
-    named = [
-        {"name": f["name"], "schema": arguments_schema(_object(f, "parameters"))}
-        for f in functions
-        if isinstance(f.get("name"), str)
-    ]
-    mode, chosen = choose(named, choice)
-    if mode != "required":
-        return ("json_schema", chosen[0]["schema"]) if mode == "one" else None
-    calls = [call_schema(tool["name"], tool["schema"]) for tool in chosen]
-    single = {} if found["parallel_tool_calls"] else {"maxItems": 1}
-    return "call_list", {"type": "array", "items": {"anyOf": calls}, "minItems": 1, **single}
+def _of_gemini(body: Mapping[str, Any]) -> Iterator[Found]:
+    config = object_in(body, "generation_config")
+    if config and object_in(config, "response_format"):
+        raise ConstraintError(
+            "generationConfig.responseFormat is not supported; use responseSchema"
+        )
+    config = {**body, **config}
+    media = either_case(config, "response_mime_type")
+    if media not in (None, "", "text/plain", "application/json", "text/x.enum"):
+        raise ConstraintError(
+            f"responseMimeType is {media!r:.80}; use text/plain, application/json or text/x.enum"
+        )
+    fields = ("response_schema", "response_json_schema")
+    schemas = {field: s for field in fields if (s := either_case(config, field)) is not None}
+    if not schemas and media in ("application/json", "text/x.enum"):
+        schemas["response_mime_type"] = {}
+    for field, source in schemas.items():
+        readings: list[Reading] = []
+        schema = repaired(plain(source), "#", readings)
+        if media != "text/x.enum":
+            is_ordered = any(pointer.endswith("/propertyOrdering") for pointer, _ in readings)
+            yield Found(field, "json_schema", schema, {"ordered": True} if is_ordered else {})
+        elif isinstance(schema, Mapping) and "enum" in schema:
+            yield Found(field, "choice", schema["enum"])
+        else:
+            raise ConstraintError("responseMimeType is text/x.enum; give a schema with an 'enum'")

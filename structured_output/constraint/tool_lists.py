@@ -1,36 +1,50 @@
-"""Read OpenAI's tool definitions and `tool_choice`."""
+"""Read lists of tools as the APIs write them, and which of them a request lets the model call."""
 
-import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from ..errors import ConstraintError
-from ..schema.sources import is_python_type, schema_of_type
+from .reading import plain
 
-_NAME = re.compile(r"[^\s{}<>\"\\\x00-\x1f\ud800-\udfff]{1,256}")
 _MODES = ("auto", "none", "required")
+#: Other APIs' words for them.
+_SYNONYMS = {"any": "required", "no_tool": "none"}
+_GROUPS = ("functionDeclarations", "function_declarations")
 
 
-def read_tools(tools: Any) -> list[dict[str, Any]]:
-    """The name, description, schema and pointer of each, and whether it is strict."""
-    if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
-        raise ConstraintError(f"tools should be a list of objects, not {type(tools).__name__}")
-    found: dict[str, dict[str, Any]] = {}
-    for index, entry in enumerate(tools):
-        tool = _read_tool(f"#/{index}", entry)
-        if found.setdefault(tool["name"], tool) is not tool:
-            raise ConstraintError(f"#/{index}: two tools are named {tool['name']!r}; rename one")
+class Entry(NamedTuple):
+    """One tool of a list, whose schema has yet to be read."""
+
+    name: str
+    #: The object that has the name, and its place.
+    fields: Mapping[str, Any]
+    pointer: str
+    is_custom: bool = False
+
+
+def list_tools(tools: Any) -> list[Entry]:
+    """Hosted tools are left out, since their provider runs them and they have no schema."""
+    found: dict[str, Entry] = {}
+    for entry in _entries(tools, "#", ""):
+        if found.setdefault(entry.name, entry) is not entry:
+            raise ConstraintError(
+                f"{entry.pointer}: two tools are named {entry.name!r}; rename one"
+            )
     return list(found.values())
 
 
-def choose(tools: list[dict[str, Any]], choice: Any) -> tuple[str, list[dict[str, Any]]]:
+def choose(tools: list[Entry], choice: Any) -> tuple[str, list[Entry]]:
     """`auto`, `none`, `required` or `one`, and the tools that may be called."""
-    choice = "auto" if choice is None else _plain(choice)
-    by_name = {tool["name"]: tool for tool in tools}
+    by_name = {tool.name: tool for tool in tools}
+    word = choice = "auto" if choice is None else plain(choice)
+    if isinstance(choice, Mapping):
+        word = None if _name_in(choice) else choice.get("type")
+    if isinstance(word, str) and (word is not choice or word not in by_name):
+        word = _SYNONYMS.get(word, word)
     mode, wanted = "one", [choice]
-    if isinstance(choice, str) and choice in _MODES:
-        mode, wanted = choice, [*by_name] * (choice != "none")
-    elif isinstance(choice, Mapping) and choice.get("type") == "allowed_tools":
+    if word in _MODES:
+        mode, wanted = word, [*by_name] * (word != "none")
+    elif word == "allowed_tools" and isinstance(choice, Mapping):
         inner = choice.get("allowed_tools", choice)
         if not (
             isinstance(inner, Mapping)
@@ -38,75 +52,67 @@ def choose(tools: list[dict[str, Any]], choice: Any) -> tuple[str, list[dict[str
             and isinstance(inner.get("tools"), list)
         ):
             raise ConstraintError("allowed_tools has a mode, auto or required, and a list of tools")
-        mode, wanted = inner.get("mode", "auto"), inner["tools"]
-    names = [_function(w).get("name") if isinstance(w, Mapping) else w for w in wanted]
+        mode, wanted = inner.get("mode", "auto"), [t for t in inner["tools"] if not _is_hosted(t)]
+    names = [_name_in(one) if isinstance(one, Mapping) else one for one in wanted]
     if not all(isinstance(name, str) and name in by_name for name in names) or (
         mode == "required" and not names
     ):
-        raise ConstraintError(f"tool_choice {choice!r:.80} names none of the tools; correct it")
+        raise ConstraintError(
+            f"tool_choice {choice!r:.80} names none of the tools that have a schema; correct it"
+        )
     return mode if names else "none", [by_name[name] for name in dict.fromkeys(names)]
 
 
-def arguments_schema(parameters: Mapping[str, Any] | None) -> dict[str, Any]:
-    return {"type": "object", **(parameters or {"additionalProperties": False})}
+def allows_several(choice: Any) -> bool:
+    """Anthropic says so in its `tool_choice`."""
+    choice = plain(choice)
+    return not (isinstance(choice, Mapping) and choice.get("disable_parallel_tool_use"))
 
 
-def call_schema(name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A call as one JSON object, `{"name": ..., "parameters": ...}`."""
-    # With an identifier of its own, a tool's "#" goes on meaning that tool's schema.
-    own = {"$id": f"tool-{name.encode(errors='replace').hex()}", **arguments}
-    properties = {"name": {"const": name}, "parameters": {"allOf": [{"type": "object"}, own]}}
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+def _entries(tools: Any, pointer: str, prefix: str) -> Iterator[Entry]:
+    if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
+        raise ConstraintError(f"tools should be a list of objects, not {type(tools).__name__}")
+    for index, tool in enumerate(map(plain, tools)):
+        place = f"{pointer}/{index}"
+        if not isinstance(tool, Mapping):
+            raise ConstraintError(f"{place}: tools should be a list of objects")
+        group = next((name for name in _GROUPS if tool.get(name) is not None), None)
+        if group and pointer == "#":
+            yield from _entries(tool[group], f"{place}/{group}", "")
+        elif tool.get("type") == "namespace" and pointer == "#":
+            yield from _entries(tool.get("tools"), f"{place}/tools", f"{tool.get('name')}__")
+        elif not _is_hosted(tool):
+            yield _entry(tool, place, prefix)
 
 
-def _read_tool(pointer: str, entry: Any) -> dict[str, Any]:
-    entry = _plain(entry)
-    if not isinstance(entry, Mapping):
-        raise ConstraintError(f"{pointer}: tools should be a list of objects")
-    if entry.get("type") not in (None, "function"):
-        raise ConstraintError(f"{pointer}/type: only a 'function' can be constrained; remove it")
-    function = _function(entry)
-    pointer += "/function" * (function is not entry)
-    name = function.get("name")
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise ConstraintError(
-            f"{pointer}/name: {name!r:.80} is not a name; use 1 to 256 characters, with no "
-            "spaces, quotes, backslashes, braces or angle brackets"
+def _entry(tool: Mapping[str, Any], pointer: str, prefix: str) -> Entry:
+    kind = tool.get("type") or "function"
+    if kind not in ("function", "custom"):
+        raise ConstraintError(f"{pointer}/type: {kind!r:.80} is unknown; say 'function'")
+    if isinstance(tool.get(kind), Mapping):
+        tool, pointer = tool[kind], f"{pointer}/{kind}"
+    if not isinstance(name := tool.get("name"), str):
+        raise ConstraintError(f"{pointer}/name: {name!r:.80} is not a name; give the tool one")
+    # Anthropic's word for a function is "custom" too.
+    return Entry(prefix + name, tool, pointer, kind == "custom" and "input_schema" not in tool)
+
+
+def _is_hosted(tool: Any) -> bool:
+    """Such as `{"type": "web_search"}`, or Gemini's `{"googleSearch": {}}`."""
+    if not isinstance(tool, Mapping) or tool.get("function") is not None:
+        return False
+    has_schema = any(tool.get(field) is not None for field in ("parameters", "input_schema"))
+    if tool.get("type") is None:
+        is_named = has_schema or "name" in tool
+        return (
+            bool(tool)
+            and not is_named
+            and all(isinstance(v, Mapping | None) for v in tool.values())
         )
-    field = next((f for f in ("input_schema", "inputSchema") if f in function), "parameters")
-    schema, is_closed = function.get(field), function.get("strict") is True
-    if is_python_type(schema):
-        schema, is_closed = schema_of_type(schema), True
-    if not isinstance(schema, Mapping | None):
-        raise ConstraintError(
-            f"{pointer}/{field}: a schema is an object, not {type(schema).__name__}"
-        )
-    schema = arguments_schema(schema)
-    types, schema["type"] = schema["type"], "object"
-    if "object" not in (types if isinstance(types, list) else [types]):
-        raise ConstraintError(f"{pointer}/{field}/type: arguments are an object; say 'object'")
-    return {
-        "name": name,
-        "description": function.get("description") or "",
-        "schema": schema,
-        "pointer": f"{pointer}/{field}",
-        "strict": is_closed,
-    }
+    return tool["type"] not in ("function", "custom") and not (has_schema and "name" in tool)
 
 
-def _function(entry: Mapping[str, Any]) -> Mapping[str, Any]:
-    function = entry.get("function")
-    return function if isinstance(function, Mapping) else entry
-
-
-def _plain(value: Any) -> Any:
-    return (
-        value.model_dump(by_alias=True, exclude_none=True)
-        if hasattr(value, "model_dump")
-        else value
-    )
+def _name_in(choice: Mapping[str, Any]) -> Any:
+    inner = choice.get("function") or choice.get("custom")
+    name = (inner if isinstance(inner, Mapping) else choice).get("name")
+    return f"{choice['namespace']}__{name}" if name and choice.get("namespace") else name

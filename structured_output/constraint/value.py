@@ -11,9 +11,11 @@ from ..errors import ConstraintError
 from ..language.limits import MAX_SOURCE_CHARACTERS
 from ..schema.sources import is_python_type, schema_of_type, unwrap
 from .reading import parse_json, read_text
-from .requests import find_constraint, find_tools
+from .request_tools import find_tools, forced_tool
+from .requests import find_constraint, json_options, merged
+from .tool_definitions import callable_tools
 from .tool_formats import format_named
-from .tool_lists import choose, read_tools
+from .tool_lists import allows_several, choose, list_tools
 
 _INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
 
@@ -142,18 +144,19 @@ class Constraint:
         """Calls of functions, whose arguments are valid under their schemas.
 
         Args:
-            tools: OpenAI's tool definitions: a list, JSON text or a file.
-            format: `hermes` (or `qwen`), `llama3_json` or `functiongemma`.
-            tool_choice: `auto`, `none`, `required`, a name, or OpenAI's object for those.
+            tools: Tool definitions, as any of the APIs write them: a list, JSON text or a file.
+            format: The model's, by the name that vLLM's `--tool-call-parser` gives it.
+            tool_choice: `auto`, `none`, `required`, a name, or an API's object for those.
             parallel_tool_calls: Allow more than one call.
             otherwise: A schema for an output that calls no tool. Without one, that is free text.
             closed: As in `json_schema`, for arguments. It always holds for a `strict` tool.
             compact: Allow no whitespace in arguments, outside strings.
         """
-        format_named(format)
-        mode, chosen = choose(read_tools(_json_value(tools)), tool_choice)
-        flags = {"parallel": parallel_tool_calls, "closed": closed, "compact": compact}
-        specification = {"format": format, "mode": mode, "tools": chosen}
+        form = format_named(format)
+        mode, chosen = choose(list_tools(_json_value(tools)), tool_choice)
+        is_parallel = parallel_tool_calls and allows_several(tool_choice)
+        flags = {"parallel": is_parallel, "closed": closed, "compact": compact}
+        specification = {"format": format, "mode": mode, "tools": callable_tools(chosen, form)}
         if otherwise is not None and mode in ("auto", "none"):
             if not isinstance(otherwise, Constraint):
                 otherwise = cls.json_schema(otherwise, compact=compact)
@@ -165,8 +168,9 @@ class Constraint:
 
     @classmethod
     def from_request(cls, body: Any, *, tool_format: str | None = None) -> "Constraint | None":
-        """The constraint of an OpenAI or vLLM request body, or `None` if it asks for none.
+        """The constraint of a request body, or `None` if it asks for none.
 
+        It may be for OpenAI, Anthropic, Gemini, vLLM, SGLang, llama.cpp, Ollama or TGI.
         With `tool_format`, its tools are called in that format, as by `Constraint.tools`.
         """
         if hasattr(body, "model_dump"):
@@ -174,16 +178,21 @@ class Constraint:
         body = parse_json(read_text(body)) if isinstance(body, str | bytes) else body
         if not isinstance(body, Mapping):
             raise ConstraintError(f"a request body is an object, not {type(body).__name__}")
-        tools = find_tools(body) if tool_format else None
-        found = find_constraint(body, with_tools=not tools)
+        body = merged(body)
+        tools, found = find_tools(body, is_needed=bool(tool_format)), find_constraint(body)
+        mode = choose(list_tools(tools["tools"]), tools["tool_choice"])[0] if tools else "none"
+        if found and found.kind != "json_schema" and mode != "none":
+            raise ConstraintError(f"the request has tools to call and also {found.field}; keep one")
+        if tools and not tool_format and mode in ("one", "required"):
+            found = forced_tool(body, tools)
         other: Constraint | None = None
-        if found and found[0] == "call_list":
-            other = cls("json_schema", _json_text({"schema": found[1], **found[2]}))
+        if found and found.kind == "call_list":
+            other = cls("json_schema", _json_text({"schema": found.source, **found.options}))
         elif found:
-            other = getattr(cls, found[0])(found[1], **found[2])
-        if tools is None or tool_format is None or (other and tools["tool_choice"] == "none"):
+            other = getattr(cls, found.kind)(found.source, **found.options)
+        if not tools or not tool_format or (other and mode == "none"):
             return other
-        return cls.tools(**tools, format=tool_format, otherwise=other)
+        return cls.tools(**tools, format=tool_format, otherwise=other, **json_options(body))
 
 
 def kind_of(constraint: Constraint) -> str:

@@ -24,7 +24,7 @@ class Stops:
         self, ids: tuple[int, ...], vocabulary: Vocabulary, context: native.Context
     ) -> None:
         self.ids, self.vocabulary, self.context = ids, vocabulary, context
-        self.marker = lru_cache(32)(lambda text: Marker(text, ids, vocabulary, context))
+        self.marker = lru_cache(32)(lambda ends: Marker(ends, ids, vocabulary, context))
 
 
 class Options(NamedTuple):
@@ -39,8 +39,9 @@ def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Reques
     """`spent` tokens already count against the budget. Raises `ConstraintError`."""
     stops, max_tokens, reasoning, prompt, bad_words = options
     marker, state, thinking_limit = None, None, _ENDLESS
+    gap_limit = _ENDLESS if reasoning and reasoning.blank_line else 0
     if reasoning:
-        marker = stops.marker(reasoning.end)
+        marker = stops.marker((reasoning.end, *reasoning.other_ends))
         state = marker.state_after_prompt(prompt, reasoning.start)
         marker = None if state is None else marker
         if reasoning.max_tokens is not None:
@@ -52,7 +53,7 @@ def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Reques
         if marker or bad_words or spent + compiled.own.program.cost >= max_tokens:
             reserved = marker.longest_ending if marker else 0
             spare, shortest = spare_tokens(compiled, options, reserved, spent)
-            thinking_limit = min(thinking_limit, spare)
+            thinking_limit, gap_limit = min(thinking_limit, spare), min(gap_limit, spare + reserved)
     follower = compiled.other and Follower(compiled.other, stops.vocabulary, stops.ids)
     return native.Request(
         stops.context,
@@ -64,6 +65,7 @@ def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Reques
         marker.native if marker else None,
         state or 0,
         thinking_limit,
+        gap_limit,
         follower,
     )
 

@@ -1,21 +1,45 @@
 """How a model marks its thinking, and how long it may think."""
 
+import re
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from .._util import checks
 from ..errors import UsageError
 
 MAX_MARKER_BYTES = 200
+MAX_OTHER_ENDS = 15
 
-_THINK = "<think>", "</think>"
-_PRESETS = {
-    **dict.fromkeys(["deepseek", "ernie", "glm", "kimi", "minimax", "olmo", "qwen"], _THINK),
-    "cohere": ("<|START_THINKING|>", "<|END_THINKING|>"),
-    "gemma": ("<|channel>", "<channel|>"),
-    "gpt-oss": ("<|channel|>analysis", "<|end|><|start|>assistant<|channel|>final<|message|>"),
-    "granite": ("Here is my thought process:", "Here is my response:"),
-    "mistral": ("[THINK]", "[/THINK]"),
-    "seed-oss": ("<seed:think>", "</seed:think>"),
+_FINAL = "<|end|><|start|>assistant<|channel|>final"
+_K3_END = "<|close|>think<|sep|><|open|>response<|sep|>"
+_THINK: dict[str, Any] = {"start": "<think>", "end": "</think>", "blank_line": True}
+_PRESETS: dict[str, dict[str, Any]] = {
+    **dict.fromkeys(
+        ["deepseek", "ernie", "glm", "granite-3.3", "granite-4", "olmo", "qwen"], _THINK
+    ),
+    "cohere": {"start": "<|START_THINKING|>", "end": "<|END_THINKING|>"},
+    "gemma": {"start": "<|channel>", "end": "<channel|>"},
+    "gpt-oss": {
+        "start": "<|channel|>analysis",
+        "end": f"{_FINAL}<|message|>",
+        "other_ends": tuple(
+            f"{_FINAL}{kind}json<|message|>" for kind in (" <|constrain|>", "<|constrain|>", " ")
+        ),
+    },
+    # The tool format "openai" writes the next message's channel itself.
+    "gpt-oss-tools": {"start": "<|channel|>analysis", "end": "<|end|><|start|>assistant"},
+    "granite": {
+        "start": "Here is my thought process:",
+        "end": "Here is my response:",
+        "other_ends": ("Here's my response:", "</think>"),
+        "blank_line": True,
+    },
+    "kimi": _THINK | {"other_ends": (_K3_END,)},
+    "kimi-k3": {"start": "<|open|>think<|sep|>", "end": _K3_END},
+    "minimax": _THINK | {"other_ends": ("</mm:think>",)},
+    "minimax-m3": _THINK | {"start": "<mm:think>", "end": "</mm:think>"},
+    "mistral": {"start": "[THINK]", "end": "[/THINK]"},
+    "seed-oss": {"start": "<seed:think>", "end": "</seed:think>"},
 }
 
 
@@ -27,16 +51,26 @@ class Reasoning:
         end: The marker. The name of a control token in it stands for that token.
         start: What opens the thinking. It is only looked for in the prompt, after an `end`.
         max_tokens: After this many tokens of thought, the marker is forced.
+        other_ends: Markers that end the thinking as `end` does. One is forced only once begun.
+        blank_line: Up to two line breaks may come between the marker and the answer.
     """
 
     end: str = "</think>"
     _: KW_ONLY
     start: str | None = "<think>"
     max_tokens: int | None = None
+    other_ends: tuple[str, ...] = ()
+    blank_line: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("end", "start") if self.start is not None else ("end",):
-            marker = getattr(self, name)
+        others = self.other_ends
+        if not isinstance(others, tuple | list) or len(others) > MAX_OTHER_ENDS:
+            raise UsageError(
+                f"other_ends must be a tuple of up to {MAX_OTHER_ENDS} texts, not {others!r:.80}"
+            )
+        object.__setattr__(self, "other_ends", tuple(others))
+        markers = [("end", self.end), *(("each of other_ends", other) for other in others)]
+        for name, marker in markers + ([] if self.start is None else [("start", self.start)]):
             size = len(marker.encode(errors="ignore")) if isinstance(marker, str) else 0
             if not 0 < size <= MAX_MARKER_BYTES or size != len(marker.encode(errors="replace")):
                 raise UsageError(
@@ -48,10 +82,16 @@ class Reasoning:
     @classmethod
     def preset(cls, family: str, *, max_tokens: int | None = None) -> "Reasoning":
         """The markers of a family of models, such as `qwen`, `deepseek` or `gpt-oss`."""
-        if not isinstance(family, str) or family not in _PRESETS:
+        fields = _PRESETS.get(family.replace("_", "-")) if isinstance(family, str) else None
+        if fields is None:
             raise UsageError(
                 f"unknown reasoning family {family!r}; choose from {', '.join(sorted(_PRESETS))}, "
                 "or name the marker"
             )
-        start, end = _PRESETS[family]
-        return cls(end, start=start, max_tokens=max_tokens)
+        return cls(**fields, max_tokens=max_tokens)
+
+
+def without_marker(thought: str, reasoning: Reasoning) -> str:
+    """From all that came before the answer."""
+    ends = "|".join(map(re.escape, (reasoning.end, *reasoning.other_ends)))
+    return re.sub(rf"(?:{ends})\n{{0,2}}\Z", "", thought)

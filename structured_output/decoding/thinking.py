@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from .._util.overlap import overlap
 from ..errors import ConstraintError
 from ..matcher import native
 from ..tokenizer.vocabulary import Vocabulary
@@ -11,21 +10,24 @@ _MAX_SYMBOLS = 0x110000 - 256
 
 
 class Marker:
-    """Tokens are read as strings of symbols: a character for each byte, and one for a control
-    token. A state is how many symbols of the marker have come."""
+    """Any one of `ends`. Tokens are read as strings of symbols: a character for each byte, and one
+    for a control token."""
 
     def __init__(
-        self, text: str, stop_ids: tuple[int, ...], vocabulary: Vocabulary, context: native.Context
+        self,
+        ends: tuple[str, ...],
+        stop_ids: tuple[int, ...],
+        vocabulary: Vocabulary,
+        context: native.Context,
     ) -> None:
         self._vocabulary = vocabulary
-        self._symbols = self._read(text)
-        codes = [c if c < 256 else native.CONTROL + c - 256 for c in map(ord, self._symbols)]
-        self.native = native.Marker(context, codes)
-        endings = [self.native.ending(state) for state in range(len(codes))]
+        self._ends = list(map(self._read, ends))
+        self.native = native.Marker(context, list(map(_codes, self._ends)))
+        endings = [self.native.ending(state) for state in range(self.native.size)]
         if not endings[0] or not set(stop_ids).isdisjoint(endings[0]):
             raise ConstraintError(
-                f"the marker {text!r} cannot end the thinking: the tokenizer cannot spell it, or "
-                "it holds a stop token; name another marker, or set stop_token_ids"
+                f"the marker {ends[0]!r} cannot end the thinking: the tokenizer cannot spell it, "
+                "or it holds a stop token; name another marker, or set stop_token_ids"
             )
         #: The tokens that it may take to finish the marker.
         self.longest_ending = max(map(len, endings))
@@ -33,11 +35,11 @@ class Marker:
     def state_after_prompt(self, prompt: Sequence[int], opening: str | None) -> int | None:
         """`None` if the prompt has ended the thinking, and has not started more, or a new turn."""
         text = "".join(map(self._symbols_of, prompt))
-        _, found, rest = text.rpartition(self._symbols)
+        rest = min((text.rpartition(end)[2] for end in self._ends), key=len)
         reopened = opening and self._read(opening) in rest
-        if found and not reopened and max(rest, default="") <= "\xff":
+        if len(rest) < len(text) and not reopened and max(rest, default="") <= "\xff":
             return None
-        return overlap(text, self._symbols)
+        return self.native.state_after(_codes(text[-max(map(len, self._ends)) :]))
 
     def _symbols_of(self, token: int) -> str:
         tokens = self._vocabulary.tokens
@@ -49,3 +51,7 @@ class Marker:
             piece.encode().decode("latin-1") if isinstance(piece, str) else chr(256 + piece)
             for piece in self._vocabulary.split_controls(text)
         )
+
+
+def _codes(symbols: str) -> list[int]:
+    return [code if code < 256 else native.CONTROL + code - 256 for code in map(ord, symbols)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..constraint import Constraint, kind_of, source_of
+from ..decoding.reasoning import without_marker
 from ..errors import StructuredOutputError, summarise
 from ..grammar import answer_tokens, options_of
 from ..tools.parser import ToolCall, ToolCallParser
@@ -53,7 +54,7 @@ def result_of(
         if request.reasoning:
             answer = answer_tokens(grammar)
             whole, text = text, decode(answer[:-1] if reason == "stop" else answer)
-            thought = whole.removesuffix(text).removesuffix(request.reasoning.end)
+            thought = without_marker(whole.removesuffix(text), request.reasoning)
     else:
         text = tokenizer.decode(ids, skip_special_tokens=True)
     result = Result(

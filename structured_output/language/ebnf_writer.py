@@ -15,6 +15,7 @@ from .expr import (
     Seq,
     Text,
     Token,
+    Tokens,
     UnorderedList,
 )
 from .limits import checkpoint
@@ -68,6 +69,9 @@ class _Writer:
         if node.regular and (rules := self._as_automaton(node)):
             return self._symbol(rules)
         match node:
+            case Tokens():
+                ids = (one for first, last in node.ranges for one in range(first, last + 1))
+                return " | ".join(f"Token({one})" for one in ids)
             case UnorderedList():
                 return self._symbol(node.as_rules())
             case Rule(item) | EmbeddedDocument(item):

@@ -62,6 +62,22 @@ class Token(Expr):
         self.id = token_id
 
 
+class Tokens(Expr):
+    """One token out of a set, taken whole. `members` are bounds, as those of a `CharSet` are."""
+
+    __slots__ = __match_args__ = ("members", "has_text")
+
+    def __init__(self, members: tuple[int, ...], has_text: bool) -> None:
+        super().__init__(False, False)
+        self.members = members
+        #: Some are ordinary tokens, and not control tokens.
+        self.has_text = has_text
+
+    @property
+    def ranges(self) -> Iterable[tuple[int, int]]:
+        return charset.ranges(self.members)
+
+
 class _Group(Expr):
     __slots__ = __match_args__ = ("items",)
 
@@ -257,6 +273,12 @@ def text(value: str) -> Expr:
 
 def token(token_id: int) -> Expr:
     return _intern(Token, token_id)
+
+
+def tokens(ids: Iterable[int], has_text: bool = False) -> Expr:
+    members = set(ids)
+    bounds = members.symmetric_difference([member + 1 for member in members])
+    return _intern(Tokens, tuple(sorted(bounds)), has_text) if members else NOTHING
 
 
 def lexeme(item: Expr) -> Expr:

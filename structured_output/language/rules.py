@@ -1,11 +1,11 @@
 """Turn named, possibly recursive definitions into one expression."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from ..errors import ConstraintError
-from .expr import EMPTY, NOTHING, Alt, Expr, Repeat, Rule, Seq, alt, repeat, seq
+from .expr import EMPTY, NOTHING, Alt, Expr, Repeat, Rule
 from .limits import checkpoint
-from .walking import walk
+from .walking import rebuilt, walk
 
 _MAX_INLINE_DEPTH = 60
 
@@ -39,7 +39,7 @@ def link(root: Rule, named: Mapping[str, Rule]) -> Expr:
                 node.item = inline(node.item, depth + 1)
                 done[node] = node.item if node.item.regular else node
             else:
-                done[node] = _rebuild(node, lambda child: inline(child, depth + 1))
+                done[node] = rebuilt(node, lambda child: inline(child, depth + 1))
         return done[node]
 
     result = inline(root, 0)
@@ -47,17 +47,6 @@ def link(root: Rule, named: Mapping[str, Rule]) -> Expr:
         if rule not in entered:
             inline(rule, 0)
     return result
-
-
-def _rebuild(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    match node:
-        case Seq(items):
-            return seq(*map(change, items))
-        case Alt(items):
-            return alt(*map(change, items))
-        case Repeat(item, low, high):
-            return repeat(change(item), low, high)
-    return node
 
 
 def _productive(root: Expr) -> set[Expr]:

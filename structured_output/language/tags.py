@@ -1,204 +1,243 @@
-"""Structural tags: free text with constrained islands, in the format of xgrammar and vLLM."""
+"""Structural tags: free text with constrained parts, in the format of xgrammar and vLLM."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 from ..errors import ConstraintError, UnsupportedError, relocated
+from .dialects import grammar_language
 from .expr import (
     ANY_CHAR,
-    ANY_TEXT,
     EMPTY,
     Expr,
-    Text,
     alt,
     both,
-    containing,
     lexeme,
-    literals,
-    negate,
     optional,
     repeat,
     seq,
-    text,
 )
-from .limits import MAX_REPEAT, checkpoint
+from .free_text import FreeText, ends_at_first
+from .limits import checkpoint
+from .markers import Markers
+from .regex import regex_language
+from .tag_nodes import Node
 
-# Fields that would change the language, with the only value of each that is supported.
-_FIXED = {"style": "json", "any_order": False, "max_tokens": None, "max_chars": None}
-
-# Free text may be one greedy lexeme only where no other reading competes for it (alone) and, if
-# no marker closes it, where nothing follows either (at the end).
-_CONTESTED, _ALONE, _END = range(3)
+_TAG_STYLES = {"qwen_xml_parameter": "qwen_xml"}
 
 
-class _Node:
-    """One object of the specification, which knows its own place for error messages."""
+class _Room(IntEnum):
+    """Whether a backend's greedy lexer may take free text in one piece."""
 
-    def __init__(self, value: Any, pointer: str) -> None:
-        self.pointer = pointer
-        if not isinstance(value, dict):
-            raise ConstraintError(f"{pointer}: expected an object")
-        self.fields: dict[str, Any] = value
+    #: Another reading competes for the text, so it may not.
+    CONTESTED = 0
+    #: It may if a marker closes the text.
+    ALONE = 1
+    #: Nothing follows, so it may.
+    END = 2
 
-    def get(self, name: str, kinds: Any, default: Any = None) -> Any:
-        value = self.fields.get(name, default)
-        if not isinstance(value, kinds):
-            problem = "has the wrong type" if name in self.fields else "is missing"
-            raise ConstraintError(f"{self.pointer}: '{name}' {problem}")
-        return value
 
-    def child(self, name: str) -> "_Node":
-        return _Node(self.get(name, dict), f"{self.pointer}/{name}")
+class _Context(NamedTuple):
+    room: _Room = _Room.CONTESTED
+    #: What ends the tag around it, which free text cannot hold: texts, or the id of a token.
+    ends: tuple[str | int, ...] = ()
 
-    def children(self, name: str) -> list["_Node"]:
-        return [_Node(v, f"{self.pointer}/{name}/{i}") for i, v in enumerate(self.get(name, list))]
-
-    def strings(self, name: str, default: list[str] | None = None) -> list[str]:
-        values: list[str] = self.get(name, list, default)
-        if not all(value and isinstance(value, str) for value in values):
-            raise ConstraintError(f"{self.pointer}/{name}: expected non-empty strings")
-        return values
+    @property
+    def contested(self) -> "_Context":
+        return self._replace(room=_Room.CONTESTED)
 
 
 class TagReader:
-    """`embed(kind, value)` reads a schema, regex, grammar or token inside a tag, and `spell`
-    splits a marker into text and control tokens."""
+    """`document(schema, **options)` gives the language of a JSON Schema."""
 
-    def __init__(self, embed: Callable[..., Expr], spell: Callable[[str], list[Expr]]) -> None:
-        self._embed = embed
-        self._spell = spell
+    def __init__(self, document: Callable[..., Expr], markers: Markers) -> None:
+        self._document, self._markers = document, markers
 
     def language(self, specification: Any) -> Expr:
-        root = _Node(specification, "#")
+        root, context = Node(specification, "#"), _Context(_Room.END)
         if "structures" in root.fields:
-            return self._triggered(root, root.children("structures"), _END)
-        return self._format(root.child("format") if "format" in root.fields else root, _END)
+            return self._triggered(root, root.children("structures"), context)
+        return self._format(root.child("format") if "format" in root.fields else root, context)
 
-    def _format(self, node: _Node, setting: int = _CONTESTED) -> Expr:
+    def _format(self, node: Node, context: _Context) -> Expr:
         checkpoint()
-        for name, supported in _FIXED.items():
-            if node.fields.get(name, supported) != supported:
-                raise UnsupportedError(f"{node.pointer}/{name}: this option cannot be enforced")
+        markers = self._markers
         match kind := node.get("type", str):
             case "const_string":
                 return self._marker(node, "value")
-            case "json_schema":
-                if node.strings("excludes", []):
-                    raise UnsupportedError(f"{node.pointer}/excludes: use a 'pattern' instead")
-                limit = node.get("max_whitespace_cnt", int | None)
-                options = {} if limit is None else {"whitespace": max(limit, 0)}
-                return self._embedded(node, kind, "json_schema", dict | bool, **options)
+            case "json_schema" | "qwen_xml_parameter":
+                return self._schema(node, "json_schema", _TAG_STYLES.get(kind, "json"))
             case "regex":
-                return self._embedded(node, kind, "pattern", str)
+                with _reading(node, "pattern", str) as pattern:
+                    return markers.with_controls(regex_language(pattern))
             case "grammar":
-                return self._embedded(node, kind, "grammar", str)
+                with _reading(node, "grammar", str) as grammar:
+                    return markers.with_controls(grammar_language(grammar, markers.token))
             case "token":
-                return self._embedded(node, kind, "token", str | int)
+                with _reading(node, "token", str | int) as name:
+                    return markers.token(name)
             case "any_text":
-                return text_without(node.strings("excludes", []))
+                return self._any_text(node, context)
+            case "exclude_token":
+                return self._any_token(node, context)
+            case "any_tokens":
+                return repeat(self._any_token(node, context), 0, node.limit("max_tokens"))
             case "sequence":
                 items = node.children("elements")
-                return seq(*map(self._format, items, _settings(items, setting)))
+                return seq(*map(self._format, items, _contexts(items, context)))
             case "or":
-                return alt(*map(self._format, node.children("elements")))
+                return alt(*(self._format(n, context.contested) for n in node.children("elements")))
             case "optional" | "star" | "plus" | "repeat":
-                return repeat(self._format(node.child("content")), *_counts(node, kind))
+                content = self._format(node.child("content"), context.contested)
+                return repeat(content, *node.counts())
             case "tag":
-                return self._tag(node, setting)
+                return self._tag(node, context.room)
             case "triggered_tags":
-                return self._triggered(node, node.children("tags"), setting)
+                return self._triggered(node, node.children("tags"), context)
+            case "dispatch":
+                rules = [(t, self._format(n, context.contested)) for t, n in node.rules(str)]
+                is_single = not node.get("loop", bool, True)
+                return self._among_text(node, [t for t, _ in rules], rules, context, is_single)
+            case "token_triggered_tags" | "token_dispatch":
+                return self._among_tokens(node, context)
             case "tags_with_separator":
-                tag = alt(*(self._tag(item) for item in node.children("tags")))
+                tag = alt(*map(self._tag, node.children("tags")))
                 more = repeat(seq(self._marker(node, "separator"), tag))
                 tags = tag if node.get("stop_after_first", bool, False) else seq(tag, more)
                 return tags if node.get("at_least_one", bool, False) else optional(tags)
         raise UnsupportedError(f"{node.pointer}/type: the format '{kind}' is not supported")
 
-    def _embedded(self, node: _Node, kind: str, field: str, kinds: Any, **options: int) -> Expr:
-        value = node.get(field, kinds)
-        try:
-            return self._embed(kind, value, **options)
-        except ConstraintError as error:
-            raise type(error)(relocated(error, f"{node.pointer}/{field}")) from None
+    def _schema(self, node: Node, field: str, style: str = "json") -> Expr:
+        limit = node.get("max_whitespace_cnt", int | None)
+        options = {
+            "style": node.get("style", str, style),
+            "any_order": node.get("any_order", bool, False),
+            "excludes": node.strings("excludes", []),
+            **({} if limit is None else {"whitespace": max(limit, 0)}),
+        }
+        with _reading(node, field, dict | bool) as schema:
+            return self._document(schema, **options)
 
-    def _marker(self, node: _Node, name: str) -> Expr:
-        value = node.get(name, str | dict)
+    def _any_text(self, node: Node, context: _Context) -> Expr:
+        banned = [*node.strings("excludes", []), *context.ends]
+        characters, tokens = node.limit("max_chars"), node.limit("max_tokens")
+        if characters is not None and tokens is not None:
+            raise UnsupportedError(f"{node.pointer}: give max_chars or max_tokens, not both")
+        if tokens is not None:
+            texts = [one for one in banned if isinstance(one, str)]
+            ids = [one for one in banned if isinstance(one, int)]
+            return repeat(self._markers.any_token(ids, texts), 0, tokens)
+        free = FreeText(self._markers, banned)
         return (
-            seq(*self._spell(value)) if isinstance(value, str) else self._format(node.child(name))
+            free.whole() if characters is None else both(free.run, repeat(ANY_CHAR, 0, characters))
         )
 
-    def _tag(self, node: _Node, setting: int = _CONTESTED) -> Expr:
-        return seq(self._marker(node, "begin"), self._after_begin(node, setting))
+    def _any_token(self, node: Node, context: _Context, triggers: set[int] | None = None) -> Expr:
+        excluded = self._token_ids(node, "exclude_tokens", []) | (triggers or set())
+        return self._markers.any_token(excluded | {e for e in context.ends if isinstance(e, int)})
 
-    def _after_begin(self, node: _Node, setting: int) -> Expr:
+    def _token_ids(self, node: Node, field: str, default: list[int] | None = None) -> set[int]:
+        names = node.get(field, list, default)
+        if not all(isinstance(name, str | int) for name in names):
+            raise ConstraintError(f"{node.pointer}/{field}: expected the names or ids of tokens")
+        with _reading(node, field, list | None):
+            return set(map(self._markers.token_id, names))
+
+    def _marker(self, node: Node, name: str) -> Expr:
+        if isinstance(value := node.get(name, str | dict), str):
+            return self._markers.marker(value)
+        return self._format(node.child(name), _Context())
+
+    def _tag(self, node: Node, room: _Room = _Room.CONTESTED) -> Expr:
+        return seq(self._marker(node, "begin"), self._after_begin(node, room))
+
+    def _after_begin(self, node: Node, room: _Room) -> Expr:
         end = node.get("end", str | list | dict)
         ends = [end] if isinstance(end, str) else end if type(end) is list else []
         if not all(isinstance(one, str) for one in ends):
             raise ConstraintError(f"{node.pointer}/end: expected strings")
-        closing = alt(*(seq(*self._spell(e)) for e in ends)) if ends else self._marker(node, "end")
+        closing = alt(*map(self._markers.marker, ends)) if ends else self._marker(node, "end")
+        if isinstance(end, dict) and end["type"] == "token":
+            ends = [self._markers.token_id(end["token"])]
         if "schema" in node.fields:
-            return seq(self._embedded(node, "json_schema", "schema", dict | bool), closing)
-        content = node.child("content")
-        body = self._format(content)
-        if content.fields["type"] != "any_text" or not closing.regular or closing.nullable:
-            return seq(body, closing)
-        closed = both(seq(body, closing), ends_at_first(closing))
-        return closed if setting == _CONTESTED else lexeme(closed)
+            return seq(self._schema(node, "schema"), closing)
+        content, context = node.child("content"), _Context(ends=tuple(e for e in ends if e != ""))
+        is_free = content.fields.get("type") == "any_text"
+        is_free = is_free and content.limit("max_chars") is content.limit("max_tokens") is None
+        if not is_free or not closing.regular or closing.nullable:
+            return seq(self._format(content, context), closing)
+        free = FreeText(self._markers, [*content.strings("excludes", []), *context.ends])
+        closed = both(seq(free.run, closing), ends_at_first(closing))
+        return free.ending_in(closed, seq if room is _Room.CONTESTED else lexeme)
 
-    def _triggered(self, node: _Node, tags: list[_Node], setting: int) -> Expr:
-        triggers, excludes = node.strings("triggers"), node.strings("excludes", [])
-        free = text_without(triggers + excludes)
-        leading = both(text_without(excludes), ends_at_first(literals(triggers)))
-        begins = sorted(tag.get("begin", str) for tag in tags)
-        inner = _CONTESTED if any(map(str.startswith, begins[1:], begins)) else setting
-        greedy: Callable[[Expr], Expr] = lexeme if setting == _END else seq
-        by_opening: dict[Expr, list[Expr]] = {}
-        for tag in tags:
-            begin = tag.get("begin", str)
-            trigger = min((t for t in triggers if begin.startswith(t)), key=len, default=None)
-            if trigger is None:
+    def _triggered(self, node: Node, tags: list[Node], context: _Context) -> Expr:
+        triggers, begins = node.strings("triggers"), [tag.get("begin", str) for tag in tags]
+        for tag, begin in zip(tags, begins, strict=True):
+            if not begin.startswith(tuple(triggers)):
                 raise ConstraintError(f"{tag.pointer}/begin: it starts with none of the triggers")
-            first, *rest = self._spell(begin)
-            if isinstance(first, Text) and first.value.startswith(trigger):
-                opening = greedy(both(seq(ANY_TEXT, text(trigger)), leading))
-                rest.insert(0, text(first.value[len(trigger) :]))
-            elif isinstance(first, Text):
-                opening = greedy(both(free, seq(ANY_TEXT, first)))
-            else:
-                opening = seq(greedy(free), first)
-            by_opening.setdefault(opening, []).append(seq(*rest, self._after_begin(tag, inner)))
-        island = alt(*(seq(opening, alt(*rests)) for opening, rests in by_opening.items()))
-        tail = greedy(free)
-        single = node.get("stop_after_first", bool, False)
-        if node.get("at_least_one", bool, False):
-            return seq(alt(*map(self._tag, tags)), EMPTY if single else seq(repeat(island), tail))
-        return alt(island, tail) if single else seq(repeat(island), tail)
+        in_order = sorted(begins)
+        room = _Room.CONTESTED if any(map(str.startswith, in_order[1:], in_order)) else context.room
+        rules = [(b, self._after_begin(tag, room)) for tag, b in zip(tags, begins, strict=True)]
+        is_single = node.get("stop_after_first", bool, False)
+        if not node.get("at_least_one", bool, False):
+            return self._among_text(node, triggers, rules, context, is_single)
+        first = alt(*(seq(self._markers.marker(begin), rest) for begin, rest in rules))
+        return first if is_single else seq(first, self._among_text(node, triggers, rules, context))
+
+    def _among_text(
+        self,
+        node: Node,
+        triggers: list[str],
+        rules: list[tuple[str, Expr]],
+        context: _Context,
+        is_single: bool = False,
+    ) -> Expr:
+        """Free text, in which a trigger must go on as the marker and the language of a rule."""
+        free = FreeText(self._markers, [*node.strings("excludes", []), *context.ends], triggers)
+        greedy: Callable[[Expr], Expr] = lexeme if context.room is _Room.END else seq
+        by_last_run: dict[Expr, list[Expr]] = {}
+        for begin, language in rules:
+            last, rest = free.split_at(begin)
+            by_last_run.setdefault(last, []).append(seq(rest, language))
+        part = alt(*(seq(free.ending_in(r, greedy), alt(*on)) for r, on in by_last_run.items()))
+        return alt(part, free.whole(greedy)) if is_single else seq(repeat(part), free.whole(greedy))
+
+    def _among_tokens(self, node: Node, context: _Context) -> Expr:
+        markers, is_needed = self._markers, node.get("at_least_one", bool, False)
+        if node.fields["type"] == "token_dispatch":
+            rules, is_single = node.rules(str | int), not node.get("loop", bool, True)
+            with _reading(node, "rules", list):
+                triggers = {markers.token_id(name) for name, _ in rules}
+            parts = [seq(markers.token(t), self._format(n, context.contested)) for t, n in rules]
+        else:
+            triggers = self._token_ids(node, "trigger_tokens")
+            is_single = node.get("stop_after_first", bool, False)
+            parts = [self._tag(tag) for tag in node.children("tags")]
+        part, free = alt(*parts), self._any_token(node, context, triggers)
+        if is_single:
+            return part if is_needed else seq(repeat(free), optional(part))
+        return seq(part if is_needed else EMPTY, repeat(alt(free, part)))
 
 
-def _settings(items: list[_Node], setting: int) -> Iterator[int]:
+@contextmanager
+def _reading(node: Node, field: str, kinds: Any) -> Iterator[Any]:
+    """Gives a field's value, and that field's place to any error in reading it."""
+    value = node.get(field, kinds)
+    try:
+        yield value
+    except ConstraintError as error:
+        raise type(error)(relocated(error, f"{node.pointer}/{field}")) from None
+
+
+def _contexts(items: list[Node], context: _Context) -> Iterator[_Context]:
     """An element has the text to itself as long as each one before it had a definite end."""
     for item in items:
-        yield setting if item is items[-1] else min(setting, _ALONE)
+        yield (
+            context if item is items[-1] else context._replace(room=min(context.room, _Room.ALONE))
+        )
         end = item.fields.get("end") if item.fields.get("type") == "tag" else None
         if item.fields.get("type") not in ("const_string", "token") and not (
             end and type(end) is not list
         ):
-            setting = _CONTESTED
-
-
-def _counts(node: _Node, kind: str) -> tuple[int, int | None]:
-    if kind != "repeat":
-        return {"optional": (0, 1), "star": (0, None), "plus": (1, None)}[kind]
-    low, high = node.get("min", int), node.get("max", int)
-    if not (0 <= low <= MAX_REPEAT and (high == -1 or low <= high <= MAX_REPEAT)):
-        raise ConstraintError(f"{node.pointer}: counts must be in order, at most {MAX_REPEAT:,}")
-    return low, None if high == -1 else high
-
-
-def text_without(banned: list[str]) -> Expr:
-    return negate(containing(literals(banned)))
-
-
-def ends_at_first(marker: Expr) -> Expr:
-    """The texts in which nothing follows a marker."""
-    return negate(seq(ANY_TEXT, marker, ANY_CHAR, ANY_TEXT))
+            context = context.contested

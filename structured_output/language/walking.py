@@ -1,8 +1,8 @@
 """Visit the parts of an expression."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from .expr import EmbeddedDocument, Expr, Rule
+from .expr import Alt, EmbeddedDocument, Expr, Repeat, Rule, Seq, Tokens, alt, repeat, seq
 
 
 def walk(root: Expr) -> Iterator[Expr]:
@@ -15,6 +15,18 @@ def walk(root: Expr) -> Iterator[Expr]:
             if child not in seen:
                 seen.add(child)
                 stack.append(child)
+
+
+def rebuilt(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """A sequence, choice or repeat with each child changed. Anything else stays as it is."""
+    match node:
+        case Seq(items):
+            return seq(*map(change, items))
+        case Alt(items):
+            return alt(*map(change, items))
+        case Repeat(item, low, high):
+            return repeat(change(item), low, high)
+    return node
 
 
 def _outline(root: Expr) -> set[Expr]:
@@ -31,6 +43,15 @@ def _outline(root: Expr) -> set[Expr]:
 
 def documents_in(root: Expr) -> list[EmbeddedDocument]:
     return [part for part in _outline(root) if isinstance(part, EmbeddedDocument)]
+
+
+def needs_the_matcher(root: Expr) -> bool:
+    """Whether it has a part that no backend is given a grammar for."""
+    return any(
+        (isinstance(part, Tokens) and part.has_text)
+        or (isinstance(part, EmbeddedDocument) and part.compiled.is_marked)
+        for part in _outline(root)
+    )
 
 
 def is_recursive(root: Expr) -> bool:

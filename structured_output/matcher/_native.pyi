@@ -64,21 +64,24 @@ class Document:
 class DocumentBuilder:
     """Values, lexemes and containers are named by their numbers. Value 0 is the root."""
 
-    def __init__(
-        self, values: int, quote: int, keys_are_quoted: bool, has_escapes: bool, whitespace: int, /
-    ) -> None: ...
+    def __init__(self, values: int, whitespace: int, /) -> None: ...
+    def form(self, marks: Sequence[Automaton], has_escapes: bool, /) -> int:
+        """The five marks of the plan's `Form`, over bytes and control tokens.
+
+        Below, a form of `None` is JSON's. A document has that everywhere or nowhere.
+        """
+
     def pattern(
-        self,
-        automaton: Automaton,
-        longest: int | None,
-        any_spelling: bool,
-        multiples: Multiples | None,
-        /,
+        self, form: int | None, automaton: Automaton, longest: int | None, any_spelling: bool, /
     ) -> int: ...
-    def words(self, words: Iterable[str], /) -> int: ...
+    def scalar(
+        self, form: int | None, automaton: Automaton, multiples: Multiples | None, /
+    ) -> int: ...
+    def words(self, form: int | None, words: Iterable[str], /) -> int: ...
     def lexemes(self, value: int, strings: Sequence[int], scalars: Sequence[int], /) -> None: ...
     def array(
         self,
+        form: int | None,
         owner: int,
         least: int,
         most: int | None,
@@ -93,6 +96,7 @@ class DocumentBuilder:
 
     def object(
         self,
+        form: int | None,
         owner: int,
         least: int,
         most: int | None,
@@ -107,7 +111,9 @@ class DocumentBuilder:
         """Members and extras have the fields of the plan's."""
 
     def seal(self) -> None: ...
-    def prove(self, vocabulary: Vocabulary, container: int, /) -> bool | None:
+    def prove(
+        self, vocabulary: Vocabulary, container: int, controls: Sequence[int], /
+    ) -> bool | None:
         """Search for one instance of a container, and give `None` if that takes too long.
 
         Seal the document before, and again after.
@@ -117,7 +123,12 @@ class DocumentBuilder:
 
 class Program:
     def __init__(
-        self, text: Automaton | None, documents: Sequence[Document], controls: Sequence[int], /
+        self,
+        text: Automaton | None,
+        documents: Sequence[Document],
+        controls: Sequence[int],
+        takes_whole_tokens: bool,
+        /,
     ) -> None: ...
     @property
     def cost(self) -> int:
@@ -152,9 +163,16 @@ class Context:
         """Its number of tokens, and those tokens unless it is too long to write out."""
 
 class Marker:
-    def __init__(self, context: Context, symbols: Sequence[int], /) -> None: ...
+    """A state stands for the start of one of its spellings, and is 0 for none."""
+
+    def __init__(self, context: Context, spellings: Sequence[Sequence[int]], /) -> None: ...
+    @property
+    def size(self) -> int:
+        """The number of states."""
+
+    def state_after(self, symbols: Sequence[int], /) -> int: ...
     def ending(self, state: int, /) -> list[int]:
-        """Tokens that finish it after `state` symbols. Empty if it cannot be spelled."""
+        """Tokens that finish it. Empty if it cannot be spelled."""
 
 class Request:
     def __init__(
@@ -168,6 +186,7 @@ class Request:
         marker: Marker | None,
         marker_state: int,
         thinking_limit: int,
+        gap_limit: int,
         follower: Any | None,
         /,
     ) -> None: ...

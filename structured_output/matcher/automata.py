@@ -1,5 +1,8 @@
 """Hand a language to the matcher as an automaton."""
 
+from functools import lru_cache
+from typing import NamedTuple
+
 from .._util.sized_cache import SizedCache
 from ..errors import ConstraintError
 from ..language.expr import (
@@ -14,8 +17,14 @@ from ..language.expr import (
     Seq,
     Text,
     Token,
+    Tokens,
+    seq,
+    text,
+    token,
 )
 from ..language.limits import checkpoint
+from ..language.walking import rebuilt
+from ..tokenizer.vocabulary import Vocabulary
 from . import native
 
 # Automata do not depend on the vocabulary, so the whole process shares them.
@@ -33,12 +42,42 @@ def pattern_automaton(language: Expr, is_escaped: bool) -> native.Automaton:
     return automaton
 
 
+class Mark(NamedTuple):
+    automaton: native.Automaton
+    controls: frozenset[int]
+
+
+class Marks:
+    """Compiles the marks of a `Form`, which the matcher reads as bytes and control tokens."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self.compile = lru_cache(4096)(self._compile)
+
+    def _compile(self, mark: Expr) -> Mark:
+        writer = AutomatonWriter()
+        automaton = writer.write(self._symbols(mark))
+        return Mark(automaton, frozenset(writer.controls))
+
+    def _symbols(self, mark: Expr) -> Expr:
+        if not isinstance(mark, Text):
+            return rebuilt(mark, self._symbols)
+        pieces = self._vocabulary.split_controls(mark.value)
+        return seq(
+            *(
+                text(p.encode().decode("latin-1")) if isinstance(p, str) else token(p)
+                for p in pieces
+            )
+        )
+
+
 class AutomatonWriter:
     """Afterwards, it lists the documents and the control tokens that the language names."""
 
     def __init__(self, is_escaped: bool = False) -> None:
         self.documents: list[EmbeddedDocument] = []
         self.controls: set[int] = set()
+        self.takes_whole_tokens = False
         self._builder = native.AutomatonBuilder(is_escaped)
         self._numbers: dict[Expr, int] = {}
 
@@ -78,7 +117,13 @@ class AutomatonWriter:
             case Token(token_id):
                 self.controls.add(token_id)
                 return builder.set((native.CONTROL + token_id, native.CONTROL + token_id + 1))
+            case Tokens(members, has_text):
+                self.takes_whole_tokens |= has_text
+                return builder.set([native.CONTROL + bound for bound in members])
             case EmbeddedDocument():
                 self.documents.append(node)
-                return builder.call(len(self.documents) - 1, node.compiled.document)
+                document = node.compiled.document
+                call = builder.call(len(self.documents) - 1, document)
+                # A call takes at least one symbol, and in some styles no arguments are no text.
+                return call if document.cost else builder.alt([call, builder.text("")])
         raise AssertionError(f"{type(node).__name__} is not regular")

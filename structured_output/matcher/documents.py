@@ -7,17 +7,19 @@ from ..language.expr import ANY_CHAR, ANY_TEXT, both, repeat
 from ..language.limits import checkpoint
 from ..schema.formulas import pointer_of
 from ..schema.lowering import unsatisfiable
-from ..schema.plan import ArrayPlan, ObjectPlan, Plan, Scalar, Value
+from ..schema.plan import ArrayPlan, Form, ObjectPlan, Plan, Scalar, Value
 from ..schema.shapes import String
 from . import native
-from .automata import pattern_automaton
+from .automata import Marks, pattern_automaton
 
 
 class CompiledDocument(NamedTuple):
     document: native.Document
     automata: tuple[native.Automaton, ...]
-    #: The control token that stands for a quote, if one does.
-    quote: int | None
+    #: The control tokens that its marks name.
+    controls: frozenset[int]
+    #: It is in a style other than JSON, which no backend is given a grammar for.
+    is_marked: bool
 
     @property
     def size(self) -> int:
@@ -25,22 +27,20 @@ class CompiledDocument(NamedTuple):
         return self.document.bytes + sum([automaton.bytes for automaton in self.automata])
 
 
-def compile_document(plan: Plan, vocabulary: native.Vocabulary) -> CompiledDocument:
+def compile_document(plan: Plan, vocabulary: native.Vocabulary, marks: Marks) -> CompiledDocument:
     """Raises `ConstraintError` if it turns out that no document can be written."""
-    return _Writer(plan).write(vocabulary)
+    return _Writer(plan, marks).write(vocabulary)
 
 
 class _Writer:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._is_json = plan.quote is None
-        quote = ord('"') if plan.quote is None else native.CONTROL + plan.quote.token
-        self._builder = native.DocumentBuilder(
-            len(plan.values), quote, self._is_json, self._is_json, plan.whitespace
-        )
+    def __init__(self, plan: Plan, marks: Marks) -> None:
+        self._plan, self._marks = plan, marks
+        self._builder = native.DocumentBuilder(len(plan.values), plan.whitespace)
         self._numbers = {value: number for number, value in enumerate(plan.values)}
-        self._lexemes: dict[tuple[String, bool] | Scalar, int] = {}
+        self._forms: dict[Form, int] = {}
+        self._lexemes: dict[tuple[object, ...], int] = {}
         self._automata: set[native.Automaton] = set()
+        self._controls: set[int] = set()
         #: The containers that only a search can show to be possible, each with its value.
         self._unproven: list[tuple[int, Value]] = []
 
@@ -55,7 +55,7 @@ class _Writer:
         blamed, undecided = self._plan.root, None
         for container, value in self._unproven:
             checkpoint()
-            is_possible = builder.prove(vocabulary, container)
+            is_possible = builder.prove(vocabulary, container, sorted(self._controls))
             if is_possible is None:
                 undecided = value
             elif not is_possible:
@@ -68,13 +68,18 @@ class _Writer:
             raise ConstraintError(f"{where}: too complex to find even one value that satisfies it")
         if document.cost is None:
             raise unsatisfiable(blamed)
-        quote = self._plan.quote
-        return CompiledDocument(document, tuple(self._automata), quote.token if quote else None)
+        controls = frozenset(self._controls)
+        return CompiledDocument(document, tuple(self._automata), controls, self._plan.is_marked)
 
     def _value(self, value: Value, number: int) -> None:
         if value.strings or value.scalars:
-            strings = [self._string(string, is_key=False) for string in value.strings]
-            self._builder.lexemes(number, strings, [self._scalar(s) for s in value.scalars])
+            strings = [self._string(None, string, is_key=False) for string in value.strings]
+            self._builder.lexemes(number, strings, [self._scalar(None, s) for s in value.scalars])
+        for form, shape in value.marked:
+            if isinstance(shape, String):
+                self._builder.lexemes(number, [self._string(form, shape, is_key=False)], [])
+            else:
+                self._builder.lexemes(number, [], [self._scalar(form, shape)])
         for plan in value.containers:
             checkpoint()
             if isinstance(plan, ObjectPlan):
@@ -84,25 +89,34 @@ class _Writer:
             if plan.needs_search or plan.must_invent:
                 self._unproven.append((container, value))
 
-    def _string(self, shape: String, is_key: bool) -> int:
-        lexeme = self._lexemes.get((shape, is_key))
+    def _form(self, form: Form | None) -> int | None:
+        if form is not None and form not in self._forms:
+            marks = [self._marks.compile(mark) for mark in form[:5]]
+            self._controls.update(*(mark.controls for mark in marks))
+            self._forms[form] = self._builder.form([m.automaton for m in marks], form.has_escapes)
+        return None if form is None else self._forms[form]
+
+    def _string(self, form: Form | None, shape: String, is_key: bool) -> int:
+        lexeme = self._lexemes.get((form, shape, is_key))
         if lexeme is None:
             if shape.values is not None:
-                lexeme = self._builder.words(shape.values)
+                lexeme = self._builder.words(self._form(form), shape.values)
             else:
                 # The greatest length is a counter in the matcher, and so costs no states.
                 language = shape.language
                 if shape.shortest:
                     language = both(language, repeat(ANY_CHAR, shape.shortest))
-                automaton = pattern_automaton(language, self._is_json)
+                automaton = pattern_automaton(language, form is None or form.has_escapes)
                 self._automata.add(automaton)
-                any_spelling = shape.language is ANY_TEXT and not is_key
-                lexeme = self._builder.pattern(automaton, shape.longest, any_spelling, None)
-            self._lexemes[shape, is_key] = lexeme
+                any_spelling = shape.language is ANY_TEXT and not is_key and form is None
+                lexeme = self._builder.pattern(
+                    self._form(form), automaton, shape.longest, any_spelling
+                )
+            self._lexemes[form, shape, is_key] = lexeme
         return lexeme
 
-    def _scalar(self, scalar: Scalar) -> int:
-        lexeme = self._lexemes.get(scalar)
+    def _scalar(self, form: Form | None, scalar: Scalar) -> int:
+        lexeme = self._lexemes.get((form, scalar))
         if lexeme is None:
             automaton = pattern_automaton(scalar.language, False)
             self._automata.add(automaton)
@@ -115,9 +129,8 @@ class _Writer:
                     _sizes(max(wanted.first, 0), wanted.last),
                     _sizes(max(-wanted.last, 1), -wanted.first),
                 )
-            lexeme = self._lexemes[scalar] = self._builder.pattern(
-                automaton, None, False, multiples
-            )
+            lexeme = self._builder.scalar(self._form(form), automaton, multiples)
+            self._lexemes[form, scalar] = lexeme
         return lexeme
 
     def _array(self, plan: ArrayPlan, owner: int) -> int:
@@ -138,7 +151,15 @@ class _Writer:
             ]
         checks = [numbers[check] for check in plan.checks]
         return self._builder.array(
-            owner, least, most, checks, plan.needs_search, states, plan.unique, plan.needs_a_repeat
+            self._form(plan.form),
+            owner,
+            least,
+            most,
+            checks,
+            plan.needs_search,
+            states,
+            plan.unique,
+            plan.needs_a_repeat,
         )
 
     def _object(self, plan: ObjectPlan, owner: int) -> int:
@@ -151,11 +172,16 @@ class _Writer:
             banned = set(plan.reserved).difference([member.name for member in plan.members])
             members += [(name, None, False, None) for name in banned]
         extras = [
-            (self._string(keys, True), numbers[value], None if marked is None else numbers[marked])
+            (
+                self._string(plan.form, keys, True),
+                numbers[value],
+                None if marked is None else numbers[marked],
+            )
             for keys, value, marked in plan.extras
         ]
         checks = [numbers[check] for check in plan.checks]
         return self._builder.object(
+            self._form(plan.form),
             owner,
             plan.least,
             plan.most,

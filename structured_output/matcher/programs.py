@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..errors import ConstraintError
+from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.expr import EmbeddedDocument, Expr
 from . import native
 from .automata import AutomatonWriter
@@ -22,21 +22,23 @@ class CompiledProgram(NamedTuple):
 
 def free_program() -> CompiledProgram:
     """It allows every token."""
-    return CompiledProgram(native.Program(None, [], []))
+    return CompiledProgram(native.Program(None, [], [], False))
 
 
 def compile_program(language: Expr) -> CompiledProgram:
     """For a language with no recursive rule. Raises `ConstraintError`."""
     writer, text = AutomatonWriter(), None
-    if isinstance(language, EmbeddedDocument):
+    if isinstance(language, EmbeddedDocument) and not language.compiled.is_marked:
         writer.documents.append(language)
     elif (text := writer.write(language)).is_empty:
-        raise ConstraintError("no text can satisfy the constraint; loosen it")
+        raise ConstraintError(UNSATISFIABLE)
     parts: list[CompiledDocument] = [embedded.compiled for embedded in writer.documents]
-    controls = writer.controls | {part.quote for part in parts if part.quote is not None}
+    controls = sorted(writer.controls.union(*[part.controls for part in parts]))
     automata = {automaton for part in parts for automaton in part.automata}
     return CompiledProgram(
-        native.Program(text, [part.document for part in parts], sorted(controls)),
+        native.Program(
+            text, [part.document for part in parts], controls, writer.takes_whole_tokens
+        ),
         sum([part.document.bytes for part in parts]),
         (*automata, text) if text else (*automata,),
     )

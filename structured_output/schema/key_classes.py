@@ -1,15 +1,16 @@
-"""Split the keys that an object does not name by the patterns that they match."""
+"""The keys that an object does not name."""
 
 from ..language.automaton import SHARED
-from ..language.expr import ANY_TEXT, Expr, both, negate
+from ..language.expr import ANY_TEXT, Expr, both, literals, negate, seq, text
 from .formulas import FALSE, TRUE, Formula, every
-from .shapes import Object
+from .shapes import Object, String
+from .strings import few_strings, simplified
 
 _MAX_KEY_CLASSES = 32
 
 
 def key_classes(shape: Object, closed: bool) -> list[tuple[Expr, Formula]] | None:
-    """Each class, with the formula of its values. `None` if there are too many."""
+    """Split by the patterns that they match, each with its values. `None` if there are too many."""
     if not shape.rules:
         return [] if closed and shape.declared is not None else [(ANY_TEXT, TRUE)]
     if shape.is_closed:
@@ -37,3 +38,20 @@ def key_classes(shape: Object, closed: bool) -> list[tuple[Expr, Formula]] | Non
         if formula is not FALSE and (matched or not closes):
             result.append((language, formula))
     return result
+
+
+def unnamed_keys(shape: String, names: list[str]) -> String | None:
+    """The keys of `shape` for an object that has these `names`, if there are any."""
+    keys = simplified(shape)
+    if keys is None:
+        return None
+    if (few := few_strings(keys)) is not None:
+        unnamed = frozenset(few).difference(names)
+        return String(values=unnamed) if unnamed else None
+    # Such a key cannot end at a name, so it must not reach one that it could not go on from.
+    last = [
+        name
+        for name in filter(keys.holds, names)
+        if few_strings(keys._replace(language=both(keys.language, seq(text(name), ANY_TEXT))))
+    ]
+    return keys._replace(language=both(keys.language, negate(literals(last)))) if last else keys

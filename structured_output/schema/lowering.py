@@ -1,20 +1,27 @@
 """From a schema to its plan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import ConstraintError
+from ..errors import ConstraintError, UnsupportedError
+from ..language.dialects import string_grammar
+from ..language.expr import ANY_TEXT
 from .formulas import FALSE, Every, Leaf, Located, every, pointer_of
-from .plan import ObjectPlan, Order, Plan, Quote, Value
+from .plan import ObjectPlan, Order, Plan, Value
 from .planner import Planner, TooLargeError
 from .pruning import prune
 from .reader import Reader
 from .shapes import BY_TYPE
+from .spelling import Spelling
+from .styles import JSON, style_named
+from .styling import restyle
 
 MAX_WHITESPACE = 96
 
 _FAN_OUT = 24
 _MAX_UNFOLDED = 12_000
+_ANY = Spelling()
+_NO_OBJECTS = ("null", "boolean", "integer", "number", "string", "array")
 
 
 def lower(
@@ -25,41 +32,60 @@ def lower(
     compact: bool = False,
     ordered: bool = False,
     any_order: bool = False,
-    quote: Quote | None = None,
     whitespace: int = MAX_WHITESPACE,
     only_objects: bool = False,
     lists_calls: bool = False,
+    style: str = "json",
+    gap: str | None = None,
+    excludes: Sequence[str] = (),
+    grammar: Mapping[str, str] | None = None,
 ) -> Plan:
     """Raises `ConstraintError`, with the JSON pointer of the cause.
 
-    With `lists_calls`, the document is an array of tool calls. Their arguments come in any order,
-    but each call starts with its name, which a streaming parser needs first.
+    Args:
+        lists_calls: The document is an array of tool calls. Their arguments come in any order,
+            but each call starts with its name, which a streaming parser needs first.
+        style: One of `STYLES`. In any but JSON, the document is an object.
+        gap: As for `restyle`.
+        excludes: Texts that no key, and no string without a pattern, may hold.
+        grammar: A custom tool's, which every string must follow.
     """
-    reader = Reader(schema, documents or {})
-    if only_objects:
+    reader, notation = Reader(schema, documents or {}), style_named(style)
+    if notation is not JSON and isinstance(schema, dict) and schema.get("type") in _NO_OBJECTS:
+        raise UnsupportedError(
+            f"#/type: the style {style!r} writes an object; use the style 'json'"
+        )
+    if only_objects or notation is not JSON:
         reader.root = every(reader.root, Leaf(BY_TYPE["object"]))
     order = Order.ANY if any_order or lists_calls else Order.REQUIRED_ONLY
-    plan = plan_of(reader, closed, Order.FIXED if ordered else order, quote)
+    spelling = Spelling(notation.banned, excludes, string_grammar(grammar) if grammar else ANY_TEXT)
+    plan = plan_of(reader, closed, Order.FIXED if ordered else order, spelling)
     plan.whitespace = 0 if compact else min(whitespace, MAX_WHITESPACE)
     for array in plan.root.containers if lists_calls else ():
         for call in () if isinstance(array, ObjectPlan) else array.items[0][0].value.containers:
             if isinstance(call, ObjectPlan):
                 call.order = Order.FIXED
-    return plan
+    if notation is JSON:
+        return plan
+    return _pruned(restyle(plan, notation, gap, spelling.free), 0, is_marked=True)
 
 
 def plan_of(
-    reader: Reader, closed: bool, order: Order = Order.REQUIRED_ONLY, quote: Quote | None = None
+    reader: Reader, closed: bool, order: Order = Order.REQUIRED_ONLY, spelling: Spelling = _ANY
 ) -> Plan:
     try:
-        values = Planner(_FAN_OUT, closed, order, quote, _MAX_UNFOLDED).values(reader.root)
+        values = Planner(_FAN_OUT, closed, order, spelling, _MAX_UNFOLDED).values(reader.root)
     except TooLargeError:
         # Negations can multiply from level to level. As checks, they only add up.
-        values = Planner(0, closed, order, quote).values(reader.root)
+        values = Planner(0, closed, order, spelling).values(reader.root)
+    return _pruned(values, MAX_WHITESPACE, is_marked=False)
+
+
+def _pruned(values: list[Value], whitespace: int, is_marked: bool) -> Plan:
     blamed = prune(values)
     if not values[0]:
         raise _why_empty(values[0], blamed)
-    return Plan(values[0], values, MAX_WHITESPACE, quote)
+    return Plan(values[0], values, whitespace, is_marked)
 
 
 def unsatisfiable(value: Value) -> ConstraintError:

@@ -1,10 +1,11 @@
 """A plan: the documents of a schema, as small automata that nest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
-from ..language.expr import ANY_TEXT, Expr
+from ..language.expr import ANY_TEXT, EMPTY, Expr
 from .formulas import Formula
 from .numbers import Multiples
 from .shapes import Contains, String, within
@@ -18,6 +19,27 @@ class Scalar(NamedTuple):
     multiples: Multiples | None = None
 
 
+class Form(NamedTuple):
+    """The marks around a value, in a style other than JSON. Their texts may name control tokens.
+
+    A string or a scalar is `opening text closing`, an array is `opening first item next item ...
+    closing`, and in an object each item is `key key_end value`.
+    """
+
+    opening: Expr
+    closing: Expr
+    first: Expr = EMPTY
+    next: Expr = EMPTY
+    key_end: Expr = EMPTY
+    #: Its text, or its keys, have JSON's escapes.
+    has_escapes: bool = False
+
+
+class Marked(NamedTuple):
+    form: Form
+    shape: String | Scalar
+
+
 @dataclass(eq=False, slots=True)
 class Value:
     """What may stand in one place of a document."""
@@ -28,9 +50,11 @@ class Value:
     scalars: list[Scalar] = field(default_factory=list)
     strings: list[String] = field(default_factory=list)
     containers: "list[ArrayPlan | ObjectPlan]" = field(default_factory=list)
+    #: In a style other than JSON, these take the place of `scalars` and `strings`.
+    marked: Sequence[Marked] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.scalars or self.strings or self.containers)
+        return bool(self.scalars or self.strings or self.containers or self.marked)
 
 
 class Member(NamedTuple):
@@ -76,6 +100,7 @@ class ObjectPlan:
     needs_a_mark: bool = False
     #: How many different keys the extras have, if that is few.
     most_extras: int | None = None
+    form: Form | None = None
 
     @property
     def needs_search(self) -> bool:
@@ -113,6 +138,7 @@ class ArrayPlan:
     checks: tuple[Value, ...]
     #: Two of its items must be equal.
     needs_a_repeat: bool = False
+    form: Form | None = None
 
     @property
     def needs_search(self) -> bool:
@@ -163,17 +189,11 @@ class ArrayPlan:
         return {s: [step for step in steps[s] if step[1] in live] for s in steps if s in live}
 
 
-class Quote(NamedTuple):
-    """A control token around strings, which then have no escapes. Keys then have no quotes."""
-
-    token: int
-    name: str
-
-
 @dataclass(eq=False)
 class Plan:
     root: Value
     values: list[Value]
     #: The longest run of whitespace between tokens.
     whitespace: int
-    quote: Quote | None = None
+    #: Every value in it has a `Form`.
+    is_marked: bool = False

@@ -6,33 +6,21 @@ from fractions import Fraction
 
 from ..errors import ConstraintError
 from ..language.automaton import SHARED
-from ..language.expr import (
-    ANY_TEXT,
-    NOTHING,
-    Expr,
-    alt,
-    both,
-    containing,
-    literals,
-    negate,
-    seq,
-    text,
-)
+from ..language.expr import ANY_TEXT, NOTHING, Expr, alt, both, negate, text
 from ..language.limits import MAX_REPEAT, checkpoint
-from ..language.regex import regex_language
 from .formulas import FALSE, TRUE, Formula, Leaf, every, negation, pointer_of
-from .key_classes import key_classes
+from .key_classes import key_classes, unnamed_keys
 from .normal_form import Alternative, NormalForm
 from .numbers import number_language
-from .plan import ArrayPlan, Extra, Item, Member, ObjectPlan, Order, Quote, Scalar, Value
+from .plan import ArrayPlan, Extra, Item, Member, ObjectPlan, Order, Scalar, Value
 from .shapes import Array, Constant, Contains, Number, Object, String, intersect, smaller
-from .strings import few_strings, simplified
+from .spelling import Spelling
+from .strings import few_strings
 from .validation import holds
 
 MAX_PLACES = 50_000
 
 _MAX_COUNTING_STATES = 20_000
-_BARE_KEY = regex_language(r'(?! )[^\x00-\x1f:,{}\[\]<"\\]+')
 
 
 class TooLargeError(ConstraintError):
@@ -43,11 +31,9 @@ class Planner:
     """With `closed`, an object that lists its properties takes no others unless it says so."""
 
     def __init__(
-        self, fan_out: int, closed: bool, order: Order, quote: Quote | None, limit: int = MAX_PLACES
+        self, fan_out: int, closed: bool, order: Order, spelling: Spelling, limit: int = MAX_PLACES
     ) -> None:
-        #: The strings and the keys that can be spelled.
-        self._strings = String(negate(containing(text(quote.name)))) if quote else None
-        self._names = _BARE_KEY if quote else ANY_TEXT
+        self._spelling = spelling
         self._normal_form = NormalForm(fan_out)
         self._closed, self._order, self._limit = closed, order, limit
         # A check only judges, so it closes no object and fixes no order. It has values of its own.
@@ -111,7 +97,7 @@ class Planner:
                     exact.append(language)
                 elif language is not NOTHING:
                     value.scalars.append(Scalar(language, multiples))
-            elif isinstance(shape, String) and (string := self._spellable(shape)):
+            elif isinstance(shape, String) and (string := self._spelling.string(shape)):
                 listed |= string.values or set()
                 value.strings += [] if string.values else [string]
         if listed:
@@ -119,10 +105,6 @@ class Planner:
         if exact and (language := exact[0] if len(exact) == 1 else alt(*exact)) is not NOTHING:
             value.scalars.append(Scalar(language))
         return value
-
-    def _spellable(self, shape: String) -> String | None:
-        kept = intersect(shape, self._strings) if self._strings else shape
-        return simplified(kept) if isinstance(kept, String) else None
 
     def _array(self, shape: Array, checks: tuple[Formula, ...], owner: Value) -> ArrayPlan:
         origin = pointer_of(owner.formula)
@@ -189,7 +171,7 @@ class Planner:
     def _object(self, shape: Object, checks: tuple[Formula, ...], owner: Value) -> ObjectPlan:
         names, required, is_check = shape.mentioned(), set(shape.required), owner.is_check
         # Usually no rule reaches a member, and any name can be spelled.
-        is_simple = shape.names is TRUE and self._names is ANY_TEXT and "".join(names).isascii()
+        is_simple = shape.names is TRUE and self._spelling.is_plain and "".join(names).isascii()
         is_simple = is_simple and all(rule.exempt.issuperset(names) for rule in shape.rules)
         own = shape.members
         formulas = [
@@ -224,7 +206,7 @@ class Planner:
             return self._value(negation(formula, origin), True)
 
         members = [Member(n, anything, False, other_than(f)) for n, f in banned.members.items()]
-        members = [member for member in members if self._is_spellable(member.name)]
+        members = [member for member in members if self._spelling.allows(member.name)]
         extras = [Extra(keys, anything) for keys in self._keys(TRUE, ANY_TEXT, names)]
         for rule in banned.rules:
             covered = negate(alt(*rule.patterns)) if rule.inverted else alt(*rule.patterns)
@@ -235,37 +217,19 @@ class Planner:
         return ObjectPlan(members, extras, names, 0, None, (), Order.ANY, needs_a_mark=True)
 
     def _member(self, shape: Object, name: str) -> Formula:
-        is_allowed = self._is_spellable(name) and (shape.names is TRUE or holds(shape.names, name))
-        return shape.member(name) if is_allowed else FALSE
-
-    def _is_spellable(self, name: str) -> bool:
-        is_text = name.isascii() or text(name) is not NOTHING
-        return is_text and (self._names is ANY_TEXT or SHARED.matches(self._names, name))
+        is_allowed = shape.names is TRUE or holds(shape.names, name)
+        return shape.member(name) if is_allowed and self._spelling.allows(name) else FALSE
 
     def _keys(self, wanted: Formula, language: Expr, names: list[str]) -> list[String]:
         """The keys of `language` that satisfy `wanted`, other than `names`."""
-        if wanted is TRUE and language is ANY_TEXT and self._names is ANY_TEXT:
-            return [String()]
+        if wanted is TRUE and language is ANY_TEXT:
+            return [String(self._spelling.free)]
         result = []
         for allowed, _ in self._normal_form.alternatives(wanted):
-            keys = intersect(allowed, String(both(language, self._names)))
-            if isinstance(keys, String) and (keys := simplified(keys)):
-                few = few_strings(keys)
-                if few is None:
-                    result.append(_without_dead_ends(keys, names))
-                elif unnamed := frozenset(few).difference(names):
-                    result.append(String(values=unnamed))
+            keys = intersect(allowed, String(both(language, self._spelling.free)))
+            if isinstance(keys, String) and (unnamed := unnamed_keys(keys, names)):
+                result.append(unnamed)
         return result
-
-
-def _without_dead_ends(keys: String, names: list[str]) -> String:
-    """An extra cannot end at a name, so it must not reach one that it could not go on from."""
-    last = [
-        name
-        for name in filter(keys.holds, names)
-        if few_strings(keys._replace(language=both(keys.language, seq(text(name), ANY_TEXT))))
-    ]
-    return keys._replace(language=both(keys.language, negate(literals(last)))) if last else keys
 
 
 def _countable(wanted: Contains, origin: str) -> Contains:

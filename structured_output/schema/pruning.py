@@ -73,5 +73,5 @@ def _blame(plan: ArrayPlan | ObjectPlan) -> Value | None:
     if isinstance(plan, ObjectPlan):
         needed = [member.value for member in plan.members if member.required]
     else:
-        needed = [kinds[0].value for kinds in plan.items[: plan.least]]
+        needed = [kinds[0].value for kinds in plan.items[: plan.least] if kinds]
     return next((value for value in needed if not value), None)

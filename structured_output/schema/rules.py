@@ -19,21 +19,17 @@ from ..language.expr import (
     Seq,
     Text,
     UnorderedList,
-    both,
     chars,
     lexeme,
-    literals,
-    negate,
     repeat,
     seq,
     text,
-    token,
 )
 from ..language.limits import checkpoint
 from .formulas import pointer_of
 from .plan import ArrayPlan, ObjectPlan, Order, Plan, Value
 from .shapes import String, smaller
-from .strings import spell, string_language, unquoted_language
+from .strings import spell, string_language
 
 _MAX_COUNTED_RULES = 200_000
 # llguidance has a bit for each member of an unordered list.
@@ -59,7 +55,6 @@ class Rules:
     def __init__(self, plan: Plan, max_unordered: int, is_alone: bool) -> None:
         self._max_unordered, self._is_alone = max_unordered, is_alone
         self._marks = punctuation(plan.whitespace)
-        self._quote = plan.quote and token(plan.quote.token)
         self._rules = {value: Rule() for value in plan.values if not value.is_check}
         #: The JSON pointer of each string, for a backend that cannot enforce one.
         self.origins: dict[Expr, str] = {}
@@ -90,20 +85,13 @@ class Rules:
         return _alt(*options)
 
     def _string(self, shape: String) -> Expr:
-        if self._quote:
-            return _seq(self._quote, self._lexeme(unquoted_language(shape)), self._quote)
         return self._lexeme(string_language(shape))
 
     def _key(self, keys: String, reserved: list[str]) -> tuple[Expr, ...]:
         """An unnamed key and its colon."""
-        if self._quote:
-            language = both(unquoted_language(keys), negate(literals(reserved)))
-            return (self._lexeme(seq(language, text(":"))),)
         return self._lexeme(string_language(keys, reserved)), self._marks[":"]
 
     def _name(self, name: str) -> tuple[Expr, ...]:
-        if self._quote:
-            return (Lexeme(Text(f"{name}:")),)
         return Lexeme(Text(spell(name))), self._marks[":"]
 
     def _lexeme(self, language: Expr) -> Expr:

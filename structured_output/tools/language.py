@@ -1,121 +1,209 @@
 """The outputs that `Constraint.tools` allows."""
 
+import logging
+import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-from ..constraint.tool_formats import BLANKS, LLAMA, PYTHON_TAG, format_named
+from ..constraint.tool_formats import (
+    BLANKS,
+    COUNTERS,
+    Choice,
+    Format,
+    Placement,
+    format_named,
+    options,
+)
 from ..errors import ConstraintError, relocated
 from ..language import charset
 from ..language.expr import (
     ANY_TEXT,
     EMPTY,
+    NOTHING,
     Expr,
     alt,
-    both,
     chars,
     lexeme,
+    literals,
     negate,
     optional,
     repeat,
     seq,
     text,
-    token,
 )
-from ..language.tags import ends_at_first, text_without
+from ..language.free_text import FreeText
+from ..language.markers import Markers
+from ..language.regex import regex_language
 from ..schema.lowering import MAX_WHITESPACE
-from ..schema.plan import Quote
 from ..schema.rules import punctuation
 from ..schema.strings import spell
-from ..tokenizer.vocabulary import Vocabulary
 
 _BLANKS = repeat(chars(charset.of(BLANKS)))
+_COUNTER = re.compile(f"({'|'.join(map(re.escape, COUNTERS))})")
+_SLOT = re.compile(r"\$name|\$arguments")
+_JSON_TOKEN = re.compile(r'"[^"]*"|[{}:,]')
+
+_log = logging.getLogger(__name__)
 
 
 class ToolLanguage:
     """`document(schema, **options)` gives the language of a JSON Schema."""
 
     def __init__(
-        self, specification: dict[str, Any], vocabulary: Vocabulary, document: Callable[..., Expr]
+        self, specification: dict[str, Any], markers: Markers, document: Callable[..., Expr]
     ) -> None:
-        self._specification, self._vocabulary, self._document = specification, vocabulary, document
-        self._format = form = format_named(specification["format"])
-        for name in (form.begin, form.end, form.quote) if form.quote else ():
-            if name not in vocabulary.control_ids:
-                raise ConstraintError(
-                    f"the tool format {specification['format']!r} needs the token {name}, which is "
-                    "not in the vocabulary; choose the format that the model was trained on"
-                )
+        self._specification, self._markers, self._document = specification, markers, document
+        self._format = format_named(specification["format"])
+        self._is_single = specification["mode"] == "one" or not specification["parallel"]
+        self._variants = self._variants_in_use()
+        self._arguments = self._all_arguments()
 
     def language(self) -> Expr:
-        mode, otherwise = self._specification["mode"], self._specification.get("otherwise")
-        call = self._any_call()
-        single = mode == "one" or not self._specification["parallel"]
-        begin, lead = self._marker(self._format.begin), EMPTY
-        if self._format is LLAMA and PYTHON_TAG in self._vocabulary.control_ids:
-            lead = optional(self._marker(PYTHON_TAG))
-        more = EMPTY if single else repeat(seq(text(self._format.separator), begin, call))
-        calls = seq(lead, begin, call, more)
-        if mode in ("one", "required"):
-            return self._led(calls)
+        form, specification = self._format, self._specification
+        is_forced = specification["mode"] in ("one", "required")
+        if is_forced or "otherwise" in specification or form.placement is Placement.INSTEAD_OF_TEXT:
+            language = alt(self._calls_alone(), NOTHING if is_forced else self._answer())
+            # A SentencePiece model may start its answer with a space.
+            if self._markers.vocabulary.adds_leading_space:
+                language = seq(optional(text(" ")), language)
+            if not is_forced and "otherwise" not in specification and form.answer == "$text":
+                language = alt(language, self._text_instead())
+        elif form.answer != "$text":
+            language = seq(self._answer(), optional(self._calls()))
+        else:
+            language = self._text_and_calls()
+        return seq(language, self._literal(form.ending))
+
+    def _variants_in_use(self) -> list[Format]:
+        form, controls = self._format, self._markers.vocabulary.control_ids
+        missing = [name for name in form.needs if name not in controls]
+        if missing and form.older:
+            # A vocabulary that lacks the marker too does not show which is the model's.
+            return [form.older] if form.marker in controls else [form, form.older]
+        if missing:
+            raise ConstraintError(
+                f"the tool format {self._specification['format']!r} needs the token {missing[0]}, "
+                "which is not in the vocabulary; choose the format that the model was trained on"
+            )
+        return [form]
+
+    def _calls_alone(self) -> Expr:
+        form, lead = self._format, EMPTY
+        if form.optional_lead in self._markers.vocabulary.control_ids:
+            lead = optional(self._literal(form.optional_lead))
+        return seq(lead, self._literal(form.lead), self._calls())
+
+    def _answer(self) -> Expr:
+        """The other schema's document, or text that has marks around it."""
+        form, otherwise = self._format, self._specification.get("otherwise")
+        frames = [answer.split("$text") for answer in options(form.answer)]
+        ends = [after for _, after in frames if after]
         if otherwise:
-            return self._led(alt(calls, self._located("#/otherwise", **otherwise)))
-        if self._format is LLAMA:
-            free = negate(seq(_BLANKS, alt(text("{"), text(PYTHON_TAG)), ANY_TEXT))
-            return alt(self._led(calls), lexeme(free))
-        return self._among_text(begin, call, single)
+            document = self._located("#/otherwise", **otherwise, excludes=ends)
+            return alt(*(seq(self._literal(a), document, self._literal(b)) for a, b in frames))
+        free = FreeText(self._markers, form.reserved, ends)
+        return alt(*(seq(self._literal(a), self._up_to(free, b)) for a, b in frames if b))
 
-    def _among_text(self, begin: Expr, call: Expr, single: bool) -> Expr:
+    def _text_instead(self) -> Expr:
+        form = self._format
+        starts = literals(filter(None, (form.marker, form.optional_lead)))
+        return lexeme(negate(seq(_BLANKS, starts, ANY_TEXT)))
+
+    def _text_and_calls(self) -> Expr:
         # Even where the marker is a control token, text must not spell it and fool a parser.
-        free = lexeme(text_without([self._format.begin]))
-        opening = seq(free, begin)
-        if begin.regular:
-            opening = lexeme(both(seq(ANY_TEXT, begin), ends_at_first(begin)))
-        return alt(seq(opening, call), free) if single else seq(repeat(seq(opening, call)), free)
+        form = self._format
+        free = FreeText(self._markers, form.reserved, [form.marker])
+        opening, only_text = self._up_to(free, form.marker), lexeme(free.run)
+        if form.placement is Placement.AMONG_TEXT and not self._is_single:
+            return seq(repeat(seq(opening, self._call(form, form.marker))), only_text)
+        return alt(seq(opening, self._calls(form.marker)), only_text)
 
-    def _any_call(self) -> Expr:
-        """From after the opening marker. What all tools share is written once."""
-        form, tools = self._format, self._specification["tools"]
-        if form.quote:
-            calls = (seq(text(tool["name"]), self._arguments(tool)) for tool in tools)
-            return seq(text("call:"), alt(*calls), self._marker(form.end))
-        if form is not LLAMA:
-            middle = text(', "arguments": ')
-            calls = (seq(text(spell(t["name"])), middle, self._arguments(t)) for t in tools)
-            return seq(text('\n{"name": '), alt(*calls), text("}\n"), self._marker(form.end))
+    def _up_to(self, free: FreeText, marker: str) -> Expr:
+        run, rest = free.split_at(marker)
+        return seq(lexeme(run), rest)
+
+    def _calls(self, written: str = "") -> Expr:
+        """All the calls of an output, without the start of them that is already `written`."""
+        found = []
+        for form in self._variants:
+            first = self._call(form, "" if form.opening else written)
+            more = repeat(seq(self._literal(form.separator), self._call(form)))
+            opening, closing = self._literal(form.opening, written), self._literal(form.closing)
+            found.append(seq(opening, first, EMPTY if self._is_single else more, closing))
+        return alt(*found)
+
+    def _call(self, form: Format, written: str = "") -> Expr:
+        found = []
+        for template in options(form.call):
+            if template.startswith("{") and self._is_like_a_document():
+                pieces = _SLOT.split(template.replace('"$name"', "$name"))
+                start, middle, end = map(self._json_tokens, pieces)
+                names = [lexeme(text(spell(name))) for name in self._arguments]
+            else:
+                start, middle, end = map(self._literal, _SLOT.split(template.removeprefix(written)))
+                names = list(map(text, self._arguments))
+            # What all tools share is written once.
+            pairs = zip(names, self._arguments.values(), strict=True)
+            found.append(
+                seq(start, alt(*(seq(n, middle, arguments) for n, arguments in pairs)), end)
+            )
+        return alt(*found)
+
+    def _is_like_a_document(self) -> bool:
+        """Whether a call that is plain JSON has the whitespace of a document, and not its own."""
+        specification = self._specification
+        is_alone = self._format.placement is Placement.INSTEAD_OF_TEXT
+        return is_alone and (specification["compact"] or "otherwise" in specification)
+
+    def _json_tokens(self, template: str) -> Expr:
         # The other schema may start alike, so a backend's lexer must split both in the same way.
         marks = punctuation(0 if self._specification["compact"] else MAX_WHITESPACE)
-        middle = seq(marks[","], _word("parameters"), marks[":"])
-        calls = (seq(_word(tool["name"]), middle, self._arguments(tool)) for tool in tools)
-        return seq(marks["{"], _word("name"), marks[":"], alt(*calls), marks["}"])
+        return seq(*(marks.get(t) or lexeme(text(t)) for t in _JSON_TOKEN.findall(template)))
 
-    def _arguments(self, tool: dict[str, Any]) -> Expr:
-        name = self._format.quote
+    def _literal(self, choice: Choice, written: str = "") -> Expr:
+        def pieces(template: str) -> list[Expr]:
+            parts = _COUNTER.split(template.removeprefix(written))
+            return [_counter(p) if p in COUNTERS else self._markers.marker(p) for p in parts]
+
+        return alt(*(seq(*pieces(template)) for template in options(choice)))
+
+    def _all_arguments(self) -> dict[str, Expr]:
+        """A custom tool whose grammar cannot be enforced is never called, and stops no other."""
+        found, refusal = {}, None
+        for tool in self._specification["tools"]:
+            try:
+                found[tool["name"]] = self._arguments_of(tool)
+            except ConstraintError as error:
+                if "grammar" not in tool:
+                    raise
+                _log.warning("the tool %r cannot be called: %s", tool["name"], error)
+                refusal = error
+        if refusal and not found:
+            raise refusal
+        return found
+
+    def _arguments_of(self, tool: dict[str, Any]) -> Expr:
+        form, specification = self._format, self._specification
         return self._located(
             tool["pointer"],
             tool["schema"],
-            closed=tool["strict"] or self._specification["closed"],
-            compact=bool(name) or self._specification["compact"],
-            quote=Quote(self._vocabulary.control_ids[name], name) if name else None,
+            closed=tool["strict"] or specification["closed"],
+            compact=specification["compact"],
             only_objects=True,
             any_order=True,
+            excludes=form.excludes,
+            **({} if form.style == "json" else {"style": form.style, "gap": form.gap}),
+            **({"grammar": tool["grammar"]} if "grammar" in tool else {}),
         )
 
-    def _located(self, pointer: str, schema: Any, **options: Any) -> Expr:
+    def _located(self, pointer: str, schema: Any, **settings: Any) -> Expr:
         try:
-            return self._document(schema, **options)
+            return self._document(schema, **settings)
         except ConstraintError as error:
             raise ConstraintError(relocated(error, pointer)) from None
 
-    def _marker(self, name: str) -> Expr:
-        control = self._vocabulary.control_ids.get(name)
-        return text(name) if control is None else token(control)
 
-    def _led(self, language: Expr) -> Expr:
-        """A SentencePiece model may start its answer with a space."""
-        return (
-            seq(optional(text(" ")), language) if self._vocabulary.adds_leading_space else language
-        )
-
-
-def _word(name: str) -> Expr:
-    return lexeme(text(spell(name)))
+@cache
+def _counter(placeholder: str) -> Expr:
+    return regex_language(COUNTERS[placeholder])

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 from .._util.overlap import overlap
 from ..constraint import Constraint, kind_of, source_of
-from ..constraint.tool_formats import BLANKS, LLAMA, PYTHON_TAG, format_named
+from ..constraint.tool_formats import BLANKS, Placement, format_named, options
 from ..errors import UsageError, summarise
-from ..schema.lowering import lower
-from ..schema.plan import ObjectPlan, Value
-from ..schema.validation import holds
-from .scanners import GemmaScanner, JsonScanner, Scanner
+from ..schema.styles import JSON, STYLES, Elements
+from .elements import ElementScanner
+from .patterns import Head, Pattern, any_of, heads
+from .scanners import BracketScanner, JsonScanner, Scanner
+from .schemas import is_valid, slot_of
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,32 @@ class ToolCallParser:
         specification: dict[str, Any] = (
             json.loads(source_of(source)) if isinstance(source, Constraint) else {"format": source}
         )
-        self._format = format_named(specification["format"])
+        self._format = form = format_named(specification["format"])
         self._has_otherwise = "otherwise" in specification
-        self._closed = specification.get("closed", False)
-        self._tools = {tool["name"]: tool for tool in specification.get("tools", ())}
+        self._tools = {
+            tool["name"]: tool | {"strict": tool["strict"] or specification["closed"]}
+            for tool in specification.get("tools", ())
+        }
+        frames = [answer.split("$text") for answer in options(form.answer)]
+        self._text_start = any_of(
+            tuple(s + start for start, _ in frames if start for s in ("", *options(form.separator)))
+        )
+        self._text_ends = [end for _, end in frames if end]
+        self._is_instead = form.placement is Placement.INSTEAD_OF_TEXT
         #: The text outside calls, and the calls that are complete.
         self.content = ""
         self.calls: list[ToolCall] = []
+        #: What has yet to be read, and what has been read of a call that may turn out to be text.
         self._text = self._held = ""
         self._deltas: list[ToolCallDelta] = []
+        #: The last call's head, until its section is closed, and its scanner.
+        self._head: Head | None = None
         self._scanner = Scanner()
+        #: How many of the scanner's pieces have been sent. `None` before the call's first delta.
         self._sent: int | None = None
-        self._state = self._at_start
+        #: Each state reads from the text, and tells whether to go on without more of it.
+        self._state = self._between_calls
+        self._is_over = False
 
     def parse(self, text: str) -> Self:
         """Read a whole output. The results are `content` and `calls`."""
@@ -92,27 +107,46 @@ class ToolCallParser:
         is_no_call = self._held and not '{"name"'.startswith("".join(self._held.split())[:7])
         if self._state == self._in_call and is_no_call and self._sent is None:
             self._text, self._state = self._held + self._text, self._in_content
-        if self._state == self._in_call:
+        self._is_over = True
+        deltas = self.feed("")
+        if self._state in (self._at_marker, self._in_call):
             raise UsageError(
                 f"the output ends inside tool call {len(self.calls)}; allow more tokens"
             )
-        is_text = self._state == self._between_calls and self._text.strip(BLANKS + ";")
-        if is_text or self._state in (self._at_start, self._in_text):
-            self._say(len(self._text))
-        return self.feed("")
+        return deltas
 
-    def _at_start(self) -> bool:
-        rest, opening = self._text.lstrip(BLANKS), self._format.begin or PYTHON_TAG
-        if opening.startswith(rest) and rest != opening:
+    @property
+    def _may_be_text(self) -> bool:
+        """Whether no marker sets this call apart from text that only looks like one."""
+        return self._is_instead and not self.calls and not self._text_ends
+
+    def _between_calls(self) -> bool:
+        """Also before the first one."""
+        form, last = self._format, self._head
+        in_section = last is not None and bool(last.format.closing)
+        candidates = heads(last.format, False) if last else ()
+        if not in_section:
+            candidates += heads(form, True)
+        if self._open(candidates):
+            return True
+        closing = last.format.closing if last else ""
+        marks = [any_of((closing, form.ending)), self._text_start]
+        for mark in marks:
+            if self._skip(mark):
+                self._head = None
+                self._state = self._in_text if mark is self._text_start else self._state
+                return True
+        may_open = any(self._may_match(head.pattern) for head in candidates)
+        may_close = any(map(self._may_match, marks))
+        if (may_open or may_close) and not self._is_over:
             return False
-        if rest.startswith(opening):
-            self._open(rest[len(opening) :])
-        elif self._format is LLAMA and rest[0] == "{":
-            self._open(self._text)
-        else:
-            # A marker in a string of the other schema's document is only text.
-            is_plain = self._format is LLAMA or self._has_otherwise
-            self._state = self._in_content if is_plain else self._in_text
+        rest = self._text.strip(BLANKS)
+        if (last or self.calls) and (not rest or rest in map(str.strip, options(form.separator))):
+            return False
+        if in_section and may_close:
+            return False
+        is_cut_off = may_open and not (self._may_be_text or form.marker.startswith(rest))
+        self._state = self._at_marker if in_section or is_cut_off else self._in_text
         return True
 
     def _in_content(self) -> bool:
@@ -120,29 +154,48 @@ class ToolCallParser:
         return False
 
     def _in_text(self) -> bool:
-        begin = self._format.begin
-        if (at := self._text.find(begin)) < 0:
-            self._say(len(self._text) - overlap(self._text, begin))
+        # A marker in a string of the other schema's document is only text.
+        marker = "" if self._is_instead or self._has_otherwise else self._format.marker
+        stops = [stop for stop in (marker, *self._text_ends) if stop]
+        found = [(at, stop) for stop in stops if (at := self._text.find(stop)) >= 0]
+        if not found:
+            held = 0 if self._is_over else max((overlap(self._text, s) for s in stops), default=0)
+            self._say(len(self._text) - held)
             return False
+        at, stop = min(found)
         self._say(at)
-        self._open(self._text[len(begin) :])
+        self._head = None
+        if stop == marker:
+            self._state = self._at_marker
+        else:
+            self._text, self._state = self._text[len(stop) :], self._between_calls
         return True
 
+    def _at_marker(self) -> bool:
+        """A call must start here."""
+        candidates = heads(self._head.format if self._head else self._format, not self._head)
+        if self._open(candidates):
+            return True
+        if any(self._may_match(head.pattern) for head in candidates + heads(self._format, True)):
+            return False
+        raise ValueError(f"it cannot start with {self._text[:40]!r}")
+
     def _in_call(self) -> bool:
-        scanner, may_be_content = self._scanner, self._format is LLAMA and not self.calls
+        scanner = self._scanner
+        may_be_text = self._may_be_text and isinstance(scanner, JsonScanner)
         try:
             taken = scanner.scan(self._text)
-            if scanner.is_done and may_be_content and self._has_otherwise:
+            if scanner.is_done and may_be_text and self._has_otherwise:
                 self._check(scanner)
         except ValueError:
-            if not may_be_content or self._sent is not None:
+            if not may_be_text or self._sent is not None:
                 raise
             self._text, self._state = self._held + self._text, self._in_content
             return True
-        self._held += self._text[:taken] * may_be_content
+        self._held += self._text[:taken] * may_be_text
         self._text = self._text[taken:]
-        # Until it ends, what looks like Llama's call may turn out to be the other document.
-        if scanner.is_done or not (may_be_content and self._has_otherwise):
+        # Until it ends, what looks like a call may turn out to be the other document.
+        if scanner.is_done or not (may_be_text and self._has_otherwise):
             self._send(scanner)
         if scanner.is_done:
             self.calls.append(ToolCall(scanner.name or "", json.loads("".join(scanner.pieces))))
@@ -150,40 +203,50 @@ class ToolCallParser:
         return scanner.is_done
 
     def _at_end(self) -> bool:
-        rest, end = self._text.lstrip(BLANKS), self._format.end
-        if end.startswith(rest) and rest != end:
-            return False
-        if not rest.startswith(end):
-            raise ValueError(f"{end} should follow it")
-        self._text, self._state = rest[len(end) :], self._between_calls
-        return True
+        assert self._head is not None
+        if self._skip(self._head.tail):
+            self._state = self._between_calls
+            return True
+        if not self._may_match(self._head.tail):
+            raise ValueError(f"{self._head.end} should follow it")
+        return False
 
-    def _between_calls(self) -> bool:
-        rest, begin = (
-            self._text.lstrip(BLANKS + ";" * (self._format is LLAMA)),
-            self._format.begin,
-        )
-        if not rest or (begin.startswith(rest) and rest != begin):
-            return False
-        if rest.startswith(begin or "{"):
-            self._open(rest[len(begin) :])
-        else:
-            self._state = self._in_text if begin else self._in_content
-        return True
+    def _open(self, candidates: tuple[Head, ...]) -> bool:
+        """Start a call, if one of these heads is here."""
+        for head in candidates:
+            if found := head.pattern.match(self._text):
+                groups = found.groupdict()
+                end = found.start("next") if "next" in groups else found.end()
+                self._held = self._text[:end] * (self._may_be_text and "name" not in groups)
+                self._text, self._head, self._sent = self._text[end:], head, None
+                self._scanner, self._state = self._scanner_for(groups.get("name")), self._in_call
+                return True
+        return False
 
-    def _open(self, text: str) -> None:
-        self._scanner = GemmaScanner(self._format.quote) if self._format.quote else JsonScanner()
-        self._text, self._held, self._sent, self._state = text, "", None, self._in_call
+    def _scanner_for(self, name: str | None) -> Scanner:
+        style = STYLES[self._format.style]
+        if style is JSON or name is None:
+            return JsonScanner(name)
+        if isinstance(style, Elements):
+            return ElementScanner(
+                name, style, slot_of(None if style.labels else self._tools.get(name))
+            )
+        return BracketScanner(name, style)
+
+    def _skip(self, pattern: Pattern) -> bool:
+        if found := pattern.match(self._text):
+            self._text = self._text[found.end() :]
+        return bool(found)
+
+    def _may_match(self, pattern: Pattern) -> bool:
+        return bool(pattern.match(self._text, partial=True))
 
     def _check(self, scanner: Any) -> None:
         call, tool = json.loads("".join(scanner.source)), self._tools.get(scanner.name)
-        if tool and list(call) == ["name", "parameters"]:
-            root = lower(tool["schema"], closed=tool["strict"] or self._closed).root
-            if holds(root.formula, call["parameters"]) and _has_known_keys(
-                root, call["parameters"]
-            ):
-                return
-        raise ValueError("it is not a valid call of any tool")
+        if not (
+            tool and list(call) == ["name", "parameters"] and is_valid(tool, call["parameters"])
+        ):
+            raise ValueError("it is not a valid call of any tool")
 
     def _send(self, scanner: Scanner) -> None:
         arguments = "".join(scanner.pieces[self._sent :])
@@ -199,23 +262,3 @@ class ToolCallParser:
         if said:
             self.content += said
             self._deltas.append(ToolCallDelta(content=said))
-
-
-def _has_known_keys(value: Value, data: Any) -> bool:
-    """That objects are closed shows in their plans, and not in their formulas."""
-    if not isinstance(data, dict | list):
-        return True
-    for plan in value.containers:
-        if isinstance(plan, ObjectPlan) and isinstance(data, dict):
-            named = {member.name: [member.value] for member in plan.members}
-            others = [extra.value for extra in plan.extras]
-            parts = [(named.get(key, others), part) for key, part in data.items()]
-        elif not isinstance(plan, ObjectPlan) and isinstance(data, list):
-            parts = [
-                ([kind.value for kinds in plan.items for kind in kinds], part) for part in data
-            ]
-        else:
-            continue
-        if all(any(_has_known_keys(v, part) for v in values) for values, part in parts):
-            return True
-    return False

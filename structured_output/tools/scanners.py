@@ -1,4 +1,4 @@
-"""Find, a piece of text at a time, the name, the arguments and the end of one call."""
+"""Turn arguments into JSON, a piece of text at a time: those in JSON and in styles like it."""
 
 import json
 import re
@@ -6,17 +6,26 @@ from typing import Any
 
 from .._util.overlap import overlap
 from ..schema.strings import spell
+from ..schema.styles import JSON_CONSTANTS, Brackets
 
 _HEAD = re.compile(
     r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"(?:arguments|parameters)"\s*:\s*\{'
 )
 _JSON_PIECE = re.compile(r'(?s)\\.|[^"\\{}\[\]]+|[^\\]')
-_GEMMA_HEAD = re.compile(r"\s*call:([^{]+)(?=\{)")
+_WORD = re.compile(r"[^\s,:\[\]{}()]*")
+_ESCAPE = re.compile(
+    r"\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|x[0-9a-fA-F]{2}|[0-7]{1,3}|[\\'\"abfnrtv\n])"
+)
+_UNFINISHED_ESCAPE = re.compile(
+    r"\\(?:u[0-9a-fA-F]{0,3}|U[0-9a-fA-F]{0,7}|x[0-9a-fA-F]?|[0-7]{1,2})?\Z"
+)
 
 
 class Scanner:
-    def __init__(self) -> None:
-        self.name: str | None = None
+    """Reads the arguments of one call."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
         #: The arguments as JSON text, in the pieces in which they were found.
         self.pieces: list[str] = []
         self.is_done = False
@@ -27,23 +36,29 @@ class Scanner:
 
 
 class JsonScanner(Scanner):
-    """For `{"name": ..., "arguments": {...}}`. In another order, it is only known at its end."""
+    """With no `name`, it reads `{"name": ..., "arguments": {...}}`.
 
-    def __init__(self) -> None:
-        super().__init__()
+    If those two come in another order, they are known only at the end.
+    """
+
+    def __init__(self, name: str | None) -> None:
+        super().__init__(name)
         self.source: list[str] = []
-        self._depth, self._in_string, self._in_arguments = 0, False, False
+        self._depth, self._in_string = 0, False
+        #: The depth around the arguments, and whether they are being read.
+        self._outer, self._in_arguments = int(name is None), name is not None
 
     def scan(self, text: str) -> int:
         at = 0
         while not self.is_done and (found := _JSON_PIECE.match(text, at)):
             at = found.end()
-            self._take(found[0])
+            if self._depth or found[0].strip():
+                self._take(found[0])
         return at
 
     def _take(self, piece: str) -> None:
         self.source.append(piece)
-        if not self._depth and piece != "{" and piece.strip():
+        if not self._depth and piece != "{":
             raise ValueError("a JSON object should start here")
         if piece == '"':
             self._in_string = not self._in_string
@@ -60,8 +75,8 @@ class JsonScanner(Scanner):
             self.is_done = not self._depth
         if self._in_arguments:
             self.pieces.append(piece)
-            self._in_arguments = self._depth > 1
-        if self.is_done:
+            self._in_arguments = self._depth > self._outer
+        if self.is_done and self._outer:
             self._read(json.loads("".join(self.source)))
 
     def _read(self, call: dict[str, Any]) -> None:
@@ -72,51 +87,96 @@ class JsonScanner(Scanner):
             self.name, self.pieces = call["name"], [json.dumps(arguments, ensure_ascii=False)]
 
 
-class GemmaScanner(Scanner):
-    """For `call:name{key:<escape>text<escape>,other:1}`."""
+class BracketScanner(Scanner):
+    """For `{key:<escape>text<escape>,other:1}` and `(key='text', other=True)`."""
 
-    def __init__(self, quote: str) -> None:
-        super().__init__()
-        self._quote = quote
+    def __init__(self, name: str, style: Brackets) -> None:
+        super().__init__(name)
+        self._style = style
+        self._constants = dict(zip(style.constants, JSON_CONSTANTS, strict=True))
+        #: What will close each container that is open, in JSON.
         self._open: list[str] = []
-        self._in_string = self._awaits_key = self._in_key = False
+        #: The quote of the string that is open, if one is.
+        self._quote = ""
+        self._awaits_key = self._owes_comma = False
 
     def scan(self, text: str) -> int:
         at = 0
-        if self.name is None:
-            if not (head := _GEMMA_HEAD.match(text)):
-                if not "call:".startswith(text.lstrip()[:5]) or "{" in text:
-                    raise ValueError("it should start with 'call:' and a name")
-                return 0
-            self.name, at = head[1].strip(), head.end()
-        end = len(text) - overlap(text, self._quote)
-        while at < end and not self.is_done:
-            if text.startswith(self._quote, at):
-                at += len(self._quote)
-                self._take_quote()
-            else:
-                self.pieces.append(self._as_json(text[at]))
-                at += 1
+        while at < len(text) and not self.is_done:
+            after = self._in_string(text, at) if self._quote else self._between_strings(text, at)
+            if after == at:
+                break
+            at = after
         return at
 
-    def _take_quote(self) -> None:
-        self._in_string, self._awaits_key = not self._in_string, False
-        self.pieces.append('"')
+    def _in_string(self, text: str, at: int) -> int:
+        quote = self._quote
+        if text.startswith(quote, at):
+            self._quote = ""
+            self.pieces.append('"')
+            return at + len(quote)
+        if self._style.has_escapes and text[at] == "\\":
+            return self._take_escape(text, at)
+        stop = re.compile(re.escape(quote) + r"|\\" * self._style.has_escapes).search(text, at)
+        end = stop.start() if stop else max(at, len(text) - overlap(text, quote))
+        self.pieces.append(escaped(text[at:end]))
+        return end
 
-    def _as_json(self, character: str) -> str:
-        if self._in_key and character == ":":
-            self._in_key = False
-            return '":'
-        if self._in_string or self._in_key:
-            return spell(character)[1:-1]
-        if self._awaits_key and character not in "} \n":
-            self._awaits_key, self._in_key = False, True
-            return spell(character)[:-1]
-        if character in "{[":
-            self._open.append(character)
-        elif character in "]}":
-            self._open.pop()
+    def _take_escape(self, text: str, at: int) -> int:
+        """Python's escapes. JSON has the same `\\u`, and pairs of them must stay together."""
+        if _UNFINISHED_ESCAPE.match(text, at):
+            return at
+        escape = found[0] if (found := _ESCAPE.match(text, at)) else "\\"
+        meant = escape.encode().decode("unicode_escape") if found else escape
+        self.pieces.append(escape if escape.startswith("\\u") else escaped(meant))
+        return at + len(escape)
+
+    def _between_strings(self, text: str, at: int) -> int:
+        character, style = text[at], self._style
+        if character in " \t\n\r":
+            return at + 1
+        if not self._open and character != ("(" if style.is_call else "{"):
+            raise ValueError("its arguments should start here")
+        if character in "]}" + ")" * style.is_call:
+            self.pieces.append(self._open.pop())
+            self._awaits_key = self._owes_comma = False
             self.is_done = not self._open
-        if character not in " \n":
-            self._awaits_key = character in "{," and self._open[-1] == "{"
-        return character
+        elif character == ",":
+            self._awaits_key, self._owes_comma = self._open[-1] == "}", True
+        elif character == ":":
+            self.pieces.append(":")
+        elif quote := next((q for q in style.quotes if text.startswith(q, at)), None):
+            self._quote = quote
+            self._start('"')
+            return at + len(quote)
+        elif any(quote.startswith(text[at : at + len(quote)]) for quote in style.quotes):
+            return at
+        elif character in "[{" + "(" * style.is_call:
+            is_object = character == "{" or not self._open
+            self._start("{" if is_object else "[")
+            self._open.append("}" if is_object else "]")
+            self._awaits_key = is_object
+        else:
+            return self._take_word(text, at)
+        return at + 1
+
+    def _take_word(self, text: str, at: int) -> int:
+        if self._awaits_key:
+            end = text.find("=" if self._style.is_call and len(self._open) == 1 else ":", at)
+            if end >= 0:
+                self._start(spell(text[at:end]) + ":")
+            return end + 1 if end >= 0 else at
+        word = _WORD.match(text, at)
+        if word is None or word.end() == len(text):
+            return at
+        self._start(self._constants.get(word[0], word[0]))
+        return max(word.end(), at + 1)
+
+    def _start(self, piece: str) -> None:
+        """A comma is written only once something follows it, since Python allows a last one."""
+        self.pieces.append("," * self._owes_comma + piece)
+        self._awaits_key = self._owes_comma = False
+
+
+def escaped(text: str) -> str:
+    return spell(text)[1:-1]

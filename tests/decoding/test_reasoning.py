@@ -5,16 +5,18 @@ import random
 
 import jsonschema
 import pytest
+from families import tokenizer_for
 from support import PERSON, allowed_in, run_at_random
 
 from structured_output import Constraint, ConstraintError, Reasoning, StructuredOutputError
+from structured_output.grammar import answer_tokens
 
 YES = Constraint.choice(["yes", "no"])
 ONE_TOKEN = Reasoning("<|im_start|>", start="<file_sep>")
 
 
 @pytest.mark.parametrize(
-    "reasoning", [Reasoning(), ONE_TOKEN, Reasoning.preset("granite")], ids=str
+    "reasoning", [Reasoning(), ONE_TOKEN, Reasoning("Here is my response:")], ids=str
 )
 def test_thought_is_free_and_the_answer_is_not(driver, reasoning):
     grammar = driver.grammar(YES, reasoning=reasoning)
@@ -116,3 +118,62 @@ def test_bad_markers_are_refused(auto):
             make()
     with pytest.raises(ConstraintError, match="stop token"):
         auto.grammar(YES, reasoning=Reasoning("<|im_end|>"))
+
+
+HARMONY = "<|channel|> <|message|> <|constrain|> <|start|> <|end|>"
+FINAL = "<|end|><|start|>assistant<|channel|>final"
+
+
+@pytest.mark.parametrize(
+    ("family", "tokens", "end"),
+    [
+        ("granite", "", "Here is my response:"),
+        ("granite", "", "Here is my Here's my response:"),
+        ("granite", "</think>", "</think>"),
+        ("granite-4", "", "</think>\n"),
+        ("minimax", "</mm:think>", "</mm:think>"),
+        ("minimax_m3", "", "</mm:think>"),
+        ("kimi-k3", "<|open|> <|close|> <|sep|>", "<|close|>think<|sep|><|open|>response<|sep|>"),
+        ("gpt-oss", HARMONY, f"{FINAL}<|message|>"),
+        ("gpt-oss", HARMONY, f"{FINAL} <|constrain|>json<|message|>"),
+        ("qwen", "</think>", "</think>\n\n"),
+        ("deepseek", "", "</think>\n\n"),
+    ],
+)
+def test_a_preset_ends_as_its_models_do(drivers, backend, family, tokens, end):
+    on, reasoning = drivers(tokenizer_for(tokens), backend), Reasoning.preset(family)
+    grammar = on.grammar(YES, reasoning=reasoning)
+    assert on.takes(grammar, f"Hm.{end}yes") and not on.takes(grammar, f"Hm.{end}maybe")
+    assert not on.takes(grammar, f"Hm.{end}\n\n\nyes")
+    assert not on.grammar(YES, reasoning=reasoning, prompt_token_ids=on.encode(end)).is_thinking
+
+
+@pytest.mark.parametrize(
+    "pieces", [[">", "\n", "\n"], [">", "\n\n"], [">\n", "\n"], [">"]], ids=str
+)
+def test_the_blank_line_is_no_part_of_the_answer(drivers, pieces):
+    on = drivers(tokenizer_for(""), "auto")
+    grammar = on.grammar(YES, reasoning=Reasoning.preset("qwen"))
+    assert grammar.accept(on.encode("</think"))
+    for piece in [*pieces, "n", "o"]:
+        token = on.pieces.index(piece.encode())
+        assert token in on.allowed(grammar) and grammar.accept([token])
+    assert on.vocabulary.decode(answer_tokens(grammar)) == "no"
+
+
+def test_a_line_break_that_the_answer_can_start_with_is_the_answers(auto):
+    grammar = auto.grammar(Constraint.regex("\nx"), reasoning=Reasoning.preset("qwen"))
+    assert auto.takes(grammar, "</think>\nx") and not auto.takes(grammar, "</think>x")
+
+
+@pytest.mark.parametrize("budget", range(13, 20))
+def test_the_blank_line_never_takes_the_answers_room(drivers, budget):
+    on = drivers(tokenizer_for(""), "auto")
+    grammar = on.grammar(YES, reasoning=Reasoning.preset("qwen", max_tokens=2), max_tokens=budget)
+    line_break, ids = on.pieces.index(b"\n"), []
+    while not grammar.is_finished:
+        allowed = on.allowed(grammar)
+        ids.append(line_break if line_break in allowed else min(allowed))
+        assert grammar.accept(ids[-1:]) and not grammar.error
+    assert len(ids) <= budget
+    assert on.vocabulary.decode(ids[:-1]).split("</think>")[1].lstrip("\n") in ("yes", "no")

@@ -173,7 +173,7 @@ def test_a_tag_may_open_with_a_control_token_and_close_with_the_stop_token(drive
     assert driver.passes(constraint, 'Well <repo_name>go{"name": "A", "age": 1}')
     assert driver.passes(constraint, "No call")
     assert not driver.passes(constraint, "Well <repo_name>stop")
-    assert not driver.passes(constraint, "Well <filename>")
+    assert driver.passes(constraint, "Well <filename>")
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ def test_a_tag_may_open_with_a_control_token_and_close_with_the_stop_token(drive
         ({"type": "other"}, "#/format/type: the format 'other'"),
         (CALLS | {"triggers": ["<g"]}, "#/format/tags/0/begin"),
         (tag("a", {"type": "regex", "pattern": "("}, "b"), "#/format/content/pattern: invalid"),
-        ({"type": "any_text", "max_tokens": 3}, "#/format/max_tokens"),
+        ({"type": "any_text", "max_tokens": -3}, "#/format/max_tokens"),
     ],
 )
 def test_a_bad_tag_is_refused_with_its_place(auto, form, message):

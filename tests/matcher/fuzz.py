@@ -115,28 +115,48 @@ def build_blindly(rng):
         try_some([lambda: made.append(rng.choice(calls)())], 8)
         return builder.finish(made[-1])
 
+    def mark(text):
+        builder = native.AutomatonBuilder(False)
+        return builder.finish(builder.text(text)) if rng.random() < 0.9 else automaton()
+
     def document():
-        builder = native.DocumentBuilder(3, ord('"'), not flag(), not flag(), number())
-        builder.words(["1", "true"])
-        builder.words(rng.sample(KEYS, 2))
+        builder, forms = native.DocumentBuilder(3, number()), [None] * 4
+        if flag():
+            # A string, a scalar, an array and an object, with a mark of any kind here and there.
+            usual = [
+                ["'", "'", "", "", ""],
+                [""] * 5,
+                ["(", ")", "", ";", ""],
+                ["<", ">", "", ";", "="],
+            ]
+            forms = [builder.form(list(map(mark, marks)), flag() and flag()) for marks in usual]
+
+        def form(index):
+            return forms[index] if rng.random() < 0.95 else maybe()
+
+        builder.words(form(0), ["1", "true"])
+        builder.words(form(0), rng.sample(KEYS, 2))
         steps = native.Multiples(number(9), numbers(9), number(), ("0", "99"), ("1", ""))
-        builder.pattern(automaton(), maybe(), flag(), steps if flag() else None)
+        if flag():
+            builder.pattern(form(0), automaton(), maybe(), flag())
+        else:
+            builder.scalar(form(1), automaton(), steps if flag() else None)
 
         def shared():
             return number(), number(), maybe(), numbers() if flag() else [], flag()
 
         def array():
             states = [(not flag(), [(number(), number(2)) for _ in numbers()]) for _ in range(2)]
-            builder.array(*shared(), states, flag(), flag())
+            builder.array(form(2), *shared(), states, flag(), flag())
 
         def record():
             members = [(key, maybe(), flag(), maybe()) for key in rng.sample(KEYS * 2, 2)]
             extras = [(number(), number(), maybe()) for _ in numbers()]
-            builder.object(*shared(), members, extras, number(), flag())
+            builder.object(form(3), *shared(), members, extras, number(), flag())
 
         try_some([lambda: builder.lexemes(number(), numbers(), numbers()), array, record], 7)
         builder.seal()
-        try_some([lambda: builder.prove(vocabulary, number()), builder.seal], 2)
+        try_some([lambda: builder.prove(vocabulary, number(), []), builder.seal], 2)
         builder.seal()
         return builder.finish()
 
@@ -145,10 +165,10 @@ def build_blindly(rng):
     context = native.Context(vocabulary, cache, [len(pieces) - 1])
     with contextlib.suppress(*REFUSALS):
         documents = [document()]
-        program = native.Program(automaton(documents) if flag() else None, documents, [])
+        program = native.Program(automaton(documents) if flag() else None, documents, [], flag())
         budget = rng.choice([None, 5, 30])
         _, shortest = context.shortest_output(program, None, flag())
-        request = native.Request(context, program, budget, 0, shortest, None, None, 0, 0, None)
+        request = native.Request(context, program, budget, 0, shortest, None, None, 0, 0, 0, None)
         bitmask = np.zeros((1, -(-len(pieces) // 32)), np.int32)
         for _ in range(30):
             native.Batch([Holder(request)], Holder, "request", cache, []).write(bitmask)

@@ -252,7 +252,7 @@ def test_a_refused_schema_is_located_in_its_tool(on, form):
         ({"name": "f"}, {}, "a list"),
         ([{"name": "a b"}], {}, "#/0/name"),
         ([{"name": "f"}, {"name": "f"}], {}, "two tools"),
-        ([{"type": "web_search"}], {}, "#/0/type"),
+        ([{"type": "funtion", "function": {"name": "f"}}], {}, "#/0/type"),
         ([{"name": "f", "parameters": {"type": "string"}}], {}, "arguments are an object"),
         (TOOLS, {"tool_choice": "snow"}, "names none"),
         ([], {"tool_choice": "required"}, "names none"),

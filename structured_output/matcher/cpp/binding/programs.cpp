@@ -71,24 +71,30 @@ class AutomatonBuilder {
 // Python names values, lexemes and containers by their numbers.
 class DocumentBuilder {
  public:
-  DocumentBuilder(uint32_t values, Symbol quote, bool keys_are_quoted, bool has_escapes,
-                  uint32_t whitespace)
-      : document_(std::make_shared<Document>(
-            Syntax{quote, keys_are_quoted, has_escapes, whitespace}, values)) {
-    require(quote < 0x80 || (quote >= kControl && quote < kCall),
-            "the quote is no byte and no token");
+  DocumentBuilder(uint32_t values, uint32_t whitespace)
+      : document_(std::make_shared<Document>(values, whitespace)) {}
+
+  size_t form(std::array<std::shared_ptr<Automaton>, 5> marks, bool has_escapes) {
+    forms_.push_back(&document().add_form(Form::of_marks(std::move(marks), has_escapes)));
+    return forms_.size() - 1;
   }
 
-  size_t pattern(std::shared_ptr<Automaton> automaton, Limit longest, bool any_spelling,
-                 std::optional<Multiples> multiples) {
-    return add(document().add_pattern(std::move(automaton), longest.value_or(kNoLimit),
-                                      any_spelling, std::move(multiples)));
+  size_t pattern(Limit form, std::shared_ptr<Automaton> automaton, Limit longest,
+                 bool any_spelling) {
+    return add(document().add_pattern(form_at(form, kJsonString), std::move(automaton),
+                                      longest.value_or(kNoLimit), any_spelling, std::nullopt));
   }
 
-  size_t words(const nb::iterable& texts) {
+  size_t scalar(Limit form, std::shared_ptr<Automaton> automaton,
+                std::optional<Multiples> multiples) {
+    return add(document().add_pattern(form_at(form, kJsonScalar), std::move(automaton), kNoLimit,
+                                      false, std::move(multiples)));
+  }
+
+  size_t words(Limit form, const nb::iterable& texts) {
     std::vector<std::u32string> all;
     for (const nb::handle text : texts) all.push_back(code_points(text));
-    return add(document().add_words(std::move(all)));
+    return add(document().add_words(form_at(form, kJsonString), std::move(all)));
   }
 
   void lexemes(uint32_t index, const Indices& strings, const Indices& scalars) {
@@ -103,8 +109,11 @@ class DocumentBuilder {
   }
 
   using State = std::pair<bool, std::vector<std::pair<uint32_t, uint32_t>>>;
-  size_t array(uint32_t owner, uint32_t least, Limit most, const Indices& checks, bool needs_search,
-               const std::vector<State>& states, bool items_differ, bool needs_a_repeat) {
+  size_t array(Limit form, uint32_t owner, uint32_t least, Limit most, const Indices& checks,
+               bool needs_search, const std::vector<State>& states, bool items_differ,
+               bool needs_a_repeat) {
+    const Form& own = form_at(form, kJsonArray);
+    require(!own.has_keys(), "that is not the form of an array");
     require(!states.empty(), "an array needs a state");
     std::vector<ArrayState> built;
     for (const auto& [can_close, steps] : states) {
@@ -116,7 +125,7 @@ class DocumentBuilder {
       built.push_back(std::move(state));
     }
     ++unfinished_;
-    Container& array = container(owner, least, most, checks, needs_search);
+    Container& array = container(own, owner, least, most, checks, needs_search);
     array.states = std::move(built);
     array.items_differ = items_differ;
     array.needs_a_repeat = needs_a_repeat;
@@ -126,13 +135,14 @@ class DocumentBuilder {
 
   using Named = std::tuple<nb::str, Limit, bool, Limit>;
   using Unnamed = std::tuple<uint32_t, uint32_t, Limit>;
-  size_t object(uint32_t owner, uint32_t least, Limit most, const Indices& checks,
+  size_t object(Limit form, uint32_t owner, uint32_t least, Limit most, const Indices& checks,
                 bool needs_search, const std::vector<Named>& members,
                 const std::vector<Unnamed>& extras, uint8_t order, bool needs_a_mark) {
     require(order <= static_cast<uint8_t>(Order::kAny), "there is no such order");
+    require(form_at(form, kJsonObject).has_keys(), "that is not the form of an object");
     ++unfinished_;
-    Container& object = container(owner, least, most, checks, needs_search);
-    object.is_object = true;
+    Container& object =
+        container(form_at(form, kJsonObject), owner, least, most, checks, needs_search);
     object.order = static_cast<Order>(order);
     object.needs_a_mark = needs_a_mark;
     std::vector<std::pair<std::u32string, Member>> named;
@@ -140,13 +150,14 @@ class DocumentBuilder {
     for (const auto& [name, own, required, marked] : members) {
       named.emplace_back(code_points(name), Member{value(own), value(marked), required});
     }
-    document().set_members(object, std::move(named));
+    Document::set_members(object, std::move(named));
     for (const auto& [keys, own, marked] : extras) {
       const Lexeme* lexeme = lexemes_.at(keys);
       require(!lexeme->multiples, "a key cannot be a multiple");
+      require(lexeme->form->has_escapes == object.form->has_escapes, "the keys have another form");
       object.extras.push_back({{.value = value(own),
                                 .marked = value(marked),
-                                .key_cost = document().key_cost(lexeme->cost)},
+                                .key_cost = key_cost_of(object, lexeme->cost)},
                                lexeme});
     }
     --unfinished_;
@@ -159,7 +170,8 @@ class DocumentBuilder {
     is_sealed_ = true;
   }
 
-  std::optional<bool> prove(const Vocabulary& vocabulary, size_t index) {
+  std::optional<bool> prove(const Vocabulary& vocabulary, size_t index,
+                            std::vector<Token> controls) {
     require(is_sealed_, "seal the document first");
     // No other thread can reach the document through this builder meanwhile.
     std::shared_ptr<Document> own = std::move(document_);
@@ -167,7 +179,8 @@ class DocumentBuilder {
     std::optional<bool> is_possible;
     {
       const OffGil off_gil;
-      is_possible = prove_container(vocabulary, *own, own->containers()[index]);
+      is_possible =
+          prove_container(vocabulary, *own, own->containers()[index], std::move(controls));
     }
     document_ = std::move(own);
     return is_possible;
@@ -185,15 +198,18 @@ class DocumentBuilder {
     return *document_;
   }
   const Value* value(Limit index) { return index ? &document().value(*index) : nullptr; }
+  [[nodiscard]] const Form& form_at(Limit number, const Form& json) const {
+    return number ? *forms_.at(*number) : json;
+  }
   size_t add(const Lexeme& lexeme) {
     lexemes_.push_back(&lexeme);
     return lexemes_.size() - 1;
   }
-  Container& container(uint32_t owner, uint32_t least, Limit most, const Indices& checks,
-                       bool needs_search) {
+  Container& container(const Form& form, uint32_t owner, uint32_t least, Limit most,
+                       const Indices& checks, bool needs_search) {
     std::vector<const Value*> values;
     for (const uint32_t check : checks) values.push_back(value(check));
-    Container& added = document().add_container(document().value(owner));
+    Container& added = document().add_container(form, document().value(owner));
     added.least = least;
     added.most = most.value_or(kNoLimit);
     added.checks = std::move(values);
@@ -202,6 +218,7 @@ class DocumentBuilder {
   }
 
   std::shared_ptr<Document> document_;
+  std::vector<const Form*> forms_;
   std::vector<const Lexeme*> lexemes_;
   bool is_sealed_ = false;
   // Containers that were refused half way.
@@ -228,8 +245,9 @@ void bind_automata(nb::module_& module) {
            })
       .def("call",
            [](Self& self, uint32_t index, const Document& document) {
-             const Cost cost = document.root().cost;
-             return self.add(cost < kDead ? self.automaton().call(index, cost)
+             // A document is entered only with its first symbol.
+             const Cost cost = std::max<Cost>(document.root().cost, 1);
+             return self.add(cost < kDead ? self.automaton().call(index, cost, document.starts())
                                           : self.automaton().nothing());
            })
       .def("alt",
@@ -264,7 +282,9 @@ void bind_programs(nb::module_& module) {
       .def_prop_ro("bytes", &Document::bytes)
       .def_prop_ro("cost", [](const Document& self) { return cost_or_none(self.root().cost); });
   nb::class_<DocumentBuilder>(module, "DocumentBuilder")
-      .def(nb::init<uint32_t, Symbol, bool, bool, uint32_t>())
+      .def(nb::init<uint32_t, uint32_t>())
+      .def("form", &DocumentBuilder::form)
+      .def("scalar", &DocumentBuilder::scalar)
       .def("pattern", &DocumentBuilder::pattern)
       .def("words", &DocumentBuilder::words)
       .def("lexemes", &DocumentBuilder::lexemes)
@@ -274,18 +294,21 @@ void bind_programs(nb::module_& module) {
       .def("prove", &DocumentBuilder::prove)
       .def("finish", &DocumentBuilder::finish);
   nb::class_<Program>(module, "Program")
-      .def(
-          "__init__",
-          [](Program* self, std::optional<std::shared_ptr<Automaton>> text,
-             const std::vector<std::shared_ptr<Document>>& documents, std::vector<Token> controls) {
-            require(std::ranges::none_of(
-                        documents, [](auto& each) { return !each || each->root().cost >= kDead; }),
-                    "a document holds no value");
-            require(!text || !(*text)->start()->distance().is_dead(), "the text is impossible");
-            new (self) Program{.text = text.value_or(nullptr),
-                               .documents = {documents.begin(), documents.end()},
-                               .controls = std::move(controls)};
-          })
+      .def("__init__",
+           [](Program* self, std::optional<std::shared_ptr<Automaton>> text,
+              const std::vector<std::shared_ptr<Document>>& documents, std::vector<Token> controls,
+              bool takes_whole_tokens) {
+             require(std::ranges::none_of(
+                         documents, [](auto& each) { return !each || each->root().cost >= kDead; }),
+                     "a document holds no value");
+             require(!text || !(*text)->start()->distance().is_dead(), "the text is impossible");
+             require(text || documents.empty() || !documents[0]->is_marked(),
+                     "a document with marks must stand in a text");
+             new (self) Program{.text = text.value_or(nullptr),
+                                .documents = {documents.begin(), documents.end()},
+                                .controls = std::move(controls),
+                                .takes_whole_tokens = takes_whole_tokens};
+           })
       .def_prop_ro("cost", [](const Program& self) {
         if (self.text) return Cost{self.text->start()->distance().bytes};
         return self.documents.empty() ? 0 : self.documents[0]->root().cost;

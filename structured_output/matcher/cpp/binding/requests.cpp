@@ -104,15 +104,16 @@ void make_request(RequestHandle* self, std::shared_ptr<Context> context,
                   int32_t length, std::vector<Token> shortest,
                   std::optional<std::shared_ptr<BadWords>> bad_words,
                   std::optional<std::shared_ptr<Marker>> marker, uint32_t marker_state,
-                  int32_t thinking_limit, std::optional<nb::object> follower) {
+                  int32_t thinking_limit, int32_t gap_limit, std::optional<nb::object> follower) {
   check_program(*context, *program);
   const auto is_token = [&](Token token) { return token < context->vocabulary->size(); };
   require(std::ranges::all_of(shortest, is_token), "the shortest output has no such token");
   require(!bad_words || is_token((*bad_words)->largest()), "a bad word has no such token");
   require(!marker || &(*marker)->context() == context.get(), "the marker has another context");
-  auto settings = std::make_shared<const Settings>(Settings{
-      std::move(context), std::move(program), max_tokens, std::move(shortest),
-      bad_words.value_or(nullptr), marker.value_or(nullptr), marker_state, thinking_limit});
+  auto settings = std::make_shared<const Settings>(
+      Settings{std::move(context), std::move(program), max_tokens, std::move(shortest),
+               bad_words.value_or(nullptr), marker.value_or(nullptr), marker_state, thinking_limit,
+               gap_limit});
   auto own = follower ? std::make_unique<PythonFollower>(*follower) : nullptr;
   new (self) RequestHandle{std::make_shared<Request>(std::move(settings), std::move(own), length)};
 }
@@ -185,7 +186,9 @@ void bind_shared(nb::module_& module) {
         return std::pair(found.count, std::move(found.tokens));
       });
   nb::class_<Marker>(module, "Marker")
-      .def(nb::init<std::shared_ptr<Context>, std::vector<Symbol>>())
+      .def(nb::init<std::shared_ptr<Context>, const std::vector<std::vector<Symbol>>&>())
+      .def_prop_ro("size", &Marker::size)
+      .def("state_after", &Marker::state_after)
       .def("ending", &Marker::ending);
   nb::class_<Mask>(module, "Mask").def_prop_ro("data", [](const Mask& self) {
     return nb::bytes(self.words().data(), self.bytes());

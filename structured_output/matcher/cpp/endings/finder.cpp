@@ -30,11 +30,22 @@ void EndingFinder::tidy() {
   arena_ = {};
 }
 
+// The control tokens that the program names, and one token of each set that may come next.
+void EndingFinder::add_token_moves(const Program& program, const Thread& thread) {
+  for (const Token token : program.controls) moves_.push_back(kControl + token);
+  if (thread.phase != Phase::kText) return;
+  for (const Edge& edge : thread.text->edges().from(kControl)) {
+    Symbol symbol = std::max(edge.first, kControl);
+    while (symbol <= edge.last && speller_.is_stop(symbol - kControl)) ++symbol;
+    if (symbol <= edge.last && speller_.has_token(symbol - kControl)) moves_.push_back(symbol);
+  }
+}
+
 // Calls `visit` with each move that is worth trying, where it leads, and what is then left to do.
 template <class Visit>
 void EndingFinder::for_each_move(Machine& machine, const Thread& thread, Visit visit) {
   list_moves(thread, speller_.ranks(), moves_);
-  for (const Token token : machine.program().controls) moves_.push_back(kControl + token);
+  add_token_moves(machine.program(), thread);
   // Starting at a different character each time finds an unused value far sooner than counting up.
   if (thread.memory.digest != 0 && !moves_.empty() && !Machine::is_routine(thread)) {
     const uint64_t turn = mix(thread.memory.digest, hash_of(thread.lexer.text)) % moves_.size();
@@ -121,8 +132,10 @@ std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, 
   const Proof* proof =
       Machine::needs_proof(path->end) ? proven_.at(machine.ending_key(path->end)) : nullptr;
   Cost enough = proof != nullptr ? proof->enough : machine.bound(path->end);
+  Hash reached = machine.ending_key(path->end);
   for (size_t index = path->keys.size(); index-- > 0;) {
-    proof = arena_.make(Proof{path->symbols[index], proof, ++enough});
+    proof = arena_.make(Proof{path->symbols[index], reached, proof, ++enough});
+    reached = path->keys[index];
     proven_.emplace(path->keys[index], proof);
   }
   return enough;
@@ -143,7 +156,10 @@ std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const T
     if (threads_.size() == 1) return std::nullopt;
     path.symbols.push_back(proof->symbol);
     path.keys.push_back(own);
-    path.end = threads_.back();
+    const auto is_reached = [&](const Thread& each) {
+      return machine.ending_key(each) == proof->reached;
+    };
+    path.end = *std::find_if(threads_.begin() + 1, threads_.end() - 1, is_reached);
   }
   return path;
 }

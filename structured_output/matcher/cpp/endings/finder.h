@@ -53,6 +53,8 @@ class EndingFinder {
   // The symbols that lead from a state to one that needs no proof, as a list.
   struct Proof {
     Symbol symbol;
+    // The key of the state that it leads to, where it leads to several.
+    Hash reached;
     const Proof* next;
     Cost enough;
   };
@@ -60,6 +62,7 @@ class EndingFinder {
   std::optional<Path> replay(Machine& machine, const Thread& start, const Hash& key, Fuel& fuel);
   template <class Goal>
   std::optional<Path> search(Machine& machine, const Thread& start, Goal goal, Fuel& fuel);
+  void add_token_moves(const Program& program, const Thread& thread);
   template <class Visit>
   void for_each_move(Machine& machine, const Thread& thread, Visit visit);
 

@@ -47,18 +47,22 @@ bool has_varied_parts(const Container& outermost) {
 }  // namespace
 
 std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document& document,
-                                    Container& container) {
+                                    Container& container, std::vector<Token> controls) {
   if (container.cost >= kDead) return false;
-  Program program;
-  if (document.syntax().quote >= kControl) program.controls = {document.syntax().quote - kControl};
+  const Program program{.controls = std::move(controls)};
   Arena arena;
   Machine machine(program, vocabulary.reach(), Machine::Mode::kTrial, Scratch::of_this_thread(),
                   arena);
   EndingFinder finder(vocabulary, {}, nullptr);
   Fuel fuel{kProofFuel};
-  const Ending* ending = finder.find(machine, machine.start_inside(document, container), fuel);
+  std::vector<Thread> starts = machine.start_inside(document, container);
+  std::ranges::sort(starts, {}, [&](const Thread& each) { return machine.cost(each); });
+  const Ending* ending = nullptr;
+  for (size_t index = 0; ending == nullptr && index < starts.size(); ++index) {
+    ending = finder.find(machine, starts[index], fuel);
+  }
   if (ending != nullptr) {
-    container.proven_cost = Cost{ending->bytes} + 1;
+    container.proven_cost = Cost{ending->bytes} + container.form->opening.cost;
   } else if (fuel.is_spent() && !container.needs_search && container.least > kManyParts &&
              has_varied_parts(container)) {
     // Too long to write out, and no sign of running short of values on the way.

@@ -8,7 +8,8 @@ namespace matcher {
 
 // Sets the container's `proven_cost`, which takes effect when the document is sealed again.
 // Returns whether it can be written, or nothing if the search gave up. It is then left out too.
+// `controls` are the control tokens that the document's marks name.
 std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document& document,
-                                    Container& container);
+                                    Container& container, std::vector<Token> controls);
 
 }  // namespace matcher

@@ -35,7 +35,7 @@ Speller::Speller(const Vocabulary& vocabulary, std::span<const Token> stops,
 }
 
 bool Speller::can_use(Token token, const Ending* rest) const {
-  if (std::ranges::find(stops_, token) != stops_.end()) return false;
+  if (is_stop(token)) return false;
   return bad_words_ == nullptr || !bad_words_->any_starting_with(token, [&](const auto& word) {
     const Ending* part = rest;
     for (const Token wanted : word | std::views::drop(1)) {

@@ -39,6 +39,10 @@ class Speller {
   [[nodiscard]] bool can_spell(Symbol symbol) const {
     return symbol >= kControl || usable_.has(symbol);
   }
+  [[nodiscard]] bool has_token(Token token) const { return token < vocabulary_.size(); }
+  [[nodiscard]] bool is_stop(Token token) const {
+    return std::ranges::find(stops_, token) != stops_.end();
+  }
   // The bytes that make better padding have lower ranks.
   [[nodiscard]] std::span<const uint8_t, 256> ranks() const { return ranks_; }
 

@@ -7,9 +7,9 @@
 namespace matcher {
 namespace {
 
-void add_shapes(const Value& value, bool is_object, bool is_check, std::vector<Way>& ways) {
+void add_shapes(const Value& value, const Form& form, bool is_check, std::vector<Way>& ways) {
   for (const Container* container : value.containers) {
-    if (container->is_object == is_object && container->cost < kDead) {
+    if (container->form == &form && container->cost < kDead) {
       ways.emplace_back(start_of(*container)).is_check = is_check;
     }
   }
@@ -85,32 +85,33 @@ Frame* Machine::with_ways(const Frame& model) {
   return frame;
 }
 
-bool Machine::open(Thread& thread, bool is_object) {
+bool Machine::open(Thread& thread, const Form& form) {
   list_awaited(*thread.frame);
   scratch_.ways.clear();
-  for (const Value* value : scratch_.values) add_shapes(*value, is_object, false, scratch_.ways);
+  for (const Value* value : scratch_.values) add_shapes(*value, form, false, scratch_.ways);
   if (scratch_.ways.empty()) return false;
-  push(thread, is_object);
+  push(thread, form);
   return true;
 }
 
 // Opens a frame for the ways in the scratch list, and for their checks that `inner` lacks.
-void Machine::push(Thread& thread, bool is_object) {
+void Machine::push(Thread& thread, const Form& form) {
   std::vector<Way>& ways = scratch_.ways;
   bool has_checks = false;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
   for (size_t index = 0; index < ways.size(); ++index) {
     for (const Value* check : ways[index].container->checks) {
       has_checks = true;
-      if (scratch_.inner.offer(check->index, 0)) add_shapes(*check, is_object, true, ways);
+      if (scratch_.inner.offer(check->index, 0)) add_shapes(*check, form, true, ways);
     }
   }
   if (has_checks) std::ranges::stable_sort(ways, {}, [](auto& way) { return way.container->rank; });
   const Frame& parent = *thread.frame;
   thread.frame = with_ways({.parent = &parent,
                             .document = parent.document,
+                            .form = &form,
                             .depth = parent.depth + 1,
-                            .is_object = is_object,
+                            .is_object = form.has_keys(),
                             .serial = mix(thread.memory.digest, parent.depth)});
   thread.phase = Phase::kOpened;
 }
@@ -189,7 +190,7 @@ bool Machine::start_key(Thread& thread) {
   }
   const bool may_repeat =
       (has_extras && frame.has_extra_keys) || (frame.duties.is_compared && !thread.is_novel);
-  return start_lexeme(thread, Phase::kKey, has_extras, may_repeat);
+  return start_lexeme(thread, Phase::kKey, *frame.form, has_extras, may_repeat);
 }
 
 bool Machine::end_key(Thread& thread) {
@@ -230,8 +231,7 @@ bool Machine::end_key(Thread& thread) {
   if (is_extra && is_repeat(thread, mix(frame.serial, model.key), may_repeat)) return false;
   model.has_extra_keys = frame.has_extra_keys || is_extra;
   thread.frame = with_ways(model);
-  thread.phase =
-      frame.document->syntax().keys_are_quoted ? Phase::kBeforeColon : Phase::kBeforeValue;
+  thread.phase = frame.form->is_marked() ? Phase::kBeforeValue : Phase::kBeforeColon;
   thread.lexer = {};
   thread.may_repeat = false;
   return true;

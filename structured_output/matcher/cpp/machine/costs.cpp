@@ -14,7 +14,8 @@ constexpr uint32_t kMaxTellingCharacters = 8;
 bool has_plenty_of_endings(const Thread& thread) {
   const Lexer& lexer = thread.lexer;
   if (lexer.spelling.is_partial()) return false;
-  if (thread.phase == Phase::kScalar && lexer.characters > kMaxTellingCharacters) return false;
+  if (thread.phase_after_marks() == Phase::kScalar && lexer.characters > kMaxTellingCharacters)
+    return false;
   return std::ranges::any_of(lexer.candidates, [&](const Candidate& candidate) {
     if (candidate.state == nullptr || candidate.lexeme->multiples) return false;
     const Run& run = candidate.state->run();
@@ -43,7 +44,8 @@ bool Machine::needs_proof(const Thread& thread) {
   const Frame* frame = thread.frame;
   if (frame == nullptr) return false;
   if (frame->duties.needs_search) return true;
-  const bool is_between = thread.phase == Phase::kAfterValue || thread.phase == Phase::kOpened;
+  const Phase phase = thread.phase_after_marks();
+  const bool is_between = phase == Phase::kAfterValue || phase == Phase::kOpened;
   const bool is_in_an_item = (is_between ? frame->parent : frame)->duties.is_compared;
   return (thread.may_repeat || (is_in_an_item && !thread.is_novel)) &&
          !has_plenty_of_endings(thread);
@@ -60,6 +62,11 @@ Cost Machine::bound(const Thread& thread) {
 }
 
 Cost Machine::cost(const Thread& thread) {
+  if (thread.phase != Phase::kMark) return cost_past_marks(thread);
+  return add(rest_of(*thread.mark), cost_past_marks(thread.resumed()));
+}
+
+Cost Machine::cost_past_marks(const Thread& thread) {
   if (thread.frame == nullptr) return thread.phase == Phase::kText ? text_cost(thread) : 0;
   const Frame& frame = *thread.frame;
   scratch_.inner.clear(*frame.document);
@@ -78,9 +85,9 @@ Cost Machine::cost(const Thread& thread) {
     if (thread.phase == Phase::kBeforeKey) {
       prices[index] = price_next_key(frame.ways[index]);
     } else {
-      // Right after the bracket, the first part needs no comma.
+      const bool is_first = thread.phase == Phase::kOpened;
       prices[index].total =
-          thread.phase == Phase::kOpened ? std::max<Cost>(parts, 1) : add(parts, 1);
+          add(is_first ? frame.form->from_the_first(parts) : parts, frame.form->closing.cost);
     }
   }
   if (thread.phase == Phase::kKey) price_key(thread);
@@ -96,7 +103,7 @@ void Machine::price_lexeme(const Thread& thread) {
       best = std::min(best, lexer.word_cost(candidate, word));
     }
     work += 1 + (candidate.end - candidate.first) / 2;
-    scratch_.inner.offer(candidate.owner, add(best, thread.phase == Phase::kString ? 1 : 0));
+    scratch_.inner.offer(candidate.owner, add(best, lexer.form->closing.cost));
   }
 }
 
@@ -124,8 +131,7 @@ Price Machine::price_next_key(const Way& way) {
 void Machine::price_key(const Thread& thread) {
   const Lexer& lexer = thread.lexer;
   const Frame& frame = *thread.frame;
-  // After its text, a key has its colon, and perhaps a quote.
-  const Cost closing = frame.document->syntax().keys_are_quoted ? 2 : 1;
+  const Cost closing = frame.form->key_end.cost;
   uint32_t way_that_names_it = kNoLimit;
   for (const Candidate& candidate : lexer.candidates) {
     const Way& way = frame.ways[candidate.owner];
@@ -162,7 +168,7 @@ void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_af
       if (price.total >= kDead) break;
       // A check adds the parts that it needs later on. It shares the current one, and the bracket.
       const Price own = values.price(*check);
-      const Cost later = own.total - own.current - 1;
+      const Cost later = own.total - own.current - frame.form->closing.cost;
       const Cost more = std::max<Cost>(own.current - price.current, 0);
       price = own.total >= kDead || (is_full && later > 0)
                   ? Price{}
@@ -202,9 +208,9 @@ Cost Machine::climb(const Frame* frame) {
     scratch_.way_costs.clear();
     for (const Way& way : frame->ways) {
       const Cost value = scratch_.inner.get(*way.awaited);
+      const Cost rest = add(parts_cost(way), frame->form->closing.cost);
       scratch_.way_costs.push_back(
-          value >= kDead ? Price{}
-                         : Price{add(value - cheapest + 1, parts_cost(way)), value - cheapest});
+          value >= kDead ? Price{} : Price{add(value - cheapest, rest), value - cheapest});
     }
     scratch_.outer.clear(*frame->document);
     price_container(*frame, scratch_.outer, true);

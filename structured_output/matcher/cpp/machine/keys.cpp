@@ -56,8 +56,11 @@ Hash Machine::local_key(const Thread& thread) const {
   Hash hash;
   const uint32_t flags = (thread.may_repeat ? 1U : 0U) | (thread.is_novel ? 2U : 0U);
   hash.add(static_cast<uint32_t>(thread.phase) << 8U | flags, thread.whitespace);
-  if (thread.phase == Phase::kText) hash.add(thread.text->id);
-  if (thread.phase != Phase::kText && thread.lexer.candidates.empty()) return hash;
+  const Phase phase = thread.phase_after_marks();
+  if (thread.phase == Phase::kMark) hash.add(thread.mark->id).add(static_cast<uint32_t>(phase));
+  if (phase == Phase::kText) hash.add(thread.text->id);
+  if (phase != Phase::kText && thread.lexer.candidates.empty()) return hash;
+  if (phase != Phase::kText && thread.lexer.form->is_marked()) hash.add(thread.lexer.form->id);
   thread.lexer.add_to(hash, reach_);
   for (const Candidate& each : thread.lexer.candidates) hash.add(each.owner, each.extra);
   return hash;

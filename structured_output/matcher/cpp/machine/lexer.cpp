@@ -60,8 +60,8 @@ bool Lexer::is_alive(const Candidate& candidate) const {
   return false;
 }
 
-bool Lexer::feed(uint32_t byte, bool has_escapes, Arena& arena) {
-  if (!spelling.feed(byte, has_escapes)) return false;
+bool Lexer::feed(uint32_t byte, Arena& arena) {
+  if (!spelling.feed(byte, form->has_escapes)) return false;
   const bool is_whole_character = !spelling.is_partial();
   if (is_whole_character && keeps_text) {
     text = arena.make(Letter{spelling.first(), text, mix(hash_of(text), spelling.first())});

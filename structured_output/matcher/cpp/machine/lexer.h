@@ -41,6 +41,7 @@ struct Candidate {
     return {.lexeme = &lexeme,
             .state = lexeme.pattern ? lexeme.pattern->start() : nullptr,
             .end = static_cast<uint32_t>(lexeme.words.size()),
+            .shortfall = lexeme.multiples ? static_cast<uint32_t>(lexeme.cost) : 0,
             .owner = owner,
             .extra = extra};
   }
@@ -57,6 +58,8 @@ struct Candidate {
 
 struct Lexer {
   std::span<const Candidate> candidates;
+  // That of all the candidates.
+  const Form* form = nullptr;
   // The text so far, if it `keeps_text`.
   const Letter* text = nullptr;
   uint32_t characters = 0;
@@ -65,7 +68,15 @@ struct Lexer {
   bool keeps_text = false;
 
   // Returns false if no candidate can go on with this byte.
-  bool feed(uint32_t byte, bool has_escapes, Arena& arena);
+  bool feed(uint32_t byte, Arena& arena);
+
+  // Whether this byte can start the mark after a string or a key, and whether it must.
+  [[nodiscard]] bool may_end_at(uint32_t byte) const {
+    return form->closers.has(byte) && !spelling.is_partial();
+  }
+  [[nodiscard]] bool must_end_at(uint32_t byte) const {
+    return form->closers_are_final && may_end_at(byte);
+  }
 
   // Whether the text so far is one of the candidate's. If it is a word, that is word `first`.
   [[nodiscard]] bool is_whole(const Candidate& candidate) const;

@@ -46,6 +46,8 @@ struct Scratch {
   std::vector<const Frame*> frames;
   std::vector<Price> way_costs;
   std::vector<Thread> threads;
+  std::vector<Thread> unfolding;
+  std::vector<std::pair<const Form*, Phase>> forms;
   ValueCosts inner;
   ValueCosts outer;
 
@@ -63,6 +65,9 @@ class Machine {
     kShared,
   };
 
+  // Past this many readings of one text, the newest are dropped. That only narrows the masks.
+  static constexpr size_t kMaxThreads = 256;
+
   // New frames go into `arena`. No token has more than `reach` bytes.
   Machine(const Program& program, uint32_t reach, Mode mode, Scratch& scratch, Arena& arena)
       : program_(program), reach_(reach), mode_(mode), scratch_(scratch), arena_(arena) {}
@@ -73,11 +78,15 @@ class Machine {
   // step.cpp
   [[nodiscard]] Thread start();
   // Right after the opening bracket of `container`, in a document that is nothing else.
-  [[nodiscard]] Thread start_inside(const Document& document, const Container& container);
+  [[nodiscard]] std::vector<Thread> start_inside(const Document& document,
+                                                 const Container& container);
   // Appends the threads that `symbol` leads to from `threads[first]` up to `threads[end]`.
   void step(std::vector<Thread>& threads, size_t first, size_t end, Symbol symbol);
   // Replaces `threads` by those after the text of a token, or after a control token if it has none.
   bool step_token(std::vector<Thread>& threads, Token token, std::string_view text);
+
+  // Moves a thread over a symbol that its string, key or scalar holds, if it can hold it.
+  bool extend(Thread& thread, Symbol symbol);
 
   // costs.cpp
   // The bytes that it takes to finish the output. It is exact unless the thread has duties.
@@ -112,10 +121,21 @@ class Machine {
   bool advance(Thread& thread, Symbol symbol);
   bool advance_between_values(Thread& thread, Symbol symbol);
   bool advance_string(Thread& thread, Symbol symbol);
+  void step_bytes(std::vector<Thread>& threads, Token token, std::string_view text);
+
+  // marks.cpp
+  void step_marked(std::vector<Thread>& threads, Thread thread, Symbol symbol);
+  void step_mark(std::vector<Thread>& threads, Thread thread, Symbol symbol);
+  void unfold_and_step(std::vector<Thread>& threads, const Thread& thread, Symbol symbol);
+  void unfold(std::vector<Thread>& threads, const Thread& start);
+  void choose_a_value(std::vector<Thread>& waiting, const Thread& thread);
+  void choose_a_part(std::vector<Thread>& waiting, const Thread& thread);
 
   // values.cpp
   void list_awaited(const Frame& frame);
-  bool start_lexeme(Thread& thread, Phase phase, bool keeps_text, bool may_repeat);
+  bool start_lexeme(Thread& thread, Phase phase, const Form& form, bool keeps_text,
+                    bool may_repeat);
+  bool start_text(Thread& thread, Phase phase, const Form& form);
   bool start_value(Thread& thread, Symbol symbol);
   bool end_lexeme(Thread& thread);
   bool end_value(Thread& thread, uint64_t identity);
@@ -125,8 +145,8 @@ class Machine {
   // containers.cpp
   bool settle_checks(const Frame& frame);
   Frame* with_ways(const Frame& model);
-  bool open(Thread& thread, bool is_object);
-  void push(Thread& thread, bool is_object);
+  bool open(Thread& thread, const Form& form);
+  void push(Thread& thread, const Form& form);
   bool close(Thread& thread);
   bool start_item(Thread& thread);
   bool can_take_a_key(const Frame& frame);
@@ -134,6 +154,7 @@ class Machine {
   bool end_key(Thread& thread);
 
   // costs.cpp
+  Cost cost_past_marks(const Thread& thread);
   void price_lexeme(const Thread& thread);
   void price_key(const Thread& thread);
   Price price_next_key(const Way& way);

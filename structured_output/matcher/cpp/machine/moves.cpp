@@ -3,16 +3,11 @@
 namespace matcher {
 namespace {
 
-constexpr std::string_view kValueStarts = "\"[{-0123456789tfn";
 constexpr std::string_view kDelimiters = ",]}";
 constexpr std::string_view kEscapeBytes = "\"\\bfnrtu0123456789acde";
 
-void insert_all(ByteSet& bytes, std::string_view each) {
-  for (const char byte : each) bytes.insert(static_cast<uint8_t>(byte));
-}
-
 bool has_escapes(const Thread& thread) {
-  return thread.is_in_string() && thread.frame->document->syntax().has_escapes;
+  return thread.is_in_string() && thread.lexer.form->has_escapes;
 }
 
 // The next byte of a character, unless an escape is under way.
@@ -42,24 +37,32 @@ void insert_edges(ByteSet& bytes, const Edges& edges) {
 ByteSet punctuation(const Thread& thread) {
   ByteSet bytes;
   if (thread.frame == nullptr) {
-    if (thread.text != nullptr && !thread.text->edges().calls.empty())
-      insert_all(bytes, kValueStarts);
-    return bytes;
+    const bool has_calls = thread.text != nullptr && !thread.text->edges().calls.empty();
+    return has_calls ? thread.text->automaton->call_starts() : bytes;
   }
   const Frame& frame = *thread.frame;
-  if (thread.is_in_string()) {
-    if (thread.closer() < kControl) bytes.insert(thread.closer());
-  } else if (thread.phase == Phase::kScalar || thread.phase == Phase::kAfterValue) {
-    insert_all(bytes, kDelimiters);
+  if (thread.is_in_string()) return thread.lexer.form->closers;
+  if (frame.document->is_marked()) return frame.document->starts();
+  if (thread.phase == Phase::kScalar || thread.phase == Phase::kAfterValue) {
+    bytes.insert_all(kDelimiters);
   } else if (thread.phase == Phase::kBeforeColon) {
     bytes.insert(':');
   } else if (thread.phase == Phase::kBeforeValue || !frame.is_object) {
-    insert_all(bytes, kValueStarts);
+    bytes = frame.document->starts();
     bytes.insert(']');
-  } else if (frame.document->syntax().keys_are_quoted) {
-    insert_all(bytes, "\"}");
   } else {
-    bytes.insert('!', 0xFF);
+    bytes.insert_all("\"}");
+  }
+  return bytes;
+}
+
+// The bytes that bring a mark one nearer to its end.
+ByteSet shortest_ways(const Expression& mark) {
+  ByteSet bytes;
+  const Cost rest = rest_of(mark);
+  for (const Edge& edge : mark.edges().list) {
+    if (edge.first <= UINT8_MAX && edge.target->distance().characters < rest)
+      bytes.insert(edge.first);
   }
   return bytes;
 }
@@ -98,12 +101,13 @@ void insert_examples(ByteSet& bytes, const Thread& thread, const Expression& sta
 }  // namespace
 
 ByteSet possible_bytes(const Thread& thread) {
+  if (thread.phase == Phase::kMark) return bytes_after(*thread.mark);
   if (thread.phase == Phase::kFree || thread.lexer.spelling.is_escape()) return ByteSet::all();
   if (thread.lexer.spelling.is_partial()) return {{0, 0, UINT64_MAX, 0}};
   ByteSet bytes = punctuation(thread);
   if (thread.phase == Phase::kText) insert_edges(bytes, thread.text->edges());
   if (thread.frame == nullptr) return bytes;
-  insert_all(bytes, thread.is_in_string() ? "\\" : " \t\n\r");
+  bytes.insert_all(thread.is_in_string() ? "\\" : " \t\n\r");
   insert_words(bytes, thread, false);
   for (const Candidate& candidate : thread.lexer.candidates) {
     if (candidate.state != nullptr) insert_edges(bytes, candidate.state->edges());
@@ -121,12 +125,12 @@ ByteSet word_bytes(const Thread& thread) {
 void list_moves(const Thread& thread, std::span<const uint8_t, 256> ranks,
                 std::vector<Symbol>& moves) {
   moves.clear();
-  ByteSet bytes = punctuation(thread);
+  ByteSet bytes = thread.phase == Phase::kMark ? shortest_ways(*thread.mark) : punctuation(thread);
   if (thread.lexer.spelling.is_escape()) {
-    insert_all(bytes, kEscapeBytes);
+    bytes.insert_all(kEscapeBytes);
   } else if (thread.phase == Phase::kText) {
     insert_examples(bytes, thread, *thread.text, ranks, false);
-  } else if (thread.frame != nullptr) {
+  } else if (thread.frame != nullptr && thread.phase != Phase::kMark) {
     // To differ from earlier values, or to reach a multiple, any character may be the one.
     const bool must_differ = (thread.may_repeat && thread.phase == Phase::kKey) ||
                              (thread.frame->duties.must_differ && !thread.is_novel);

@@ -24,6 +24,7 @@ enum class Phase : uint8_t {
   kBeforeKey,
   kKey,
   kBeforeColon,
+  kMark,  // In the punctuation of a document that is not JSON.
   kDone,  // After a document that nothing follows.
 };
 
@@ -83,6 +84,8 @@ struct Duties {
 struct Frame {
   const Frame* parent = nullptr;
   const Document* document = nullptr;
+  // That of all its ways. None at the root.
+  const Form* form = nullptr;
   // At the root: the state of the text after the document, if any follows.
   const Expression* after = nullptr;
   std::span<const Way> ways;
@@ -112,11 +115,14 @@ struct Frame {
 struct Thread {
   const Frame* frame = nullptr;
   const Expression* text = nullptr;  // In `kText`.
+  // In `kMark`. The other fields are as they will be after it, but for the phase.
+  const Expression* mark = nullptr;
   Lexer lexer;
   Memory memory;
   // While the string so far starts some remembered text: the characters that go on from there.
   const Memory::Node* rivals = nullptr;
   Phase phase = Phase::kFree;
+  Phase resumed_phase = Phase::kFree;
   uint8_t whitespace = 0;
   // The string that is under way may yet turn out to be an earlier one.
   bool may_repeat = false;
@@ -127,15 +133,27 @@ struct Thread {
   // For a walk: whether the first string has ended, and how often the memory would have been asked.
   bool has_left_lexeme = false;
   uint8_t lookups = 0;
+  // For a walk: the next symbol must end the string, even if the string could hold it.
+  bool must_leave = false;
 
   [[nodiscard]] bool is_in_string() const {
     return phase == Phase::kString || phase == Phase::kKey;
   }
 
-  // What ends the string or the key.
-  [[nodiscard]] Symbol closer() const {
-    const Syntax& syntax = frame->document->syntax();
-    return phase == Phase::kKey && !syntax.keys_are_quoted ? ':' : syntax.quote;
+  [[nodiscard]] bool is_among_marks() const {
+    return phase == Phase::kMark || (frame != nullptr && frame->document->is_marked());
+  }
+
+  // In `kMark`: the thread after the mark.
+  [[nodiscard]] Thread resumed() const {
+    Thread next = *this;
+    next.phase = resumed_phase;
+    next.mark = nullptr;
+    return next;
+  }
+
+  [[nodiscard]] Phase phase_after_marks() const {
+    return phase == Phase::kMark ? resumed_phase : phase;
   }
 
   [[nodiscard]] bool is_complete() const {

@@ -5,9 +5,6 @@
 namespace matcher {
 namespace {
 
-// Past this many readings of one text, the newest are dropped. That only narrows the masks.
-constexpr size_t kMaxThreads = 256;
-
 bool is_whitespace(Symbol symbol) {
   return symbol == ' ' || symbol == '\n' || symbol == '\t' || symbol == '\r';
 }
@@ -47,14 +44,17 @@ Thread Machine::start() {
   return thread;
 }
 
-Thread Machine::start_inside(const Document& document, const Container& container) {
+std::vector<Thread> Machine::start_inside(const Document& document, const Container& container) {
   Thread thread;
   enter_document(thread, document, *container.owner, nullptr);
   scratch_.ways.assign(1, start_of(container));
   scratch_.inner.clear(document);
   scratch_.values.clear();
-  push(thread, container.is_object);
-  return thread;
+  push(thread, *container.form);
+  if (!document.is_marked()) return {thread};
+  std::vector<Thread> threads;
+  unfold(threads, thread);
+  return threads;
 }
 
 void Machine::enter_document(Thread& thread, const Document& document, const Value& root,
@@ -67,18 +67,31 @@ void Machine::enter_document(Thread& thread, const Document& document, const Val
 }
 
 bool Machine::step_token(std::vector<Thread>& threads, Token token, std::string_view text) {
+  if (!program_.takes_whole_tokens || text.empty()) {
+    step_bytes(threads, token, text);
+    return !threads.empty();
+  }
+  std::vector<Thread> whole = threads;
+  step_bytes(whole, token, {});
+  step_bytes(threads, token, text);
+  threads.insert(threads.end(), whole.begin(), whole.end());
+  drop_twins(threads, 0);
+  return !threads.empty();
+}
+
+void Machine::step_bytes(std::vector<Thread>& threads, Token token, std::string_view text) {
   for (size_t index = 0; index < std::max<size_t>(text.size(), 1) && !threads.empty(); ++index) {
     const Symbol symbol = text.empty() ? kControl + token : static_cast<uint8_t>(text[index]);
     const size_t count = threads.size();
     // Nearly always there is one thread, well inside a document, and it can be moved in place.
-    if (count == 1 && threads[0].frame != nullptr && threads[0].frame->depth > 0) {
+    const Frame* frame = threads[0].frame;
+    if (count == 1 && frame != nullptr && frame->depth > 0 && !frame->form->is_marked()) {
       if (!advance(threads[0], symbol)) threads.clear();
       continue;
     }
     step(threads, 0, count, symbol);
     threads.erase(threads.begin(), threads.begin() + static_cast<ptrdiff_t>(count));
   }
-  return !threads.empty();
 }
 
 void Machine::step(std::vector<Thread>& threads, size_t first, size_t end, Symbol symbol) {
@@ -88,6 +101,7 @@ void Machine::step(std::vector<Thread>& threads, size_t first, size_t end, Symbo
 }
 
 void Machine::step_one(std::vector<Thread>& threads, size_t index, Symbol symbol) {
+  if (threads[index].is_among_marks()) return step_marked(threads, threads[index], symbol);
   const auto try_last = [&] {
     if (!advance(threads.back(), symbol)) {
       threads.pop_back();
@@ -103,9 +117,14 @@ void Machine::step_one(std::vector<Thread>& threads, size_t index, Symbol symbol
   for (const Edge& call : threads[index].text->edges().calls) {
     if (!is_live(call.target)) continue;
     const Document& document = *program_.documents.at(call.first - kCall);
-    threads.push_back(threads[index]);
-    enter_document(threads.back(), document, document.root(), call.target);
-    try_last();
+    Thread inside = threads[index];
+    enter_document(inside, document, document.root(), call.target);
+    if (document.is_marked()) {
+      unfold_and_step(threads, inside, symbol);
+    } else {
+      threads.push_back(inside);
+      try_last();
+    }
   }
 }
 
@@ -120,7 +139,7 @@ void Machine::drop_twins(std::vector<Thread>& threads, size_t first) {
   threads.resize(first + kept.size());
 }
 
-// Moves one thread over one symbol. After false, the thread is of no further use.
+// Moves one thread over one symbol of text or JSON. After false, the thread is of no further use.
 bool Machine::advance(Thread& thread, Symbol symbol) {
   switch (thread.phase) {
     case Phase::kFree:
@@ -134,7 +153,7 @@ bool Machine::advance(Thread& thread, Symbol symbol) {
       return advance_string(thread, symbol);
     case Phase::kScalar:
       if (!is_whitespace(symbol) && symbol != ',' && symbol != ']' && symbol != '}') {
-        return symbol < 0x80 && thread.lexer.feed(symbol, false, arena_);
+        return symbol < 0x80 && thread.lexer.feed(symbol, arena_);
       }
       return thread.frame->depth > 0 && end_lexeme(thread) &&
              advance_between_values(thread, symbol);
@@ -145,9 +164,8 @@ bool Machine::advance(Thread& thread, Symbol symbol) {
 
 bool Machine::advance_between_values(Thread& thread, Symbol symbol) {
   const Frame& frame = *thread.frame;
-  const Syntax& syntax = frame.document->syntax();
   if (is_whitespace(symbol)) {
-    if (frame.depth == 0 || thread.whitespace >= syntax.whitespace) return false;
+    if (frame.depth == 0 || thread.whitespace >= frame.document->whitespace()) return false;
     ++thread.whitespace;
     return true;
   }
@@ -166,19 +184,21 @@ bool Machine::advance_between_values(Thread& thread, Symbol symbol) {
       return frame.is_object ? can_take_a_key(frame) : start_item(thread);
     default:
       if (!frame.is_object) return start_item(thread) && start_value(thread, symbol);
-      if (syntax.keys_are_quoted) return symbol == syntax.quote && start_key(thread);
-      return start_key(thread) && advance_string(thread, symbol);
+      return symbol == '"' && start_key(thread);
   }
 }
 
 bool Machine::advance_string(Thread& thread, Symbol symbol) {
+  if (symbol != '"' || thread.lexer.spelling.is_partial()) return extend(thread, symbol);
+  thread.has_left_lexeme = true;
+  return thread.phase == Phase::kKey ? end_key(thread) : end_lexeme(thread);
+}
+
+bool Machine::extend(Thread& thread, Symbol symbol) {
   Lexer& lexer = thread.lexer;
-  if (symbol == thread.closer() && !lexer.spelling.is_partial()) {
-    thread.has_left_lexeme = true;
-    return thread.phase == Phase::kKey ? end_key(thread) : end_lexeme(thread);
-  }
-  if (symbol >= kControl) return false;
-  if (!lexer.feed(symbol, thread.frame->document->syntax().has_escapes, arena_)) return false;
+  if (symbol >= (thread.phase == Phase::kScalar ? 0x80 : 0x100) || lexer.must_end_at(symbol) ||
+      !lexer.feed(symbol, arena_))
+    return false;
   if (thread.may_repeat && !thread.has_gaps && !lexer.spelling.is_partial()) {
     const Memory::Node* rival = Memory::find(thread.rivals, lexer.spelling.first());
     thread.may_repeat = rival != nullptr;

@@ -56,36 +56,39 @@ void Machine::list_awaited(const Frame& frame) {
 }
 
 // Starts on the candidates that are in the scratch list.
-bool Machine::start_lexeme(Thread& thread, Phase phase, bool keeps_text, bool may_repeat) {
+bool Machine::start_lexeme(Thread& thread, Phase phase, const Form& form, bool keeps_text,
+                           bool may_repeat) {
   thread.phase = phase;
-  thread.lexer = {.candidates = arena_.copy<Candidate>(scratch_.candidates)};
+  thread.lexer = {.candidates = arena_.copy<Candidate>(scratch_.candidates), .form = &form};
   thread.lexer.keeps_text = keeps_text || thread.frame->duties.is_compared;
   thread.may_repeat = may_repeat;
   thread.rivals = thread.memory.root;
   return !scratch_.candidates.empty();
 }
 
-bool Machine::start_value(Thread& thread, Symbol symbol) {
+// Starts on the awaited strings, or scalars, that have this form.
+bool Machine::start_text(Thread& thread, Phase phase, const Form& form) {
   const Frame& frame = *thread.frame;
-  if (symbol == '[' || symbol == '{') return open(thread, symbol == '{');
-  const bool is_string = symbol == frame.document->syntax().quote;
-  if (!is_string && symbol >= 0x80) return false;
+  const bool is_string = phase == Phase::kString;
   list_awaited(frame);
   scratch_.candidates.clear();
   bool has_multiples = false;
   for (const Value* value : scratch_.values) {
     for (const Lexeme* lexeme : is_string ? value->strings : value->scalars) {
-      if (lexeme->cost >= kDead) continue;
+      if (lexeme->cost >= kDead || lexeme->form != &form) continue;
       scratch_.candidates.push_back(Candidate::start(*lexeme, value->index));
       has_multiples = has_multiples || lexeme->multiples;
     }
   }
-  if (is_string) {
-    return start_lexeme(thread, Phase::kString, false,
-                        frame.duties.is_compared && !thread.is_novel);
-  }
-  return start_lexeme(thread, Phase::kScalar, has_multiples, false) &&
-         thread.lexer.feed(symbol, false, arena_);
+  const bool may_repeat = is_string && frame.duties.is_compared && !thread.is_novel;
+  return start_lexeme(thread, phase, form, has_multiples, may_repeat);
+}
+
+bool Machine::start_value(Thread& thread, Symbol symbol) {
+  if (symbol == '[' || symbol == '{') return open(thread, symbol == '{' ? kJsonObject : kJsonArray);
+  if (symbol == '"') return start_text(thread, Phase::kString, kJsonString);
+  return symbol < 0x80 && start_text(thread, Phase::kScalar, kJsonScalar) &&
+         thread.lexer.feed(symbol, arena_);
 }
 
 // Tells whether `hash` has come before, and remembers it. Unless it `may_repeat`, it has not.

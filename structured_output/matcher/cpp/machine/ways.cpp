@@ -74,7 +74,7 @@ Cost parts_cost(const Way& way) {
 Price price_through(const Way& way, const Member& member, bool is_extra, Cost key) {
   Way next = after_key(way, member, is_extra);
   next.is_marked = true;
-  const Cost rest = add(parts_cost(next), 1);
+  const Cost rest = add(parts_cost(next), way.container->form->closing.cost);
   const auto with = [&](const Value* value, Cost mark) {
     const Cost current = add(key, cost_of(value));
     return Price{add(current, add(rest, mark)), current};

@@ -5,7 +5,7 @@ namespace {
 
 Cover whitespace_cover(const Thread& thread) {
   if (thread.frame->depth == 0) return {};
-  Cover cover{.length = thread.frame->document->syntax().whitespace - thread.whitespace,
+  Cover cover{.length = thread.frame->document->whitespace() - thread.whitespace,
               .is_uniform = true,
               .ends_there = true};
   for (const char each : {' ', '\t', '\n', '\r'})
@@ -17,6 +17,7 @@ Cover whitespace_cover(const Thread& thread) {
 
 Cover cover_of(const Thread& thread, RunChoice choose) {
   const Lexer& lexer = thread.lexer;
+  if (thread.phase == Phase::kMark) return {};
   if (thread.frame != nullptr && lexer.candidates.empty()) return whitespace_cover(thread);
   Cover best;
   if (lexer.spelling.is_partial()) return best;
@@ -39,8 +40,11 @@ Cover cover_of(const Thread& thread, RunChoice choose) {
     if (each.state != nullptr && !each.lexeme->multiples) consider(*each.state, lexer.room(each));
   }
   if (thread.is_in_string()) {
-    if (thread.closer() < 0x80) best.characters.erase(thread.closer());
-    if (thread.frame->document->syntax().has_escapes) {
+    lexer.form->closers.for_each([&](uint32_t byte) {
+      best.characters.erase(byte < 0x80 ? byte : CharSet::kNonAscii);
+      if (byte >= 0x80) best.wide = nullptr;
+    });
+    if (lexer.form->has_escapes) {
       best.characters.erase('\\');
       for (uint32_t code = CharSet::kFirstOrdinary; code < ' '; ++code) best.characters.erase(code);
     }

@@ -12,7 +12,9 @@ Hash lexeme_key(Purpose purpose, const Thread& thread, uint32_t reach) {
   if (thread.phase == Phase::kText) {
     key.add(thread.text->id);
   } else {
-    key.add(thread.closer(), thread.frame->document->syntax().has_escapes ? 1 : 0);
+    const Form& form = *thread.lexer.form;
+    for (const uint64_t word : form.closers.words) key.add(word);
+    key.add(form.has_escapes ? 1 : 0, form.closers_are_final ? 1 : 0);
   }
   thread.lexer.add_to(key, reach);
   return key;
@@ -22,6 +24,7 @@ using State = LexemeWalk::State;
 
 struct InteriorVisitor {
   static constexpr bool kTakesSlices = true;
+  static constexpr bool kPassesClosers = true;
 
   struct PendingExit {
     std::string_view example;
@@ -57,6 +60,8 @@ struct InteriorVisitor {
 
 struct GroupVisitor {
   static constexpr bool kTakesSlices = false;
+  // A token with a closer in it has two readings, and so belongs to no group.
+  static constexpr bool kPassesClosers = false;
 
   struct PendingGroup {
     std::vector<Token> tokens;
@@ -155,7 +160,10 @@ EntryPtr groups_of(const Context& context, Machine& machine, const Thread& threa
   const Hash key = lexeme_key(Purpose::kGroups, thread, vocabulary.reach());
   if (EntryPtr known = context.cache->find(key)) return known;
   GroupVisitor visitor{vocabulary};
-  if (LexemeWalk walk(machine, context, thread); !walk.states()[0].has_calls) walk.run(visitor);
+  // Where a token may also be taken whole, its bytes do not tell where it leads.
+  const bool is_read_twice = thread.phase == Phase::kText && machine.program().takes_whole_tokens;
+  if (LexemeWalk walk(machine, context, thread); !walk.states()[0].has_calls && !is_read_twice)
+    walk.run(visitor);
   auto entry = std::make_shared<Entry>();
   Mask all(vocabulary.words());
   for (auto& [tokens, subtrees, spread] : visitor.groups) {

@@ -33,7 +33,8 @@ class LexemeWalk {
       : machine_(machine),
         context_(context),
         vocabulary_(*context.vocabulary),
-        scope_(machine.arena()) {
+        scope_(machine.arena()),
+        holds_closers_(start.is_in_string() && !start.lexer.form->closers_are_final) {
     Thread first = start;
     const std::span candidates = machine.arena().copy(start.lexer.candidates);
     for (uint32_t index = 0; index < candidates.size(); ++index) candidates[index].owner = index;
@@ -49,8 +50,10 @@ class LexemeWalk {
   //   covered(state, node): a subtree was, from that state.
   //   sliced(mask): the same for the tokens of a slice, if it `kTakesSlices`.
   //   tokens(state, tokens): these tokens lead to that state.
-  //   exit(state, node, depth): in a string, `node` is the closing quote after that state; in text,
-  //     it leads to a state with calls. `depth` bytes come before it.
+  //   exit(state, node, depth): in a string, `node` may close it after that state; in text, it
+  //     leads to a state with calls. `depth` bytes come before it.
+  // Where a string can also hold such a byte, the walk goes on only if the visitor
+  // `kPassesClosers`.
   template <class Concrete>
   void run(Concrete& visitor) {
     descend(vocabulary_.trie().nodes()[0], 0, 0, visitor);
@@ -105,8 +108,9 @@ class LexemeWalk {
   template <class Concrete>
   void visit(uint32_t number, const Trie::Node& node, uint32_t depth, Concrete& visitor) {
     const uint32_t next = after(number, node.byte);
-    if (next == kCloses) visitor.exit(states_[number], node, depth);
-    if (next >= kCloses) return;
+    const bool is_shared = holds_closers_ && states_[number].thread.lexer.may_end_at(node.byte);
+    if (next == kCloses || is_shared) visitor.exit(states_[number], node, depth);
+    if (next >= kCloses || (is_shared && !Concrete::kPassesClosers)) return;
     if (node.has_tokens) visitor.tokens(states_[next], vocabulary_.trie().own_tokens(node));
     if (node.children == 0) return;
     states_[next].has_calls ? visitor.exit(states_[next], node, depth)
@@ -147,8 +151,10 @@ class LexemeWalk {
 
   uint32_t follow(uint32_t number, uint8_t byte) {
     const Thread& from = states_[number].thread;
-    if (from.is_in_string() && byte == from.closer() && !from.lexer.spelling.is_partial())
-      return kCloses;
+    if (from.is_in_string()) {
+      if (Thread next = from; machine_.extend(next, byte)) return number_of(next);
+      return from.lexer.may_end_at(byte) ? kCloses : kRejected;
+    }
     threads_.assign(1, from);
     machine_.step(threads_, 0, 1, byte);
     return threads_.size() == 1 ? kRejected : number_of(threads_[1]);
@@ -179,6 +185,7 @@ class LexemeWalk {
   const Context& context_;
   const Vocabulary& vocabulary_;
   ArenaScope scope_;
+  bool holds_closers_;
   std::vector<Level> levels_;
   std::vector<State> states_;
   std::vector<uint32_t> table_;

@@ -55,7 +55,7 @@ class SharedMasks::Collector : public Visitor {
   bool skips(Threads before, const Trie::Node& node) {
     const Thread& thread = before[0];
     if (!follows_words || thread.has_left_lexeme) return false;
-    if (node.byte != thread.closer() || thread.lexer.spelling.is_partial()) return false;
+    if (!thread.lexer.must_end_at(node.byte)) return false;
     const bool is_a_word = std::ranges::any_of(thread.lexer.candidates, [&](const Candidate& each) {
       return each.state == nullptr && thread.lexer.is_whole(each);
     });
@@ -65,7 +65,8 @@ class SharedMasks::Collector : public Visitor {
   }
 
   bool visit(Threads after, const Trie::Node& node) {
-    if (follows_words && !after[0].has_left_lexeme && !after[0].lexer.has_words()) return false;
+    // A thread that has left the string comes after the one that is still in it.
+    if (follows_words && !after.back().has_left_lexeme && !after[0].lexer.has_words()) return false;
     if (node.has_tokens) allow(after, trie->own_tokens(node));
     return true;
   }
@@ -109,6 +110,7 @@ class SharedMasks::Collector : public Visitor {
 struct SharedMasks::TextVisitor {
   using State = LexemeWalk::State;
   static constexpr bool kTakesSlices = true;
+  static constexpr bool kPassesClosers = true;
 
   Walk<Collector> general;
   Collector& collector;
@@ -190,6 +192,7 @@ EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) 
     walk(machine_, context_, vocabulary.trie(), thread, collector);
   }
   collector.subtrees.allow_in(collector.mask, vocabulary);
+  if (thread.phase == Phase::kText) try_token_sets(thread, collector);
   for (const Token stop : context_.stops) collector.mask.set(stop, thread.is_complete());
   try_control_tokens(thread, collector);
   entry.mask = context_.cache->share(collector.mask);
@@ -217,6 +220,7 @@ void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
   for (const Exit& exit : interior->exits) {
     threads.assign(1, thread);
     if (!exit.example.empty() && !machine_.step_token(threads, 0, exit.example)) continue;
+    threads[0].must_leave = true;
     collector.trie = &exit.endings;
     walk(machine_, context_, exit.endings, threads[0], collector);
   }
@@ -234,6 +238,19 @@ void SharedMasks::walk_text(const Thread& thread, Collector& collector) {
   for (size_t index = 0; measures_ && index < text.states().size(); ++index) {
     const LexemeWalk::State& state = text.states()[index];
     collector.measure(state.thread, state.cover ? state.cover->farthest : 0);
+  }
+}
+
+void SharedMasks::try_token_sets(const Thread& thread, Collector& collector) {
+  if (thread.lexer.spelling.is_partial()) return;
+  for (const Edge& edge : thread.text->edges().from(kControl)) {
+    if (edge.first >= kCall) break;
+    if (edge.target->distance().is_dead()) continue;
+    const Token last = std::min(edge.last - kControl, context_.vocabulary->size() - 1);
+    for (Token token = std::max(edge.first, kControl) - kControl; token <= last; ++token) {
+      collector.mask.allow(token);
+    }
+    if (measures_) collector.measure({.text = edge.target, .phase = Phase::kText}, 0);
   }
 }
 

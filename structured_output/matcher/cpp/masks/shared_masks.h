@@ -30,6 +30,7 @@ class SharedMasks {
   EntryPtr compute(const Thread& thread, const Entry* without_words);
   void walk_string(const Thread& thread, Collector& collector);
   void walk_text(const Thread& thread, Collector& collector);
+  void try_token_sets(const Thread& thread, Collector& collector);
   void try_control_tokens(const Thread& thread, Collector& collector);
 
   const Context& context_;

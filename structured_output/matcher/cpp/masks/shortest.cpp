@@ -47,6 +47,11 @@ Shortest shortest_output(const Context& context, const Program& program, const B
   Fuel fuel{kShortestFuel};
   std::vector<Token> taken;
   std::vector<Thread> after;
+  const auto thread_after = [&](Token token) -> std::optional<Thread> {
+    after.assign(1, thread);
+    if (!machine.step_token(after, token, vocabulary.text(token))) return std::nullopt;
+    return std::ranges::min(after, {}, [&](const Thread& each) { return machine.cost(each); });
+  };
   for (bool is_written = false;;) {
     const Ending* ending = finder.find(machine, thread, fuel);
     if (ending == nullptr || ending->tokens >= Ending::kUnspellable) return best;
@@ -64,18 +69,17 @@ Shortest shortest_output(const Context& context, const Program& program, const B
     machine.hash_frames(thread.frame);
     const auto cost_after = [&](Token token) {
       const ArenaScope trial(arena);
-      after.assign(1, thread);
-      return machine.step_token(after, token, vocabulary.text(token)) ? machine.cost(after[0])
-                                                                      : kDead;
+      const std::optional<Thread> next = thread_after(token);
+      return next ? machine.cost(*next) : kDead;
     };
     std::pair<Cost, Token> cheapest{cost_after(ending->token), ending->token};
     for (const Token token : different_tokens(context, shared, thread)) {
       if (const Cost cost = cost_after(token); cost < cheapest.first) cheapest = {cost, token};
     }
-    after.assign(1, thread);
-    if (!machine.step_token(after, cheapest.second, vocabulary.text(cheapest.second))) return best;
+    const std::optional<Thread> next = thread_after(cheapest.second);
+    if (!next) return best;
     taken.push_back(cheapest.second);
-    thread = after[0];
+    thread = *next;
   }
 }
 

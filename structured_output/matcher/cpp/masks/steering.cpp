@@ -28,7 +28,7 @@ bool follows_a_rival(const Thread& thread, std::string_view text) {
   if (thread.lexer.spelling.is_partial()) return true;
   for (const char each : text) {
     const auto byte = static_cast<uint8_t>(each);
-    if (byte == thread.closer() || byte == '\\' || byte >= 0x80) break;
+    if (thread.lexer.may_end_at(byte) || byte == '\\' || byte >= 0x80) break;
     const Memory::Node* rival = Memory::find(rivals, byte);
     if (rival == nullptr) return false;
     rivals = rival->next;
@@ -61,9 +61,10 @@ class Steering::Guide : public Visitor {
 
   static bool skips(Threads before, const Trie::Node& node) {
     const Thread& thread = before[0];
+    if (!thread.is_in_string() || thread.has_left_lexeme) return true;
     if (thread.lexer.spelling.is_partial()) return false;
     const auto byte = static_cast<char>(node.byte);
-    return node.byte == thread.closer() ||
+    return thread.lexer.must_end_at(node.byte) ||
            (!thread.lexer.has_words() && !follows_a_rival(thread, {&byte, 1}));
   }
 
@@ -108,17 +109,19 @@ MaskPtr Steering::mask_of(const Thread& thread) {
   judge_cases();
   if (needs_a_guide(thread, wants_all)) {
     Guide guide(*this, thread, wants_all);
-    walk(machine_, context_, context_.vocabulary->trie(), thread, guide);
+    Thread start = thread;
+    start.has_left_lexeme = false;
+    walk(machine_, context_, context_.vocabulary->trie(), start, guide);
     judge_cases();
   }
   return apply_verdicts(entry->mask);
 }
 
 bool Steering::needs_a_guide(const Thread& thread, bool wants_all) const {
+  if (!thread.is_in_string()) return false;
   if (!wants_all)
     return thread.may_repeat && std::ranges::none_of(thread.lexer.candidates, is_open_ended);
-  if (!thread.is_in_string() || plain_.lexer.candidates.empty() ||
-      !(thread.may_repeat || thread.lexer.has_words()))
+  if (plain_.lexer.candidates.empty() || !(thread.may_repeat || thread.lexer.has_words()))
     return false;
   // In free text, one more character takes any token to where its group is.
   const auto is_fine = [](const Case& each) {

@@ -26,8 +26,9 @@ class Automaton {
   [[nodiscard]] Node any_text() const { return any_text_; }
   // `bounds` are in order, and hold [bounds[0], bounds[1]), [bounds[2], bounds[3]) and so on.
   Node set(std::span<const Symbol> bounds);
-  // The start of the document `index`, which takes at least `cost` bytes.
-  Node call(uint32_t index, Cost cost);
+  // The start of the document `index`, which takes at least `cost` bytes, the first of them
+  // one of `starts`.
+  Node call(uint32_t index, Cost cost, const ByteSet& starts);
   Node concat(Node head, Node tail);
   Node alt(std::span<const Node> items);
   Node both(std::span<const Node> items);
@@ -37,6 +38,7 @@ class Automaton {
   // Does now the work that could stall a request. Raises `LimitError` if there is too much.
   void finish(Node start);
   [[nodiscard]] Node start() const { return start_; }
+  [[nodiscard]] const ByteSet& call_starts() const { return call_starts_; }
   [[nodiscard]] size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
 
   // What `Expression` calls on first use.
@@ -78,6 +80,7 @@ class Automaton {
   Arena arena_;
   std::unordered_map<Hash, Node, HashHasher> interned_;
   std::unordered_map<Symbol, uint32_t> call_costs_;
+  ByteSet call_starts_;
   std::atomic<size_t> bytes_{0};
   Node nothing_ = nullptr;
   Node empty_ = nullptr;

@@ -13,8 +13,10 @@ Cost marked_cost_of(const Member& member) { return add(member.key_cost, cost_of(
 
 Cost scalar_cost(const Value& value) {
   Cost cost = kDead;
-  for (const Lexeme* lexeme : value.strings) cost = std::min(cost, add(lexeme->cost, 2));
-  for (const Lexeme* lexeme : value.scalars) cost = std::min(cost, lexeme->cost);
+  for (const auto* lexemes : {&value.strings, &value.scalars}) {
+    for (const Lexeme* each : *lexemes)
+      cost = std::min(cost, add(each->cost, each->form->around()));
+  }
   return cost;
 }
 
@@ -33,7 +35,7 @@ Cost dearest_part_of(const Container& container) {
     if (cost_of(value) < kDead) dearest = std::max(dearest, add(key, value->dearest));
   };
   for (const ArrayState& state : container.states) {
-    for (const auto& step : state.steps) consider(step.value, 1);
+    for (const auto& step : state.steps) consider(step.value, container.form->next.cost);
   }
   for (const Member& member : container.members) consider(member.value, member.key_cost);
   for (const Extra& extra : container.extras) {
@@ -45,8 +47,9 @@ Cost dearest_part_of(const Container& container) {
 void measure_dearest(Value& value) {
   value.dearest = 0;
   const auto consider = [&](Cost cost) { value.dearest = std::max(value.dearest, cost); };
-  for (const Lexeme* lexeme : value.strings) consider(add(dearest_of(*lexeme), 2));
-  for (const Lexeme* lexeme : value.scalars) consider(dearest_of(*lexeme));
+  for (const auto* lexemes : {&value.strings, &value.scalars}) {
+    for (const Lexeme* each : *lexemes) consider(add(dearest_of(*each), each->form->around()));
+  }
   for (const Container* container : value.containers) {
     if (container->cost < kDead) consider(add(container->cost, dearest_part_of(*container)));
   }
@@ -67,6 +70,7 @@ Cost dodge_of(const Container& container) {
 
 // The bytes of the items that must come, each with a comma.
 Cost measure_array(Container& array) {
+  const Cost comma = array.form->next.cost;
   Cost repeated = kDead;
   // No step leads to an earlier state.
   for (size_t index = array.states.size(); index-- > 0;) {
@@ -76,11 +80,11 @@ Cost measure_array(Container& array) {
       if (next == index && index + 1 == array.states.size())
         repeated = std::min(repeated, value->cost);
       if (next > index) {
-        state.cost = std::min(state.cost, add(add(value->cost, 1), array.states[next].cost));
+        state.cost = std::min(state.cost, add(add(value->cost, comma), array.states[next].cost));
       }
     }
   }
-  array.filler_cost = add(repeated, 1);
+  array.filler_cost = add(repeated, comma);
   if (array.least > array.most) return kDead;
   const auto last = static_cast<uint32_t>(array.states.size() - 1);
   const uint32_t more = array.needs_a_repeat ? 2 : array.least - std::min(array.least, last);
@@ -150,17 +154,27 @@ Cost measure_object(Container& object) {
 
 Cost measure(Container& container) {
   const Cost parts = container.is_object ? measure_object(container) : measure_array(container);
-  // The first part has no comma.
-  Cost cost = add(std::max<Cost>(parts, 1), 1);
+  const Form& form = *container.form;
+  Cost cost = add(form.from_the_first(parts), form.around());
   for (const Value* check : container.checks) {
     Cost cheapest = kDead;
     for (const Container* other : check->containers) {
-      if (other->is_object == container.is_object) cheapest = std::min(cheapest, other->cost);
+      if (other->form == &form) cheapest = std::min(cheapest, other->cost);
     }
-    cost = add(cost, cheapest >= kDead ? kDead : cheapest - 2);
+    cost = add(cost, cheapest >= kDead ? kDead : cheapest - form.around());
   }
   container.surcharge = std::max<Cost>(container.proven_cost - cost, 0);
   return std::max(cost, container.proven_cost);
+}
+
+void measure_words(Lexeme& lexeme) {
+  require(std::ranges::adjacent_find(lexeme.words) == lexeme.words.end(), "a word is repeated");
+  for (const std::u32string& word : lexeme.words) {
+    uint32_t bytes = 0;
+    for (const char32_t code : word) bytes += width(code, lexeme.form->has_escapes);
+    lexeme.word_bytes.push_back(bytes);
+    lexeme.cost = std::min<Cost>(lexeme.cost, bytes);
+  }
 }
 
 size_t bytes_of(const Lexeme& lexeme) {
@@ -172,15 +186,25 @@ size_t bytes_of(const Lexeme& lexeme) {
 
 }  // namespace
 
-Document::Document(Syntax syntax, uint32_t values) : syntax_(syntax) {
+Document::Document(uint32_t values, uint32_t whitespace) : whitespace_(whitespace) {
   require(values > 0 && values <= kMaxValues, "the number of values is out of range");
-  require(syntax.whitespace <= kMaxWhitespace, "too much whitespace");
+  require(whitespace <= kMaxWhitespace, "too much whitespace");
   values_.resize(values);
   for (uint32_t index = 0; index < values; ++index) values_[index].index = index;
+  starts_.insert_all(kValueStarts);
 }
 
-const Lexeme& Document::add_pattern(std::shared_ptr<Automaton> pattern, uint32_t longest,
-                                    bool any_spelling, std::optional<Multiples> multiples) {
+const Form& Document::add_form(Form form) {
+  if (!std::exchange(is_marked_, true)) starts_ = {};
+  for (const Mark* mark : {&form.opening, &form.closing, &form.first, &form.next}) {
+    starts_.insert(bytes_after(*mark->start()));
+  }
+  return forms_.emplace_back(std::move(form));
+}
+
+const Lexeme& Document::add_pattern(const Form& form, std::shared_ptr<Automaton> pattern,
+                                    uint32_t longest, bool any_spelling,
+                                    std::optional<Multiples> multiples) {
   require(pattern && pattern->start() != nullptr && pattern->start()->is_text,
           "a pattern must be a finished automaton over text");
   Lexeme& lexeme = lexemes_.emplace_back();
@@ -189,6 +213,7 @@ const Lexeme& Document::add_pattern(std::shared_ptr<Automaton> pattern, uint32_t
   if (multiples && lexeme.cost < kDead) {
     lexeme.cost = std::min(multiples->distance(""), add(multiples->distance("-"), 1));
   }
+  lexeme.form = &form;
   lexeme.pattern = std::move(pattern);
   lexeme.longest = longest;
   lexeme.any_spelling = any_spelling;
@@ -196,33 +221,26 @@ const Lexeme& Document::add_pattern(std::shared_ptr<Automaton> pattern, uint32_t
   return lexeme;
 }
 
-void Document::measure_words(Lexeme& lexeme) const {
-  require(std::ranges::adjacent_find(lexeme.words) == lexeme.words.end(), "a word is repeated");
-  for (const std::u32string& word : lexeme.words) {
-    uint32_t bytes = 0;
-    for (const char32_t code : word) bytes += width(code, syntax_.has_escapes);
-    lexeme.word_bytes.push_back(bytes);
-    lexeme.cost = std::min<Cost>(lexeme.cost, bytes);
-  }
-}
-
-const Lexeme& Document::add_words(std::vector<std::u32string> words) {
+const Lexeme& Document::add_words(const Form& form, std::vector<std::u32string> words) {
   Lexeme& lexeme = lexemes_.emplace_back();
   std::ranges::sort(words);
+  lexeme.form = &form;
   lexeme.words = std::move(words);
   measure_words(lexeme);
   return lexeme;
 }
 
-Container& Document::add_container(Value& owner) {
+Container& Document::add_container(const Form& form, Value& owner) {
   Container& container = containers_.emplace_back();
   container.owner = &owner;
+  container.form = container.names.form = &form;
+  container.is_object = form.has_keys();
   owner.containers.push_back(&container);
   return container;
 }
 
 void Document::set_members(Container& object,
-                           std::vector<std::pair<std::u32string, Member>> members) const {
+                           std::vector<std::pair<std::u32string, Member>> members) {
   for (uint32_t index = 0; index < members.size(); ++index) members[index].second.position = index;
   std::ranges::sort(members, {}, [](const auto& pair) -> const auto& { return pair.first; });
   for (auto& [name, member] : members) {
@@ -231,7 +249,28 @@ void Document::set_members(Container& object,
   }
   measure_words(object.names);
   for (size_t index = 0; index < members.size(); ++index) {
-    object.members[index].key_cost = key_cost(object.names.word_bytes[index]);
+    object.members[index].key_cost = key_cost_of(object, object.names.word_bytes[index]);
+  }
+}
+
+// Each of these rules keeps the machine from going on for ever without a symbol.
+void Document::check_forms() const {
+  for (const Value& value : values_) {
+    for (const Lexeme* string : value.strings) {
+      require(string->form->is_marked() == is_marked_ && !string->form->has_keys() &&
+                  !string->form->closing.may_be_empty(),
+              "that is not the form of a string");
+    }
+    for (const Lexeme* scalar : value.scalars) {
+      require(scalar->form->is_marked() == is_marked_ && !scalar->form->has_escapes,
+              "that is not the form of a scalar");
+    }
+  }
+  for (const Container& container : containers_) {
+    const Form& form = *container.form;
+    require(form.is_marked() == is_marked_ && !form.next.may_be_empty() &&
+                !(form.opening.may_be_empty() && form.first.may_be_empty()),
+            "that is not the form of an array or an object");
   }
 }
 
@@ -241,7 +280,7 @@ void Document::rank_containers() {
     for (Container& container : containers_) {
       for (const Value* check : container.checks) {
         for (const Container* other : check->containers) {
-          if (other->is_object != container.is_object || other->rank < container.rank) continue;
+          if (other->form != container.form || other->rank < container.rank) continue;
           container.rank = other->rank + 1;
           require(container.rank <= containers_.size(), "a value is a check of itself");
           has_changed = true;
@@ -252,6 +291,7 @@ void Document::rank_containers() {
 }
 
 void Document::seal() {
+  check_forms();
   rank_containers();
   for (Value& value : values_) value.cost = scalar_cost(value);
   for (Container& container : containers_) container.cost = kDead;
@@ -286,7 +326,7 @@ void Document::seal() {
 }
 
 void Document::count_bytes() {
-  bytes_ = sizeof(Document) + values_.size() * (sizeof(Value) + 32);
+  bytes_ = sizeof(Document) + values_.size() * (sizeof(Value) + 32) + forms_.size() * sizeof(Form);
   for (const Lexeme& lexeme : lexemes_) bytes_ += bytes_of(lexeme);
   for (const Container& container : containers_) {
     bytes_ += sizeof(Container) + bytes_of(container.names) +

@@ -7,24 +7,16 @@
 #include <string>
 #include <vector>
 
-#include "program/automaton.h"
+#include "program/form.h"
 #include "program/multiples.h"
 
 namespace matcher {
 
-// How values are spelled. Brackets, commas and colons are always those of JSON.
-struct Syntax {
-  Symbol quote = '"';
-  // Without quotes, a key ends at its colon.
-  bool keys_are_quoted = true;
-  bool has_escapes = true;
-  // The longest run of whitespace between two parts of a value.
-  uint32_t whitespace = 0;
-};
-
 // A set of strings, keys, or scalars such as numbers: either a pattern or a list of words.
 struct Lexeme {
   uint64_t id = fresh_id();
+  // For keys, that of their object.
+  const Form* form = nullptr;
 
   std::shared_ptr<Automaton> pattern;
   uint32_t longest = kNoLimit;  // In characters.
@@ -35,7 +27,7 @@ struct Lexeme {
   std::vector<std::u32string> words;  // In order.
   std::vector<uint32_t> word_bytes;
 
-  // The bytes of its shortest text, without quotes.
+  // The bytes of its shortest text, without its marks.
   Cost cost = kDead;
 };
 
@@ -91,6 +83,7 @@ struct ArrayState {
 struct Container {
   uint64_t id = fresh_id();
   const Value* owner = nullptr;
+  const Form* form = nullptr;
   bool is_object = false;
   // Bounds on its items or keys.
   uint32_t least = 0;
@@ -133,43 +126,52 @@ struct Container {
   std::vector<std::pair<Cost, uint32_t>> marks;
 };
 
+inline Cost key_cost_of(const Container& object, Cost text) {
+  return add(text, object.form->next.cost + object.form->key_end.cost);
+}
 inline Cost cost_of(const Value* value) { return value == nullptr ? kDead : value->cost; }
 inline Cost cost_of(const Member& member) { return add(member.key_cost, cost_of(member.value)); }
 
 class Document {
  public:
-  // Value 0 is the root.
-  Document(Syntax syntax, uint32_t values);
+  // Value 0 is the root. `whitespace` is the longest run of it between two parts of JSON.
+  Document(uint32_t values, uint32_t whitespace);
 
   Value& value(size_t index) { return values_.at(index); }
-  const Lexeme& add_pattern(std::shared_ptr<Automaton> pattern, uint32_t longest, bool any_spelling,
-                            std::optional<Multiples> multiples);
-  const Lexeme& add_words(std::vector<std::u32string> words);
-  Container& add_container(Value& owner);
-  void set_members(Container& object, std::vector<std::pair<std::u32string, Member>> members) const;
+  // With any of these, no part of the document can have a form of JSON's own.
+  const Form& add_form(Form form);
+  const Lexeme& add_pattern(const Form& form, std::shared_ptr<Automaton> pattern, uint32_t longest,
+                            bool any_spelling, std::optional<Multiples> multiples);
+  const Lexeme& add_words(const Form& form, std::vector<std::u32string> words);
+  Container& add_container(const Form& form, Value& owner);
+  static void set_members(Container& object,
+                          std::vector<std::pair<std::u32string, Member>> members);
 
   // Works out what everything costs, and so what is impossible. It is called again after proofs.
   void seal();
 
   [[nodiscard]] uint64_t id() const { return id_; }
-  [[nodiscard]] const Syntax& syntax() const { return syntax_; }
+  [[nodiscard]] uint32_t whitespace() const { return whitespace_; }
+  [[nodiscard]] bool is_marked() const { return is_marked_; }
+  // Holds the first byte of each of its marks or, in JSON, of each value.
+  [[nodiscard]] const ByteSet& starts() const { return starts_; }
   [[nodiscard]] const Value& root() const { return values_[0]; }
   [[nodiscard]] size_t value_count() const { return values_.size(); }
   [[nodiscard]] std::deque<Container>& containers() { return containers_; }
-  [[nodiscard]] Cost key_cost(Cost text) const {
-    return add(text, syntax_.keys_are_quoted ? 4 : 2);
-  }
   // Its patterns are not counted, since documents share them.
   [[nodiscard]] size_t bytes() const { return bytes_; }
 
  private:
-  void measure_words(Lexeme& lexeme) const;
+  void check_forms() const;
   void rank_containers();
   void count_bytes();
 
   const uint64_t id_ = fresh_id();
-  Syntax syntax_;
+  uint32_t whitespace_;
+  bool is_marked_ = false;
+  ByteSet starts_;
   std::vector<Value> values_;
+  std::deque<Form> forms_;
   std::deque<Lexeme> lexemes_;
   std::deque<Container> containers_;
   size_t bytes_ = 0;

@@ -180,8 +180,9 @@ Automaton::Node Automaton::set(std::span<const Symbol> bounds) {
   return &node;
 }
 
-Automaton::Node Automaton::call(uint32_t index, Cost cost) {
+Automaton::Node Automaton::call(uint32_t index, Cost cost, const ByteSet& starts) {
   require(index < kCall, "too many documents");
+  call_starts_.insert(starts);
   call_costs_[kCall + index] = Length::capped(static_cast<uint64_t>(cost));
   return set(std::array{kCall + index, kCall + index + 1});
 }

@@ -16,6 +16,9 @@ struct Program {
   std::vector<std::shared_ptr<const Document>> documents;
   // The control tokens that the text or a document names.
   std::vector<Token> controls;
+  // The text has sets of tokens that hold ordinary ones. It takes such a token whole, as it does a
+  // control token, and also as its bytes.
+  bool takes_whole_tokens = false;
 };
 
 }  // namespace matcher

@@ -1,26 +1,33 @@
 // Finds the marker that ends a model's thinking, however tokens split it.
 #pragma once
 
+#include <map>
+
 #include "endings/speller.h"
 #include "masks/context.h"
 
 namespace matcher {
 
-// A state is how many of the marker's symbols have come.
+// The marker may have several spellings. A state stands for the start of one, and is 0 for none.
 class Marker {
  public:
-  // Where a token leads. If it finishes the marker, `state` is `size()`.
+  static constexpr uint32_t kFinished = UINT32_MAX;
+
+  // Where a token leads.
   struct Step {
     uint32_t state = 0;
     // What the token has left after the marker.
     std::string_view rest;
   };
 
-  Marker(std::shared_ptr<const Context> context, std::vector<Symbol> symbols);
+  // The first spelling is the one that is forced, unless the model has begun another.
+  Marker(std::shared_ptr<const Context> context, const std::vector<std::vector<Symbol>>& spellings);
 
   [[nodiscard]] const Context& context() const { return *context_; }
-  [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(symbols_.size()); }
+  [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(fallbacks_.size()); }
   [[nodiscard]] Step step(uint32_t state, Token token) const;
+  // It starts again after each marker that they hold.
+  [[nodiscard]] uint32_t state_after(const std::vector<Symbol>& symbols) const;
   // Tokens that finish the marker. Empty if it cannot be spelled.
   [[nodiscard]] const std::vector<Token>& ending(uint32_t state) const {
     return endings_.at(state);
@@ -29,19 +36,25 @@ class Marker {
   [[nodiscard]] const std::vector<Token>& overshoots(uint32_t state) const {
     return overshoots_.at(state);
   }
+  // The tokens that are nothing but line breaks.
+  [[nodiscard]] const std::vector<Token>& line_breaks() const { return line_breaks_; }
   // Empty if it cannot be spelled.
   [[nodiscard]] std::vector<Token> spell(std::string_view text) const;
 
  private:
+  void add_states(const std::vector<std::vector<Symbol>>& spellings);
+  void sort_tokens(const std::vector<std::vector<Symbol>>& spellings);
   [[nodiscard]] uint32_t advance(uint32_t state, Symbol symbol) const;
 
   std::shared_ptr<const Context> context_;
   Speller speller_;
-  std::vector<Symbol> symbols_;
+  // For each state, the symbols that go on with a spelling, and where they lead.
+  std::vector<std::map<Symbol, uint32_t>> edges_;
   // For each state, the longest earlier state that the same text also ends in.
   std::vector<uint32_t> fallbacks_;
   std::vector<std::vector<Token>> endings_;
   std::vector<std::vector<Token>> overshoots_;
+  std::vector<Token> line_breaks_;
 };
 
 }  // namespace matcher

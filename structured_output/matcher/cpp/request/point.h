@@ -24,6 +24,8 @@ struct Point {
   int32_t length = 0;
   // While the model thinks, the state of the marker.
   uint32_t marker = kAnswering;
+  // Between the thinking and the answer, how many line breaks may still come.
+  uint8_t gap = 0;
   bool has_stopped = false;
   bool was_forced = false;
 

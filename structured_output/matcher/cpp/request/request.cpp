@@ -6,6 +6,7 @@ namespace {
 
 // Each point keeps its own copy of a recalled ending.
 constexpr Cost kLongestRecalled = 64;
+constexpr uint8_t kBlankLine = 2;
 
 Point after_token(const Point& point, Token token) {
   return {.previous = &point,
@@ -77,14 +78,13 @@ Point Request::answer_start(Arena& arena) const {
 bool Request::is_quick() const {
   const Point& current = point();
   if (follower_ || view_.point == &current) return !follower_;
-  return !max_tokens_ && !settings_->bad_words && !current.is_thinking() &&
+  return !max_tokens_ && !settings_->bad_words && !current.is_thinking() && current.gap == 0 &&
          std::ranges::none_of(current.threads, Machine::needs_proof);
 }
 
 MaskPtr Request::ready_mask() const {
   const Point& current = point();
-  const bool is_ready =
-      view_.point == &current && view_.history == current.history && !view_.has_error();
+  const bool is_ready = view_.is_of(current) && !view_.has_error();
   return is_ready && !has_failed() ? view_.mask : nullptr;
 }
 
@@ -156,11 +156,25 @@ const Point* Request::advance(const Point& point, int64_t token, Arena& arena) {
   const auto id = static_cast<Token>(token);
   try {
     return point.is_thinking() ? advance_thinking(point, id, arena)
-                               : advance_answer(point, id, arena);
+                               : advance_after_thinking(point, id, arena);
   } catch (const LimitError& error) {
     fail(point, error.what());
     return nullptr;
   }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
+const Point* Request::advance_after_thinking(const Point& point, Token token, Arena& arena) {
+  const View::Rarities* rarities = point.gap > 0 ? view_at(point).rarities.get() : nullptr;
+  if (rarities == nullptr || std::ranges::find(rarities->gap, token) == rarities->gap.end()) {
+    return advance_answer(point, token, arena);
+  }
+  Point next = point;
+  next.previous = &point;
+  ++next.length;
+  const size_t left = point.gap - context_->vocabulary->text(token).size();
+  next.gap = next.length < settings_->gap_limit ? static_cast<uint8_t>(left) : 0;
+  return arena.make(next);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
@@ -189,7 +203,8 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
     const View& view = view_at(point);
     if (view.has_error() || !view.mask->allows(token)) return nullptr;
     next.was_forced = next.was_forced || view.is_forced;
-    if (view.rarities) way_out = arena.copy<Token>(view.rarities->way_out);
+    if (view.rarities && !view.rarities->way_out.empty())
+      way_out = arena.copy<Token>(view.rarities->way_out);
   }
   if (!way_out.empty() && way_out[0] == token) next.way_out = way_out.subspan(1);
   if (max_tokens_ && !next.has_stopped) {
@@ -238,7 +253,7 @@ const Point* Request::advance_thinking(const Point& point, Token token, Arena& a
   }
   if (!is_legal) return nullptr;
   const auto [state, rest] = marker.step(point.marker, token);
-  if (state < marker.size()) {
+  if (state != Marker::kFinished) {
     Point next = after_token(point, token);
     next.marker = state;
     return arena.make(next);
@@ -248,9 +263,10 @@ const Point* Request::advance_thinking(const Point& point, Token token, Arena& a
   // The parts take up no length of their own.
   Point start = answer_start(arena);
   start.length = point.length + 1 - static_cast<int32_t>(parts.size());
+  start.gap = point.length + 1 < settings_->gap_limit ? kBlankLine : 0;
   const Point* last = arena.make(start);
   for (size_t index = 0; last != nullptr && index < parts.size(); ++index) {
-    last = advance_answer(*last, parts[index], arena);
+    last = advance_after_thinking(*last, parts[index], arena);
   }
   if (last == nullptr) return nullptr;
   Point next = *last;

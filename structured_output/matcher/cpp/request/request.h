@@ -24,6 +24,8 @@ struct Settings {
   std::shared_ptr<const Marker> marker;
   uint32_t marker_state = 0;
   int32_t thinking_limit = INT32_MAX;
+  // Below this length, a blank line may follow the marker without being part of the answer.
+  int32_t gap_limit = 0;
 };
 
 // Unless a method says otherwise, the caller holds `lock`.
@@ -83,16 +85,23 @@ class Request {
   struct View {
     const Point* point = nullptr;
     uint64_t history = 0;
+    uint8_t gap = 0;
     MaskPtr mask;
     bool is_forced = false;
     // Few points have these.
     struct Rarities {
       std::vector<Token> way_out;
+      // The line breaks that are allowed only as a blank line after the thinking.
+      std::vector<Token> gap;
       // Why the mask is empty.
       std::string error;
     };
     std::unique_ptr<Rarities> rarities;
 
+    // The address alone could be that of a draft's point which has been freed since.
+    [[nodiscard]] bool is_of(const Point& other) const {
+      return point == &other && history == other.history && gap == other.gap;
+    }
     Rarities& rare() { return rarities ? *rarities : *(rarities = std::make_unique<Rarities>()); }
     [[nodiscard]] bool has_error() const { return rarities && !rarities->error.empty(); }
   };
@@ -100,6 +109,7 @@ class Request {
   [[nodiscard]] Machine machine(Arena& arena) const;
   [[nodiscard]] Point answer_start(Arena& arena) const;
   const Point* advance(const Point& point, int64_t token, Arena& arena);
+  const Point* advance_after_thinking(const Point& point, Token token, Arena& arena);
   const Point* advance_answer(const Point& point, Token token, Arena& arena);
   const Point* advance_thinking(const Point& point, Token token, Arena& arena);
   [[nodiscard]] std::span<const Token> recall_way_out(const Point& point, Cost room,
@@ -113,6 +123,7 @@ class Request {
   const View& view_at(const Point& point);
   void view_thinking(const Point& point, View& view);
   void view_answer(const Point& point, View& view);
+  void allow_a_gap(const Point& point, View& view) const;
   MaskPtr without_bad_words(const Point& point, MaskPtr mask) const;
   MaskPtr follower_mask(const Point& point);
   void fail(const Point& point, std::string reason);

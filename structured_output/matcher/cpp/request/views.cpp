@@ -18,7 +18,8 @@ MaskPtr changed(const MaskPtr& mask, Change change) {
 // the batch nothing to do but copy.
 void Request::look_up_view() {
   const Point& current = point();
-  if (!is_plain_ || current.threads.size() != 1 || !current.way_out.empty()) return;
+  if (!is_plain_ || current.threads.size() != 1 || !current.way_out.empty() || current.gap > 0)
+    return;
   SharedMasks shared(*context_, *program_, Scratch::of_this_thread(), max_tokens_.has_value());
   Shortcut found = shared.shortcut_to(current.threads[0]);
   if (!found.mask || (max_tokens_ && found.ceiling > Cost{*max_tokens_} - current.length - 2))
@@ -28,17 +29,30 @@ void Request::look_up_view() {
 
 // NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 const Request::View& Request::view_at(const Point& point) {
-  // The address alone could be that of a draft's point which has been freed since.
-  if (view_.point == &point && view_.history == point.history) return view_;
-  View view{.point = &point, .history = point.history};
+  if (view_.is_of(point)) return view_;
+  View view{.point = &point, .history = point.history, .gap = point.gap};
   try {
     point.is_thinking() ? view_thinking(point, view) : view_answer(point, view);
+    if (point.gap > 0 && !view.has_error()) allow_a_gap(point, view);
   } catch (const LimitError& error) {
     view.rare().error = error.what();
     fail(point, view.rarities->error);
   }
   view_ = std::move(view);
   return view_;
+}
+
+// A line break that the answer can start with belongs to the answer.
+void Request::allow_a_gap(const Point& point, View& view) const {
+  const MaskPtr usable = without_bad_words(point, context_->no_stops);
+  std::vector<Token>& gap = view.rare().gap;
+  for (const Token token : settings_->marker->line_breaks()) {
+    const bool fits = context_->vocabulary->text(token).size() <= point.gap;
+    if (fits && usable->allows(token) && !view.mask->allows(token)) gap.push_back(token);
+  }
+  view.mask = changed(view.mask, [&](Mask& copy) {
+    for (const Token token : gap) copy.allow(token);
+  });
 }
 
 MaskPtr Request::without_bad_words(const Point& point, MaskPtr mask) const {
@@ -94,10 +108,11 @@ void Request::view_answer(const Point& point, View& view) {
   if (!is_last && (!way_out.empty() || mask->is_empty())) {
     const MaskPtr usable = without_bad_words(point, context_->free->mask);
     if (!way_out.empty() && !usable->allows(way_out[0])) way_out = {};
-    for (size_t index = 0; way_out.empty() && mask->is_empty() && index < point.threads.size();
-         ++index) {
-      view.rare().way_out = steering.way_out(point.threads[index], *usable);
-      way_out = view.rarities->way_out;
+    const bool is_lost = way_out.empty() && mask->is_empty();
+    for (size_t index = 0; is_lost && index < point.threads.size(); ++index) {
+      std::vector<Token> found = steering.way_out(point.threads[index], *usable);
+      if (found.empty() || (!way_out.empty() && way_out.size() <= found.size())) continue;
+      way_out = view.rare().way_out = std::move(found);
     }
     if (!way_out.empty() && !mask->allows(way_out[0])) {
       mask = changed(mask, [&](Mask& copy) { copy.allow(way_out[0]); });

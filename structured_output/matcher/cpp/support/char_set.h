@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <string_view>
 
 namespace matcher {
 
@@ -42,6 +43,9 @@ struct ByteSet {
   }
   void insert(uint32_t first, uint32_t last) {
     for (uint32_t byte = first; byte <= last; ++byte) insert(byte);
+  }
+  void insert_all(std::string_view bytes) {
+    for (const char byte : bytes) insert(static_cast<uint8_t>(byte));
   }
   [[nodiscard]] bool has(uint32_t byte) const {
     return (words[byte >> 6U] >> (byte & 63U) & 1U) != 0;

@@ -1,0 +1,231 @@
+"""Read a tool's schema as it was meant, where that is evident.
+
+Little here changes what the standard says of a schema. Nearly all of it reads what the standard
+calls malformed, or would ignore without a word.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ..errors import ConstraintError
+from ..schema.documents import escape
+from ..schema.keywords import ARRAY, FORMS, NUMBER, OBJECT, STRING
+from .reading import parse_json
+from .type_names import schema_of_name
+
+_TABLES = ("$defs", "definitions", "defs")
+_MAPS = {"properties", "patternProperties", "dependentSchemas", *_TABLES}
+_LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_SINGLES = {k for k, (expected, _) in FORMS.items() if expected == "a schema"}
+_NUMERIC = NUMBER | {k for k in STRING | ARRAY | OBJECT if k.startswith(("min", "max"))}
+_FLAGS = {"uniqueItems", "nullable", "additionalProperties", "required"}
+#: As Python SDKs spell them.
+_SNAKE_CASE = {re.sub("([A-Z])", r"_\1", k).lower(): k for k in (*FORMS, "propertyOrdering")}
+_SNAKE_CASE = {ours: theirs for ours, theirs in _SNAKE_CASE.items() if ours != theirs}
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?")
+_TABLE_ENTRY = re.compile(r"#/(\$defs|definitions|defs)/([^/]+)")
+
+Schema = dict[str, Any]
+
+
+class Reading(NamedTuple):
+    """A place that does not say what it means, and what it was taken to mean."""
+
+    pointer: str
+    meaning: str
+
+
+def with_subschemas(schema: Mapping[str, Any], change: Callable[[Any, str], Any]) -> Schema:
+    """A copy, with `change(subschema, relative pointer)` in the place of each direct one."""
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _MAPS and isinstance(value, Mapping):
+            copy[keyword] = {k: change(v, f"{keyword}/{escape(str(k))}") for k, v in value.items()}
+        elif (keyword in _LISTS or keyword == "items") and isinstance(value, list | tuple):
+            copy[keyword] = [change(v, f"{keyword}/{i}") for i, v in enumerate(value)]
+        elif keyword in _SINGLES:
+            copy[keyword] = change(value, keyword)
+    return copy
+
+
+def repaired(schema: Any, pointer: str, readings: list[Reading]) -> Any:
+    """Adds to `readings`. Raises `ConstraintError` for what could mean more than one thing."""
+    repairer = _Repairer(readings)
+    try:
+        return repairer.with_definitions(repairer.schema(schema, pointer), pointer)
+    except RecursionError:
+        raise ConstraintError(f"{pointer}: the schema is nested too deeply; flatten it") from None
+
+
+def from_text(value: Any, pointer: str, readings: list[Reading]) -> Any:
+    """For a text, or the empty list that PHP writes for an empty map, in a schema's place."""
+    if value == [] or not value.strip():
+        meant, meaning = {}, "an empty schema"
+    elif schema_of_name(value) is not None:
+        meant, meaning = {"type": value}, "the name of a type"
+    else:
+        try:
+            meant, meaning = parse_json(value.removeprefix("\ufeff")), "a schema as JSON text"
+        except ConstraintError as error:
+            raise ConstraintError(f"{pointer}: this text is not a schema ({error})") from None
+    readings.append(Reading(pointer, meaning))
+    return meant
+
+
+class _Repairer:
+    def __init__(self, readings: list[Reading]) -> None:
+        self._readings = readings
+        #: Each reference to an entry of a table, with its place; and every such entry by its name.
+        self._references: dict[tuple[str, str], str] = {}
+        self._entries: dict[str, list[tuple[str, Any]]] = {}
+
+    def _note(self, pointer: str, meaning: str) -> None:
+        self._readings.append(Reading(pointer, meaning))
+
+    def schema(self, value: Any, pointer: str) -> Any:
+        if isinstance(value, str) or value == []:
+            value = from_text(value, pointer, self._readings)
+        if not isinstance(value, Mapping):
+            return value
+        schema = self._keywords(value, pointer)
+        self._type(schema, pointer)
+        self._required(schema, pointer)
+        schema = with_subschemas(schema, lambda part, path: self.schema(part, f"{pointer}/{path}"))
+        self._of_items(schema, pointer)
+        if isinstance(order := schema.get("propertyOrdering"), list):
+            self._reorder(schema, order, pointer)
+        if isinstance(target := schema.get("$ref"), str) and (found := _TABLE_ENTRY.match(target)):
+            self._references.setdefault((found[1], found[2]), f"{pointer}/$ref")
+        for table in _TABLES:
+            for name, entry in schema[table].items() if type(schema.get(table)) is dict else ():
+                place = f"{pointer}/{table}/{escape(str(name))}"
+                self._entries.setdefault(escape(str(name)), []).append((place, entry))
+        return schema
+
+    def _keywords(self, source: Mapping[str, Any], pointer: str) -> Schema:
+        """Each one under its standard name, and with a value of the right kind."""
+        schema = {}
+        for written, value in source.items():
+            keyword = _SNAKE_CASE.get(written, written)
+            if written == "ref" and isinstance(value, str) and value.startswith("#/"):
+                keyword = "$ref"
+            if keyword != written and source.get(keyword) is not None:
+                keyword = written
+            if value is None and keyword in FORMS and self._is_unset(keyword, source, pointer):
+                self._note(f"{pointer}/{written}", "not set")
+            elif value is not None or keyword in ("const", "default"):
+                schema[keyword] = meant = _well_formed(keyword, value)
+                if keyword != written or meant is not value:
+                    self._note(f"{pointer}/{written}", f"{keyword}: {meant!r:.60}")
+        return schema
+
+    def _is_unset(self, keyword: str, schema: Mapping[str, Any], pointer: str) -> bool:
+        """Of a keyword that is null. For two of them, null could also be the value."""
+        if keyword not in ("const", "type"):
+            return True
+        others = {k: v for k, v in schema.items() if k != keyword and k in FORMS}
+        has_unset = None in others.values()
+        if keyword == "type" and others:
+            return True
+        if keyword == "const" and not has_unset:
+            return False
+        if keyword == "const" and others.get("type") and "null" not in str(others["type"]).lower():
+            return True
+        raise ConstraintError(
+            f"{pointer}/{keyword}: null could mean that it is not set, or that the value is null; "
+            'remove it, or write "type": "null"'
+        )
+
+    def _type(self, schema: Schema, pointer: str) -> None:
+        name = schema.get("type")
+        if name is None or FORMS["type"][1](name) or (meant := schema_of_name(name)) is None:
+            return
+        if any(k in schema for k in meant.keys() - {"type"}):
+            meant = {"allOf": [meant, *schema.get("allOf", ())]}
+        del schema["type"]
+        schema |= meant
+        self._note(f"{pointer}/type", f"{meant.get('type', meant) or 'any type'}")
+
+    def _required(self, schema: Schema, pointer: str) -> None:
+        """Gather the names from wherever they were put."""
+        if isinstance(schema.get("required"), bool):
+            self._note(f"{pointer}/required", "nothing, since this is not a property")
+            del schema["required"]
+        properties, listed = schema.get("properties"), schema.get("required", [])
+        if not isinstance(properties, Mapping) or not isinstance(listed, list | tuple):
+            return
+        properties, names = dict(properties), list(listed)
+        if FORMS["required"][1](properties.get("required")):
+            names += properties.pop("required")
+            self._note(f"{pointer}/properties/required", "the 'required' of this object")
+        for name, part in properties.items():
+            flag = part.get("required") if isinstance(part, Mapping) else None
+            if not isinstance(flag := _well_formed("required", flag), bool):
+                continue
+            place = f"{pointer}/properties/{escape(str(name))}/required"
+            if not flag and name in names:
+                raise ConstraintError(f"{place}: it is false, but its object requires it; keep one")
+            properties[name] = {k: v for k, v in part.items() if k != "required"}
+            names += [name] * (flag and name not in names)
+            self._note(place, "a required property" if flag else "an optional property")
+        schema["properties"] = properties
+        schema |= {"required": names} if names else {}
+
+    def _of_items(self, schema: Schema, pointer: str) -> None:
+        """Move what is said of an array, but can only be meant of its items."""
+        items, values, names = schema.get("items", {}), schema.get("enum"), schema.get("required")
+        is_list = isinstance(values, list) and bool(values)
+        if is_list and schema.get("type") in ("integer", "number"):
+            numbers = [_well_formed("minimum", value) for value in values or ()]
+            if all(isinstance(value, str) for value in values or ()) and numbers != values:
+                schema["enum"] = numbers
+                self._note(f"{pointer}/enum", "numbers written as text")
+        if schema.get("type") != "array" or not isinstance(items, dict):
+            return
+        moved = []
+        if is_list and not any(isinstance(value, list | None) for value in values or ()):
+            moved.append("enum")
+        known = items.get("properties")
+        if names and isinstance(known, dict) and FORMS["required"][1](names):
+            moved += ["required"] * all(name in known for name in names)
+        for keyword in moved:
+            said = {keyword: schema.pop(keyword)}
+            schema["items"] = items = {"allOf": [items, said]} if keyword in items else items | said
+            self._note(f"{pointer}/{keyword}", f"the '{keyword}' of its items")
+
+    def _reorder(self, schema: Schema, order: list[Any], pointer: str) -> None:
+        if isinstance(properties := schema.get("properties"), dict):
+            first = {n: properties[n] for n in order if isinstance(n, str) and n in properties}
+            schema["properties"] = first | properties
+            self._note(f"{pointer}/propertyOrdering", "the order of the properties")
+
+    def with_definitions(self, root: Any, pointer: str) -> Any:
+        """Where a reference leads nowhere, add the one definition that has its name."""
+        for (table, name), place in self._references.items():
+            found = self._entries.get(name, [])
+            if not found or any(at == f"{pointer}/{table}/{name}" for at, _ in found):
+                continue
+            if any(entry != found[0][1] for _, entry in found):
+                raise ConstraintError(
+                    f"{place}: it could mean {found[0][0]} or {found[-1][0]}; move the one that is "
+                    f"meant to {pointer}/{table}"
+                )
+            if isinstance(entries := root.get(table, {}), dict):
+                root[table] = entries | {name.replace("~1", "/").replace("~0", "~"): found[0][1]}
+                self._note(place, f"a reference to {found[0][0]}")
+        return root
+
+
+def _well_formed(keyword: str, value: Any) -> Any:
+    """The same object, unless it is evidently the wrong kind of value for its keyword."""
+    if isinstance(value, str):
+        if keyword in _NUMERIC and _JSON_NUMBER.fullmatch(value.strip()):
+            return parse_json(value)
+        if keyword in _FLAGS and value.lower() in ("true", "false"):
+            return value.lower() == "true"
+    elif keyword in _MAPS and value == []:
+        return {}
+    elif keyword == "required" and value == {}:
+        return []
+    return value

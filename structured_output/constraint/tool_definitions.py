@@ -1,0 +1,142 @@
+"""From a tool's definition to the schema of its arguments."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import ConstraintError
+from ..schema.keywords import FORMS, OBJECT
+from ..schema.sources import is_python_type, schema_of_type
+from .reading import plain
+from .repairs import Reading, from_text, repaired, with_subschemas
+from .tool_formats import Format
+from .tool_lists import Entry
+
+_NAME = re.compile(r"[^\s{}<>\"\\\x00-\x1f\ud800-\udfff]{1,256}")
+SCHEMA_FIELDS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parametersJsonSchema", "parameters_json_schema"),
+)
+#: Keywords that belong in the schema, and are sometimes put beside it.
+_STRAYS = ("$defs", "definitions", "required", "additionalProperties")
+#: A custom tool is called as a function of one string, as vLLM shows it to a model.
+_CUSTOM = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+
+
+def callable_tools(entries: list[Entry], form: Format) -> list[dict[str, Any]]:
+    """Their definitions, once it is known that `form` can write a call of each."""
+    tools = []
+    for entry in entries:
+        if not _NAME.fullmatch(entry.name) or set(entry.name) & set(form.name_ends):
+            raise ConstraintError(
+                f"{entry.pointer}/name: {entry.name!r:.80} is not a name; use 1 to 256 characters, "
+                f'with no spaces and none of "\\{{}}<>{form.name_ends}'
+            )
+        tool = define(entry, [])
+        types, tool["schema"]["type"] = tool["schema"]["type"], "object"
+        if "object" not in (types if isinstance(types, list) else [types]):
+            raise ConstraintError(f"{tool['pointer']}/type: arguments are an object; say 'object'")
+        tools.append(tool)
+    return tools
+
+
+def define(entry: Entry, readings: list[Reading]) -> dict[str, Any]:
+    """Its name, description, schema and pointer, whether it is strict, and any grammar."""
+    fields, pointer = entry.fields, entry.pointer
+    tool = {"name": entry.name, "description": fields.get("description") or ""}
+    if entry.is_custom:
+        tool |= {"schema": dict(_CUSTOM), "pointer": f"{pointer}/format", "strict": True}
+        return tool | ({"grammar": grammar} if (grammar := _grammar(entry)) else {})
+    given = [field for field in SCHEMA_FIELDS if fields.get(field) is not None]
+    if any(fields[field] != fields[given[0]] for field in given[1:]):
+        raise ConstraintError(f"{pointer}: it has both {given[0]} and {given[1]}; keep one")
+    field = given[0] if given else "parameters"
+    schema, is_strict, place = fields.get(field), fields.get("strict") is True, f"{pointer}/{field}"
+    if is_python_type(schema):
+        schema, is_strict = schema_of_type(schema), True
+    elif schema is not None:
+        schema = _arguments(plain(schema), entry, place, readings)
+    schema = {"type": "object", **(schema or {"additionalProperties": False})}
+    return tool | {"schema": schema, "pointer": place, "strict": is_strict}
+
+
+def call_list(tools: list[dict[str, Any]], is_parallel: bool) -> dict[str, Any]:
+    """The schema of `[{"name": ..., "parameters": ...}, ...]`.
+
+    If any tool is strict it is to be read as `closed`, and so the others say that they are open.
+    """
+    calls, has_strict = [], any(tool["strict"] for tool in tools)
+    for tool in tools:
+        schema = _opened(tool["schema"]) if has_strict and not tool["strict"] else tool["schema"]
+        # With an identifier of its own, a tool's "#" goes on meaning that tool's schema.
+        own = {"$id": f"tool-{tool['name'].encode(errors='replace').hex()}", **schema}
+        parts = {
+            "name": {"const": tool["name"]},
+            "parameters": {"allOf": [{"type": "object"}, own]},
+        }
+        call = {"type": "object", "properties": parts, "required": list(parts)}
+        calls.append(call | {"additionalProperties": False})
+    single = {} if is_parallel else {"maxItems": 1}
+    return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, **single}
+
+
+def _arguments(source: Any, entry: Entry, pointer: str, readings: list[Reading]) -> Any:
+    if isinstance(source, str) or source == []:
+        source = from_text(source, pointer, readings)
+    if not isinstance(source, Mapping):
+        raise ConstraintError(f"{pointer}: a schema is an object, not {type(source).__name__}")
+    schema = dict(source)
+    if _is_only_properties(schema):
+        readings.append(Reading(pointer, "the 'properties' of a schema"))
+        schema = {"properties": schema}
+    for keyword in _STRAYS:
+        stray, own = entry.fields.get(keyword), schema.get(keyword)
+        if stray is None or stray == own or (keyword == "required" and isinstance(stray, bool)):
+            continue
+        if isinstance(stray, Mapping) and isinstance(own, Mapping) and keyword in _STRAYS[:2]:
+            stray = {**stray, **own}
+        elif own and stray:
+            raise ConstraintError(
+                f"{entry.pointer}/{keyword}: the schema has another '{keyword}'; keep one"
+            )
+        schema[keyword] = own if own and not stray else stray
+        readings.append(Reading(f"{entry.pointer}/{keyword}", f"part of {pointer}"))
+    return repaired(schema, pointer, readings)
+
+
+def _is_only_properties(schema: Mapping[str, Any]) -> bool:
+    """Such as `{"city": {"type": "string"}}`, which by the standard allows anything."""
+    if schema.keys() & {*OBJECT, "$defs", "definitions"} or schema.keys() <= FORMS.keys() - {
+        "type"
+    }:
+        return False
+    return all(isinstance(part, Mapping) and "type" in part for part in schema.values())
+
+
+def _grammar(entry: Entry) -> dict[str, str] | None:
+    form = entry.fields.get("format") or {"type": "text"}
+    if isinstance(form, Mapping) and form.get("type") == "text":
+        return None
+    inner = form.get("grammar", form) if isinstance(form, Mapping) else None
+    if not (
+        isinstance(inner, Mapping)
+        and inner.get("syntax") in ("regex", "lark")
+        and isinstance(inner.get("definition"), str)
+    ):
+        raise ConstraintError(
+            f"{entry.pointer}/format: give the type 'text', or the type 'grammar' with a "
+            "definition and its syntax, 'regex' or 'lark'"
+        )
+    return {"syntax": inner["syntax"], "definition": inner["definition"]}
+
+
+def _opened(schema: Any) -> Any:
+    if not isinstance(schema, Mapping) or "unevaluatedProperties" in schema:
+        return schema
+    copy = with_subschemas(schema, lambda part, _: _opened(part))
+    return {"additionalProperties": True, **copy} if "properties" in copy else copy

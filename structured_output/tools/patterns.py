@@ -1,0 +1,66 @@
+"""A format's templates as regexes, which can also tell that a text may yet come to match."""
+
+from functools import cache
+from typing import NamedTuple
+
+import regex
+
+from ..constraint.tool_formats import BLANKS, COUNTERS, Choice, Format, options
+
+Pattern = regex.Pattern[str]
+
+_BLANKS = f"[{BLANKS}]*+"
+_JSON_CALL = '{"name"'
+
+
+class Head(NamedTuple):
+    """What comes before the arguments. If it has a group `next`, they start there.
+
+    Without a group `name`, a JSON object follows that has the name too.
+    """
+
+    pattern: Pattern
+    #: What comes after them, as a template and as a regex.
+    end: str
+    tail: Pattern
+    format: Format
+
+
+def pattern_of(template: str, groups: dict[str, str] | None = None) -> str:
+    """Unconstrained models vary their whitespace, so any will do in place of a template's."""
+    known = COUNTERS | (groups or {})
+    pieces = regex.split(rf"(\$[a-z]+|[{BLANKS}]+)", template.strip(BLANKS))
+    return _BLANKS + "".join(
+        known.get(piece) or (regex.escape(piece) if piece.strip(BLANKS) else _BLANKS * bool(piece))
+        for piece in pieces
+    )
+
+
+@cache
+def any_of(choice: Choice) -> Pattern:
+    """The empty templates are left out."""
+    return regex.compile("|".join(pattern_of(one) for one in options(choice) if one) or "(*FAIL)")
+
+
+@cache
+def heads(form: Format, is_first: bool) -> tuple[Head, ...]:
+    """For an output's first call, with all that opens it, or else for a later one."""
+    before = f"(?:{any_of(form.separator).pattern})*"
+    if is_first:
+        before = f"(?:{any_of(form.optional_lead).pattern})?"
+        before += f"(?:{any_of(form.opening).pattern})" if form.opening else ""
+    name = rf'(?P<name>[^\s{{}}<>"\\{regex.escape(form.name_ends)}]{{1,256}}?)'
+    found = []
+    for template in options(form.call):
+        start, end = template.split("$arguments")
+        if _JSON_CALL in start:
+            start, end = start.partition(_JSON_CALL)[0], end.partition("}")[2]
+            following = _BLANKS + r"(?P<next>\{)"
+        elif start.endswith("$name"):
+            following = r"(?P<next>\()" if "(" in form.name_ends else r"(?P<next>[\s<{])"
+        else:
+            following = ""
+        pattern = regex.compile(before + pattern_of(start, {"$name": name}) + following)
+        tail = regex.compile(pattern_of(end) if end else "")
+        found.append(Head(pattern, end.strip(BLANKS), tail, form))
+    return (*found, *(heads(form.older, True) if is_first and form.older else ()))

@@ -1,0 +1,50 @@
+"""What a parser asks of a tool's schema."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from ..errors import ConstraintError
+from ..schema.lowering import lower
+from ..schema.plan import ObjectPlan, Value
+from ..schema.slots import Slot
+from ..schema.validation import holds
+
+
+def slot_of(tool: dict[str, Any] | None) -> Slot:
+    """The types of its arguments. None are known of a tool that is unknown, or is refused."""
+    root = tool and _root(json.dumps(tool["schema"]), tool["strict"])
+    return Slot(frozenset([root] if root else []))
+
+
+def is_valid(tool: dict[str, Any], arguments: Any) -> bool:
+    root = _root(json.dumps(tool["schema"]), tool["strict"])
+    return root is not None and holds(root.formula, arguments) and _has_known_keys(root, arguments)
+
+
+@lru_cache(maxsize=256)
+def _root(schema: str, closed: bool) -> Value | None:
+    try:
+        return lower(json.loads(schema), closed=closed, only_objects=True).root
+    except ConstraintError:
+        return None
+
+
+def _has_known_keys(value: Value, data: Any) -> bool:
+    """That objects are closed shows in their plans, and not in their formulas."""
+    if not isinstance(data, dict | list):
+        return True
+    for plan in value.containers:
+        if isinstance(plan, ObjectPlan) and isinstance(data, dict):
+            named = {member.name: [member.value] for member in plan.members}
+            others = [extra.value for extra in plan.extras]
+            parts = [(named.get(key, others), part) for key, part in data.items()]
+        elif not isinstance(plan, ObjectPlan) and isinstance(data, list):
+            parts = [
+                ([kind.value for kinds in plan.items for kind in kinds], part) for part in data
+            ]
+        else:
+            continue
+        if all(any(_has_known_keys(v, part) for v in values) for values, part in parts):
+            return True
+    return False

@@ -1,0 +1,168 @@
+"""Every family's calls, judged by xgrammar's tag for it and by `jsonschema`."""
+
+import json
+import random
+from dataclasses import replace
+
+import jsonschema
+import pytest
+import xgrammar
+from families import CHOICES, FAMILIES, FULL, SCHEMAS, SHORT, TOOLS, tokenizer_for, wander
+from hypothesis import given, settings
+from schema_strategies import SCHEMAS as ANY_SCHEMA
+from xgrammar.builtin_structural_tag import _structural_tag_registry
+
+from structured_output import Constraint, StructuredOutputError, ToolCall, ToolCallParser
+
+#: With thinking off, xgrammar's tag for this model has the output close the thinking.
+CLOSED_THINKING = {"minimax": "\n</think>\n\n\n\n"}
+#: One family for each way of writing arguments.
+STYLES = ["qwen3-coder", "glm-4.7", "deepseek-v4", "kimi-k3", "minimax-m3", "cohere", "gemma-4"]
+STYLES += ["functiongemma", "pythonic"]
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def family(request):
+    return FAMILIES[request.param]
+
+
+@pytest.fixture(scope="module", params=["control tokens", "text"])
+def on(request, drivers, family):
+    return drivers(tokenizer_for(family.tokens, request.param != "text"), "auto")
+
+
+def their_tag(family, choice):
+    return xgrammar.get_model_structural_tag(
+        family.theirs, TOOLS, choice, reasoning="disabled", any_order=True
+    )
+
+
+def judge(tag):
+    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)
+    compiled = compiler.compile_structural_tag(tag)
+
+    def accepts(text):
+        matcher = xgrammar.GrammarMatcher(compiled, terminate_without_stop_token=True)
+        return matcher.accept_string(text.encode()) and matcher.is_terminated()
+
+    return accepts
+
+
+def parsed_in_pieces(constraint, text, rng):
+    """The calls, once it is shown that a stream of any pieces gives the same."""
+    whole, parser = ToolCallParser(constraint).parse(text), ToolCallParser(constraint)
+    deltas, at = [], 0
+    while at < len(text):
+        size = rng.choice([1, 1, 2, 7])
+        deltas += parser.feed(text[at : at + size])
+        at += size
+    deltas += parser.finish()
+    assert (parser.calls, parser.content) == (whole.calls, whole.content), text
+    assert "".join(delta.content for delta in deltas) == whole.content
+    for index, call in enumerate(whole.calls):
+        own = [delta for delta in deltas if delta.index == index]
+        assert [delta.name for delta in own if delta.name] == [call.name]
+        assert json.loads("".join(delta.arguments for delta in own)) == call.arguments
+    return whole.calls
+
+
+def test_every_family_of_xgrammar_is_here():
+    assert {family.theirs for family in FAMILIES.values()} >= set(_structural_tag_registry)
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_calls_as_the_template_writes_them_are_allowed_and_parsed(on, family, choice):
+    tools = [*TOOLS, {"name": "ping"}]
+    constraint = Constraint.tools(tools, format=family.format, tool_choice=choice)
+    for calls in ([FULL], [SHORT, ToolCall("ping", {}), FULL]):
+        text = family.write(calls)
+        assert on.passes(constraint, text)
+        assert parsed_in_pieces(constraint, text, random.Random(0)) == calls
+        assert not ToolCallParser(constraint).parse(text).content
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seats": 9},
+        {"seats": "two"},
+        {"area": "roof"},
+        {"dishes": ["a", "a"]},
+        {"bill": {}},
+        {"x": 1},
+    ],
+    ids=str,
+)
+def test_wrong_arguments_are_not_allowed(on, family, change):
+    constraint = Constraint.tools(TOOLS, format=family.format, tool_choice="required")
+    grammar = on.grammar(constraint)
+    assert not on.takes(grammar, family.write([replace(FULL, arguments=FULL.arguments | change)]))
+    assert not on.takes(grammar, family.write([ToolCall("book", {"seats": 1})]))
+
+
+@pytest.mark.parametrize("choice", CHOICES, ids=["auto", "none", "required", "named"])
+def test_random_outputs_end_in_time_and_are_valid(on, family, choice):
+    constraint = Constraint.tools(TOOLS, format=family.format, tool_choice=choice)
+    accepts = judge(their_tag(family, choice)) if family.theirs else None
+    written, called = family.write([SHORT]), 0
+    least = len(on.encode(family.write([ToolCall("book", {"guest": "", "seats": 1})]))) + 8
+    for seed in range(10):
+        rng = random.Random(seed)
+        grammar = on.grammar(constraint, max_tokens=least + seed**2 * 3)
+        text = wander(on, grammar, rng, written[: written.index("book")] * (seed % 3 > 0))
+        assert not accepts or accepts(CLOSED_THINKING.get(family.theirs, "") + text), text
+        calls = parsed_in_pieces(constraint, text, rng)
+        for call in calls:
+            jsonschema.validate(call.arguments, SCHEMAS[call.name])
+        assert calls or choice in ("auto", "none")
+        assert len(calls) == 1 or isinstance(choice, str)
+        called += len(calls)
+    assert bool(called) == (choice != "none")
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+def test_xgrammars_own_tag_is_enforced(on, family, choice):
+    if not family.theirs:
+        pytest.skip("xgrammar has no tag for it")
+    tag = their_tag(family, choice)
+    constraint, accepts = Constraint.structural_tag(tag), judge(tag)
+    before = CLOSED_THINKING.get(family.theirs, "")
+    assert on.passes(constraint, before + family.write([FULL, SHORT]))
+    assert not on.passes(constraint, before + family.write([ToolCall("book", {"seats": 1})]))
+    for seed in range(4):
+        text = wander(on, on.grammar(constraint, max_tokens=300), random.Random(seed))
+        assert accepts(text), text
+
+
+def test_a_call_that_is_cut_off_is_an_error(family):
+    text = family.write([SHORT, FULL])
+    parser = ToolCallParser(Constraint.tools(TOOLS, format=family.format))
+    parser.feed(text[: text.index("say")])
+    with pytest.raises(StructuredOutputError, match="ends inside tool call 1"):
+        parser.finish()
+    assert parser.calls == [SHORT]
+
+
+def test_a_named_backend_gives_the_same_verdicts(drivers, family, backend):
+    on = drivers(tokenizer_for(family.tokens, family.format == "functiongemma"), backend)
+    for options in ({}, {"otherwise": {"type": "array"}}):
+        constraint = Constraint.tools(TOOLS[1:], format=family.format, **options)
+        assert on.passes(constraint, family.write([SHORT, SHORT]))
+        assert not on.passes(constraint, family.write([replace(SHORT, arguments={})]))
+
+
+@pytest.mark.parametrize("name", STYLES)
+@settings(max_examples=60)
+@given(schema=ANY_SCHEMA)
+def test_arguments_in_any_style_have_the_guarantees_of_json(drivers, name, schema):
+    family = FAMILIES[name]
+    on = drivers(tokenizer_for(family.tokens), "auto")
+    inner = {"$id": "x", **schema} if type(schema) is dict else schema
+    tool = {"name": "f", "parameters": {"properties": {"x": inner}, "required": ["x"]}}
+    constraint = Constraint.tools([tool], format=family.format, tool_choice="f", closed=False)
+    for budget in (130, 200, 400):
+        future = on.manager.grammar_init(constraint, max_tokens=budget)
+        if not future.exception():
+            text = wander(on, future.result(), random.Random(budget))
+            (call,) = parsed_in_pieces(constraint, text, random.Random(budget))
+            jsonschema.validate(call.arguments["x"], schema)
