@@ -42,9 +42,7 @@ class Format(NamedTuple):
     #: In any style but JSON, a regex of the whitespace between arguments.
     gap: str = ""
     #: What comes before calls that no text precedes.
-    lead: str = ""
-    #: A control token that may come before them, if the vocabulary has it.
-    optional_lead: str = ""
+    lead: Choice = ""
     #: How text is written, and what ends every output.
     answer: Choice = "$text"
     ending: str = ""
@@ -54,6 +52,8 @@ class Format(NamedTuple):
     excludes: tuple[str, ...] = ()
     #: Characters that would end a tool's name early.
     name_ends: str = ""
+    #: Control tokens that only some models have. For the others, no template with one is used.
+    rare_tokens: tuple[str, ...] = ()
     #: Control tokens that the vocabulary must have.
     needs: tuple[str, ...] = ()
     #: The format of the models that lack them.
@@ -104,7 +104,8 @@ _FORMATS = {
         '{"name": "$name", "parameters": $arguments}',
         separator="; ",
         placement=Placement.INSTEAD_OF_TEXT,
-        optional_lead="<|python_tag|>",
+        lead=("", "<|python_tag|>"),
+        rare_tokens=("<|python_tag|>",),
     ),
     "pythonic llama4_pythonic": Format(
         "[",
@@ -122,6 +123,7 @@ _FORMATS = {
         ("[TOOL_CALLS]$name[ARGS]$arguments", "[TOOL_CALLS]$name[CALL_ID]$id[ARGS]$arguments"),
         placement=Placement.AFTER_TEXT,
         name_ends="[",
+        rare_tokens=("[CALL_ID]",),
         needs=("[ARGS]",),
         older=Format(
             "[TOOL_CALLS]",

@@ -6,15 +6,20 @@ from typing import NoReturn
 
 from ..errors import ConstraintError, UnsupportedError
 from . import charset
-from .expr import ANY_CHAR, Expr, Rule, alt, chars, optional, repeat, seq, text
+from .expr import ANY_CHAR, Expr, Rule, alt, both, chars, optional, repeat, seq, text
 from .limits import MAX_REPEAT, checkpoint
+from .regex import regex_language
 from .rules import link
 
 _GAP = r"(?:\s|#[^\r\n]*+)*+"
 _NAME = r"[A-Za-z0-9_-]++"
-_HEAD = re.compile(rf"({_NAME}){_GAP}::=")
+# xgrammar's names may have dots, where llama.cpp reads a dot as any character.
+_DOTTED_NAME = re.compile(rf"{_NAME}(?:\.{_NAME})*+")
+_HEAD = re.compile(rf"({_DOTTED_NAME.pattern}){_GAP}::=")
 _ESCAPE = r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))"
 _NAMED_ESCAPES = dict(zip("nrtabfve0", "\n\r\t\a\b\f\v\x1b\0", strict=True))
+#: What a JSON string can hold without an escape.
+_UNESCAPED = repeat(chars(charset.complement(charset.union((0, 0x20), charset.of('"\\')))))
 
 
 def is_gbnf(source: str) -> bool:
@@ -31,6 +36,7 @@ class _Parser:
         self._source = source
         self._token = token
         self._at = 0
+        self._heads = set(re.findall(rf"(?m)^[ \t]*+({_DOTTED_NAME.pattern})[ \t]*+::=", source))
         self._rules: dict[str, Rule] = {}
         self._first_use: dict[str, int] = {}
 
@@ -43,6 +49,10 @@ class _Parser:
                 self._fail(f"rule '{name}' is defined twice")
             defined.add(name)
             self._rule(name).item = self._alternatives()
+            # A hint of what follows the rule. xgrammar's matcher accepts the same texts without it.
+            if self._take(r"\(="):
+                self._group()
+                self._take(_GAP)
         for name in self._rules.keys() - defined:
             self._at = self._first_use[name]
             self._fail(f"rule '{name}' is not defined")
@@ -69,23 +79,44 @@ class _Parser:
         if _HEAD.match(self._source, self._at):
             return None
         if self._take('"'):
-            value = []
-            while not self._take('"'):
-                value.append(self._character())
-            return text("".join(value))
+            return text(self._literal())
+        if "Regex" not in self._heads and self._take(rf'Regex\({_GAP}"'):
+            return self._regex()
         if opening := self._take(r"\[(\^?)"):
             return self._class(negated=bool(opening[1]))
-        if self._take(r"\("):
-            inner = self._alternatives()
-            return inner if self._take(r"\)") else self._fail("expected ')'")
+        if self._take(r"\((?!=)"):
+            return self._group()
         if self._take(r"\."):
             return ANY_CHAR
         if found := self._take(r"<\[(\d+)\]>|<[^<>\s]+>"):
             return self._token(int(found[1]) if found[1] else found[0])
         if self._take("!<"):
             self._fail("a negated token cannot be enforced; list the allowed text instead")
-        name = self._take(_NAME)
+        dotted = _DOTTED_NAME.match(self._source, self._at)
+        name = self._take(_DOTTED_NAME.pattern if dotted and dotted[0] in self._heads else _NAME)
         return self._rule(name[0]) if name else None
+
+    def _literal(self) -> str:
+        value = []
+        while not self._take('"'):
+            value.append(self._character())
+        return "".join(value)
+
+    def _regex(self) -> Expr:
+        """xgrammar's macro. Its dot takes a line break too, and its classes are ASCII."""
+        pattern = self._literal()
+        found = self._take(r"\s*(?:,\s*json_string\s*=\s*(true|false)\s*)?\)")
+        if not found:
+            self._fail("expected ')', or json_string")
+        try:
+            language = regex_language(f"(?sa){pattern}")
+        except ConstraintError as error:
+            self._fail(str(error))
+        return both(language, _UNESCAPED) if found[1] == "true" else language
+
+    def _group(self) -> Expr:
+        inner = self._alternatives()
+        return inner if self._take(r"\)") else self._fail("expected ')'")
 
     def _quantified(self, item: Expr) -> Expr | None:
         if found := self._take("[*+?]"):

@@ -63,7 +63,8 @@ class ToolLanguage:
         form, specification = self._format, self._specification
         is_forced = specification["mode"] in ("one", "required")
         if is_forced or "otherwise" in specification or form.placement is Placement.INSTEAD_OF_TEXT:
-            language = alt(self._calls_alone(), NOTHING if is_forced else self._answer())
+            calls = seq(self._literal(form.lead), self._calls())
+            language = alt(calls, NOTHING if is_forced else self._answer())
             # A SentencePiece model may start its answer with a space.
             if self._markers.vocabulary.adds_leading_space:
                 language = seq(optional(text(" ")), language)
@@ -88,11 +89,10 @@ class ToolLanguage:
             )
         return [form]
 
-    def _calls_alone(self) -> Expr:
-        form, lead = self._format, EMPTY
-        if form.optional_lead in self._markers.vocabulary.control_ids:
-            lead = optional(self._literal(form.optional_lead))
-        return seq(lead, self._literal(form.lead), self._calls())
+    def _templates(self, choice: Choice) -> list[str]:
+        controls = self._markers.vocabulary.control_ids
+        missing = [name for name in self._format.rare_tokens if name not in controls]
+        return [one for one in options(choice) if not any(name in one for name in missing)]
 
     def _answer(self) -> Expr:
         """The other schema's document, or text that has marks around it."""
@@ -107,7 +107,7 @@ class ToolLanguage:
 
     def _text_instead(self) -> Expr:
         form = self._format
-        starts = literals(filter(None, (form.marker, form.optional_lead)))
+        starts = literals(filter(None, (form.marker, *options(form.lead))))
         return lexeme(negate(seq(_BLANKS, starts, ANY_TEXT)))
 
     def _text_and_calls(self) -> Expr:
@@ -135,7 +135,7 @@ class ToolLanguage:
 
     def _call(self, form: Format, written: str = "") -> Expr:
         found = []
-        for template in options(form.call):
+        for template in self._templates(form.call):
             if template.startswith("{") and self._is_like_a_document():
                 pieces = _SLOT.split(template.replace('"$name"', "$name"))
                 start, middle, end = map(self._json_tokens, pieces)
@@ -166,7 +166,7 @@ class ToolLanguage:
             parts = _COUNTER.split(template.removeprefix(written))
             return [_counter(p) if p in COUNTERS else self._markers.marker(p) for p in parts]
 
-        return alt(*(seq(*pieces(template)) for template in options(choice)))
+        return alt(*(seq(*pieces(template)) for template in self._templates(choice)))
 
     def _all_arguments(self) -> dict[str, Expr]:
         """A custom tool whose grammar cannot be enforced is never called, and stops no other."""

@@ -47,7 +47,7 @@ def heads(form: Format, is_first: bool) -> tuple[Head, ...]:
     """For an output's first call, with all that opens it, or else for a later one."""
     before = f"(?:{any_of(form.separator).pattern})*"
     if is_first:
-        before = f"(?:{any_of(form.optional_lead).pattern})?"
+        before = f"(?:{any_of(form.lead).pattern})?"
         before += f"(?:{any_of(form.opening).pattern})" if form.opening else ""
     name = rf'(?P<name>[^\s{{}}<>"\\{regex.escape(form.name_ends)}]{{1,256}}?)'
     found = []

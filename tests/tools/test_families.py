@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from dataclasses import replace
 
 import jsonschema
@@ -64,6 +65,12 @@ def parsed_in_pieces(constraint, text, rng):
         assert [delta.name for delta in own if delta.name] == [call.name]
         assert json.loads("".join(delta.arguments for delta in own)) == call.arguments
     return whole.calls
+
+
+def one_argument(schema, family):
+    inner = {"$id": "x", **schema} if type(schema) is dict else schema
+    tool = {"name": "f", "parameters": {"properties": {"x": inner}, "required": ["x"]}}
+    return Constraint.tools([tool], format=family.format, tool_choice="f")
 
 
 def test_every_family_of_xgrammar_is_here():
@@ -157,12 +164,41 @@ def test_a_named_backend_gives_the_same_verdicts(drivers, family, backend):
 def test_arguments_in_any_style_have_the_guarantees_of_json(drivers, name, schema):
     family = FAMILIES[name]
     on = drivers(tokenizer_for(family.tokens), "auto")
-    inner = {"$id": "x", **schema} if type(schema) is dict else schema
-    tool = {"name": "f", "parameters": {"properties": {"x": inner}, "required": ["x"]}}
-    constraint = Constraint.tools([tool], format=family.format, tool_choice="f", closed=False)
+    constraint = one_argument(schema, family)
     for budget in (130, 200, 400):
         future = on.manager.grammar_init(constraint, max_tokens=budget)
         if not future.exception():
             text = wander(on, future.result(), random.Random(budget))
             (call,) = parsed_in_pieces(constraint, text, random.Random(budget))
             jsonschema.validate(call.arguments["x"], schema)
+
+
+@pytest.mark.parametrize("name", STYLES)
+def test_a_mask_has_just_the_tokens_that_the_matcher_takes(drivers, name):
+    family = FAMILIES[name]
+    on = drivers(tokenizer_for(family.tokens, name != "gemma-4"), "auto")
+    tool = {"name": "any", "parameters": {"type": "object"}}
+    grammar = on.grammar(Constraint.tools([*TOOLS, tool], format=family.format))
+    for token in on.encode(family.write([FULL, replace(FULL, name="any")])):
+        taken = {other for other in range(len(on.pieces)) if grammar.validate([other])}
+        assert on.allowed(grammar) == taken
+        assert grammar.accept([token])
+
+
+@pytest.mark.parametrize("name", STYLES)
+def test_the_official_suites_verdicts_hold_in_any_style(drivers, data, name):
+    family, verdicts = FAMILIES[name], Counter()
+    on = drivers(tokenizer_for(family.tokens), "auto")
+    for path in sorted(data.glob("json-schema-test-suite/**/draft2020-12/*.json")):
+        for group in json.loads(path.read_text("utf-8")):
+            constraint = one_argument(group["schema"], family)
+            future = on.manager.grammar_init(constraint)
+            for case in () if future.exception() or path.stem == "format" else group["tests"]:
+                call = ToolCall("f", {"x": case["data"]})
+                text = family.write([call])
+                is_taken = on.takes(future.result(), text)
+                # Where a style cannot tell "1" from 1, the text may stand for another value.
+                if is_taken and ToolCallParser(constraint).parse(text).calls == [call]:
+                    assert case["valid"] or type(case["data"]) is bool, (group, case)
+                verdicts[is_taken] += case["valid"]
+    assert verdicts[True] > 9 * verdicts[False] > 0

@@ -1,0 +1,148 @@
+"""vLLM's own tool parsers: the tags that they make, and what they read from our outputs."""
+
+import json
+import random
+import re
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import vllm
+from families import CHOICES, FAMILIES, FULL, SHORT, TOOLS, tokenizer_for, wander
+from support import PERSON
+from vllm.config import StructuredOutputsConfig
+from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+from vllm.entrypoints.openai.parser.harmony_utils import get_encoding
+from vllm.exceptions import VLLMValidationError
+from vllm.parser import ParserManager
+from vllm.tool_parsers import ToolParserManager
+
+from structured_output import Constraint, ToolCall, ToolCallParser
+from structured_output.constraint.tool_formats import FORMATS
+from structured_output.integrations.vllm.validation import validator
+
+NAMES = sorted(ToolParserManager.list_registered())
+#: These make their tags without a `structural_tag_model`.
+OWN_TAGS = {"beam", "cohere_command3", "cohere_command4"}
+#: vLLM's parser for FunctionGemma reads the quoted string "1" as a number.
+COMPARED = [n for n, family in FAMILIES.items() if family.format in NAMES and n != "functiongemma"]
+LOOSE = [
+    {"type": "function", "function": {"name": "math.sum", "parameters": PERSON}},
+    {"type": "function", "function": {"name": "ping"}},
+    {"type": "function", "function": {"name": "keep", "parameters": {"type": "object"}}},
+]
+#: For the parsers that learn a model's format from its tokenizer.
+RESPONSE_TEMPLATE = {
+    "start_anchor": "<|reply|>",
+    "fields": {
+        "reasoning_content": {"open": "<think>", "close": "</think>", "content": "text"},
+        "content": {"open": "<|say|>", "close": "<|said|>", "content": "text"},
+        "tool_calls": {
+            "open_pattern": r"<\|use\|>(?P<name>[\w.]+)<\|with\|>",
+            "close": "<|used|>",
+            "content": "json",
+            "repeats": True,
+            "transform": {
+                "type": "function",
+                "function": {"name": "{name}", "arguments": "{content}"},
+            },
+        },
+    },
+}
+
+
+@cache
+def tokenizer_with_every_marker():
+    """Parsers refuse a vocabulary that lacks their tokens, so it has all that their sources name."""
+    root = Path(vllm.__file__).parent
+    files = [*(root / "parser").glob("*.py"), *(root / "tool_parsers").glob("*.py")]
+    sources = "".join(path.read_text() for path in files) + json.dumps(RESPONSE_TEMPLATE)
+    markers = re.findall(r'"(<[^\s"<>\\{}()]+>|\[[A-Z_/]+\])"', sources)
+    markers += (token for family in FAMILIES.values() for token in family.tokens.split())
+    tokenizer = tokenizer_for(
+        " ".join(sorted({*markers, "<|use|>", "<|with|>", "<tool_calls>", "</tool_calls>"}))
+    )
+    tokenizer.response_template = RESPONSE_TEMPLATE
+    return tokenizer
+
+
+def parser_for(name, tokenizer, request):
+    kind = ParserManager.get_parser(
+        name, enable_auto_tools=True, is_harmony=name == "openai", tool_strict_level="function"
+    )
+    model = SimpleNamespace(architecture="Cohere2ForCausalLM", hf_config=SimpleNamespace())
+    return kind(tokenizer, request.tools, model_config=model)
+
+
+def request_for(tools, choice, **fields):
+    messages = [{"role": "user", "content": "Go on."}]
+    return ChatCompletionRequest(
+        model="model", messages=messages, tools=tools, tool_choice=choice, **fields
+    )
+
+
+def read_by_vllm(name, tokenizer, text):
+    request = request_for(TOOLS, "auto")
+    if name == "openai":
+        ids = get_encoding().encode(text, allowed_special="all")
+        found = parser_for(name, tokenizer, request).parse(text, request, True, ids)[2] or []
+    else:
+        parser = ToolParserManager.get_tool_parser(name)(tokenizer, request.tools)
+        found = [call.function for call in parser.extract_tool_calls(text, request).tool_calls]
+    return [ToolCall(call.name, json.loads(call.arguments)) for call in found]
+
+
+@pytest.fixture(scope="module")
+def validate():
+    def stock(*_):
+        pytest.fail("the request was left to vLLM's own manager", pytrace=False)
+
+    tokenizer, ours = tokenizer_with_every_marker(), validator(stock)
+    model = SimpleNamespace(is_diffusion=False, get_vocab_size=lambda: len(tokenizer))
+    return lambda request: ours(request, model, StructuredOutputsConfig(), tokenizer)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_parsers_tag_is_left_to_the_stock_manager(validate, name):
+    form = {"type": "json_schema", "json_schema": {"name": "person", "schema": PERSON}}
+    requests = [request_for(t, choice) for t in (TOOLS, TOOLS + LOOSE) for choice in CHOICES]
+    requests += [request_for(TOOLS, "auto", response_format=form)]
+    requests += [request_for(TOOLS, "required", parallel_tool_calls=False)]
+    makes_tags = name in OWN_TAGS or ToolParserManager.get_tool_parser(name).structural_tag_model
+    tags = 0
+    for request in requests:
+        parser = parser_for(name, tokenizer_with_every_marker(), request)
+        try:
+            request = parser.adjust_request(request)
+        except VLLMValidationError:
+            assert not makes_tags  # It refuses strict tools, for want of a tag.
+        if request.structured_outputs and request.structured_outputs.structural_tag:
+            validate(request)
+            tags += 1
+    assert tags >= 6 or not makes_tags
+
+
+def test_formats_have_the_names_of_vllms_parsers():
+    # vLLM has no parser for the first two, and the third is an older name of ours.
+    assert FORMATS.keys() - set(NAMES) == {"cohere", "exaone", "qwen"}
+
+
+@pytest.mark.parametrize("choice", [CHOICES[0], *CHOICES[2:]], ids=["auto", "required", "named"])
+@pytest.mark.parametrize("name", COMPARED)
+def test_vllms_parser_reads_the_same_arguments(drivers, name, choice):
+    family = FAMILIES[name]
+    on = drivers(tokenizer_for(family.tokens), "auto")
+    constraint = Constraint.tools(TOOLS, format=family.format, tool_choice=choice)
+    written = family.write([SHORT])
+    least = len(on.encode(family.write([ToolCall("book", {"guest": "", "seats": 1})]))) + 8
+    texts = [family.write([FULL])]
+    for seed in range(30):
+        grammar = on.grammar(constraint, max_tokens=least + seed * 8)
+        texts.append(wander(on, grammar, random.Random(seed), written[: written.index("book")]))
+    called = 0
+    for text in texts:
+        ours = ToolCallParser(constraint).parse(text).calls
+        assert read_by_vllm(family.format, on.tokenizer, text) == ours, text
+        called += len(ours)
+    assert called > 20
