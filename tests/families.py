@@ -327,6 +327,14 @@ def tokenizer_for(tokens, are_special=True):
     return tokenizer
 
 
+def labelled(options):
+    """BFCL lists the right values of each key, and "" if the key may be left out."""
+    if isinstance(options, dict):
+        right = {key: [v for v in values if v != ""] for key, values in options.items()}
+        return {key: labelled(values[0]) for key, values in right.items() if values}
+    return list(map(labelled, options)) if isinstance(options, list) else options
+
+
 def wander(on, grammar, rng, start=""):
     """The text of random tokens, which often open or close something. `start` goes first."""
     ids = on.encode(start)

@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from families import FAMILIES, tokenizer_for
+from families import FAMILIES, labelled, tokenizer_for
 
 from structured_output import Constraint, ConstraintError, ToolCall, ToolCallParser
 
@@ -134,14 +134,6 @@ def test_a_grammar_that_a_call_cannot_hold_stops_no_function(auto, caplog):
     assert "'shelf' cannot be called" in caplog.text
     with pytest.raises(ConstraintError, match=r"^#/0/custom/format: a recursive grammar"):
         auto.grammar(Constraint.tools([tool]))
-
-
-def labelled(options):
-    """BFCL lists the right values of each key, and "" if the key may be left out."""
-    if isinstance(options, dict):
-        right = {key: [v for v in values if v != ""] for key, values in options.items()}
-        return {key: labelled(values[0]) for key, values in right.items() if values}
-    return list(map(labelled, options)) if isinstance(options, list) else options
 
 
 @pytest.mark.parametrize("name", ["hermes", "qwen3-coder", "deepseek-v4", "pythonic"])

@@ -54,7 +54,7 @@ RESPONSE_TEMPLATE = {
 
 @cache
 def tokenizer_with_every_marker():
-    """Parsers refuse a vocabulary that lacks their tokens, so it has all that their sources name."""
+    """Parsers refuse a vocabulary that lacks their tokens, so this has all that they name."""
     root = Path(vllm.__file__).parent
     files = [*(root / "parser").glob("*.py"), *(root / "tool_parsers").glob("*.py")]
     sources = "".join(path.read_text() for path in files) + json.dumps(RESPONSE_TEMPLATE)
