@@ -4,12 +4,11 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from ..language.expr import EMPTY, Expr, optional, seq, text
+from ..language.expr import EMPTY, Expr, seq, text
 from ..language.regex import regex_language
 from .plan import Form
 from .styles import Brackets, Elements
 
-_NEWLINE = text("\n")
 _PLACEHOLDER = re.compile(r"(\$(?:key|type|gap))")
 
 
@@ -86,12 +85,6 @@ class ElementForms:
             "$key": _any_key(self._style.other_names) if key is None else text(key),
         }
         return seq(*(filled.get(piece) or text(piece) for piece in _PLACEHOLDER.split(template)))
-
-
-def trimmed_forms(is_padded: bool) -> tuple[Form, Form]:
-    """For a string that a line break may precede: one may follow it, or one must."""
-    opening = _NEWLINE if is_padded else EMPTY
-    return Form(opening, optional(_NEWLINE)), Form(opening, _NEWLINE)
 
 
 def _up_to_the_value(template: str) -> str:

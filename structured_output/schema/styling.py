@@ -12,10 +12,8 @@ from ..errors import ConstraintError, UnsupportedError
 from ..language import charset
 from ..language.automaton import SHARED
 from ..language.expr import (
-    ANY_CHAR,
     ANY_TEXT,
     EMPTY,
-    NOTHING,
     Alt,
     Expr,
     Text,
@@ -26,23 +24,21 @@ from ..language.expr import (
     negate,
     optional,
     repeat,
-    seq,
     text,
 )
 from ..language.limits import checkpoint
 from ..language.regex import regex_language
-from .forms import Element, ElementForms, Spacing, bracket_forms, trimmed_forms
+from .forms import Element, ElementForms, Spacing, bracket_forms
 from .formulas import FALSE, TRUE, pointer_of
 from .key_classes import unnamed_keys
 from .plan import ArrayPlan, Extra, Form, Marked, Member, ObjectPlan, Plan, Scalar, Value
+from .raw_strings import between_line_breaks, restricted
 from .shapes import String
 from .slots import Slot, lookalike_language, scalars_by_type
 from .styles import JSON, JSON_CONSTANTS, Brackets, Elements, Style
 
 _BARE = Form(EMPTY, EMPTY)
 _NO_SLOT = Slot(frozenset())
-_NEWLINE = text("\n")
-_STARTS_A_LINE, _ENDS_A_LINE = seq(_NEWLINE, ANY_TEXT), seq(ANY_TEXT, _NEWLINE)
 _language_of = cache(regex_language)
 
 
@@ -70,7 +66,9 @@ def _spacing(style: Style, gap: str | None, longest: int) -> Spacing:
         return Spacing(blanks, blanks, blanks, blanks)
     if isinstance(style, Brackets):
         return Spacing(EMPTY, EMPTY, _language_of(gap) if longest else EMPTY, EMPTY)
-    return Spacing(_language_of(gap), optional(_NEWLINE) if style.trims else EMPTY, blanks, blanks)
+    return Spacing(
+        _language_of(gap), optional(text("\n")) if style.trims else EMPTY, blanks, blanks
+    )
 
 
 class _Restyler:
@@ -104,7 +102,7 @@ class _Restyler:
         style = self._brackets
         copy.marked = marked = [Marked(_BARE, _with_constants(s, style)) for s in value.scalars]
         for form in bracket_forms(style, self._spacing, "string"):
-            strings = _restricted(value.strings, _spellable_before(form.closing, form))
+            strings = restricted(value.strings, _spellable_before(form.closing, form))
             marked += (Marked(form, string) for string in strings)
         for plan in value.containers:
             kind = "call" if style.is_call and setting.is_outermost else _type_of(plan)
@@ -125,8 +123,8 @@ class _Restyler:
             allowed = negate(lookalike_language(frozenset(types)))
         copy.marked = marked = [
             Marked(forms.around(element, "string", form), string)
-            for form, strings in self._raw_strings(style, value.strings, allowed)
-            for string in strings
+            for kept in restricted(value.strings, allowed)
+            for form, string in self._raw_string(style, kept)
         ]
         for scalar in value.scalars:
             for kind, part in (scalars_by_type(scalar) if style.labels else {"": scalar}).items():
@@ -141,20 +139,11 @@ class _Restyler:
             nested = style if style.item else None
             copy.containers.append(self._container(plan, value, form, setting, nested))
 
-    def _raw_strings(
-        self, style: Elements, strings: list[String], allowed: Expr
-    ) -> list[tuple[Form, list[String]]]:
-        kept = _restricted(strings, allowed)
+    def _raw_string(self, style: Elements, string: String) -> list[tuple[Form, String]]:
         if not style.trims:
-            return [(_BARE, kept)]
-        result: list[tuple[Form, list[String]]] = []
-        for string in kept:
-            is_free = string.language is self._free and not string.shortest
-            loose, strict = _by_last_line_break(string, is_free, self._has_checks)
-            for is_padded, start in ((True, ANY_TEXT), (False, negate(_STARTS_A_LINE))):
-                groups = _restricted(loose, start), _restricted(strict, start)
-                result += zip(trimmed_forms(is_padded), groups, strict=True)
-        return result
+            return [(_BARE, string)]
+        is_free = string.language is self._free and not string.shortest
+        return between_line_breaks(string, is_free, self._has_checks)
 
     def _container(
         self,
@@ -229,7 +218,7 @@ class _Restyler:
         for keys, value, marked in extras:
             is_free = keys == String(self._free)
             allowed = other_names if repeats_keys or (is_free and not owner.is_check) else names
-            for kept in _restricted([keys], allowed):
+            for kept in restricted([keys], allowed):
                 if usable := kept if is_free else unnamed_keys(kept, plan.reserved):
                     plan.extras.append(Extra(usable, *copies(value, marked, part)))
 
@@ -242,36 +231,6 @@ def _spellable_before(mark: Expr, form: Form) -> Expr:
     """Escapes are JSON's, which have none for a single quote."""
     is_single = form.has_escapes and (*mark.children, mark)[0] is text("'")
     return negate(containing(text("'"))) if is_single else ANY_TEXT
-
-
-def _restricted(strings: list[String], allowed: Expr) -> list[String]:
-    """A pattern may be left with no string. The matcher finds that out sooner than we could."""
-    if allowed is ANY_TEXT:
-        return strings
-    result = []
-    for string in strings:
-        if string.values is None:
-            result.append(string._replace(language=both(string.language, allowed)))
-        elif kept := frozenset(v for v in string.values if SHARED.matches(allowed, v)):
-            result.append(String(values=kept))
-    return result
-
-
-def _by_last_line_break(
-    string: String, is_free: bool, is_judged: bool
-) -> tuple[list[String], list[String]]:
-    """The strings that the closing mark may follow at once, and those that need a line break.
-
-    A parser drops one line break from the end. That does no harm where the rest is allowed too,
-    unless a check is to judge the value.
-    """
-    harmless = NOTHING
-    if string.values is None and not is_judged:
-        if is_free:
-            return [string], []
-        harmless = seq(both(string.language, repeat(ANY_CHAR, string.shortest)), _NEWLINE)
-    loose = alt(negate(_ENDS_A_LINE), harmless)
-    return _restricted([string], loose), _restricted([string], negate(loose))
 
 
 def _with_constants(scalar: Scalar, style: Brackets) -> Scalar:

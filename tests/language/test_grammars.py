@@ -1,6 +1,7 @@
 """GBNF, Lark and structural tags."""
 
 import itertools
+import json
 
 import lark
 import pytest
@@ -188,3 +189,13 @@ def test_a_tag_may_open_with_a_control_token_and_close_with_the_stop_token(drive
 def test_a_bad_tag_is_refused_with_its_place(auto, form, message):
     with pytest.raises(ConstraintError, match=message):
         auto.grammar(Constraint.structural_tag({"format": form}))
+
+
+def test_a_grammar_as_xgrammar_prints_it_is_read(auto):
+    schema = {"type": "array", "items": {"type": "string", "pattern": "^a.$"}, "maxItems": 2}
+    printed = str(xgrammar.Grammar.from_json_schema(json.dumps(schema)))
+    assert "Regex(" in printed
+    source = printed.replace("root ::=", "a.list ::=") + '\nroot ::= a.list end\nend ::= "!" (="?")'
+    grammar = auto.grammar(Constraint.grammar(source))
+    assert auto.takes(grammar, '["ab", "a!"]!')
+    assert not any(auto.takes(grammar, text) for text in ('["a""]!', '["b"]!', '["ab"]'))

@@ -9,6 +9,7 @@ import pytest
 from families import FAMILIES, labelled, tokenizer_for
 
 from structured_output import Constraint, ConstraintError, ToolCall, ToolCallParser
+from structured_output.cli import main
 
 HERMES = FAMILIES["hermes"]
 POINT = {"type": "object", "properties": {"x": {"type": "integer"}}, "required": ["x"]}
@@ -157,3 +158,19 @@ def test_the_tools_of_bfcl_take_their_calls_and_no_wrong_type(drivers, data, nam
                 call = ToolCall(function, arguments | {key: wrong})
                 assert not on.takes(grammar, family.write([call])), (task["id"], key)
     assert len(missed) <= 0.03 * len(tasks), missed
+
+
+def test_check_lists_each_reading(capsys):
+    schema = {"type": "dict", "properties": {"n": {"type": "int", "required": True, "enum": None}}}
+    tools = [{"type": "web_search"}, {"name": "f", "parameters": schema}]
+    assert main(["check", json.dumps({"tools": tools}), "--tool-format", "glm47"]) == 0
+    rows = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert [row for row in rows if "read as" in row or "left out" in row] == [
+        "#/0 left out: a hosted tool has no schema",
+        "#/1/parameters/properties/n/enum read as not set",
+        "#/1/parameters/properties/n/required read as a required property",
+        "#/1/parameters/properties/n/type read as integer",
+        "#/1/parameters/type read as object",
+    ]
+    assert main(["check", json.dumps({"name": "f", **with_property({"type": "date"})})]) == 1
+    assert capsys.readouterr().out.startswith("refused: #/0/parameters/properties/p/type: ")

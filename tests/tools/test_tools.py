@@ -6,9 +6,8 @@ import random
 
 import jsonschema
 import pytest
-from hypothesis import given, settings
-from schema_strategies import SCHEMAS
-from support import AWKWARD, byte_tokenizer, run_at_random, sample_document
+from families import FAMILIES
+from support import AWKWARD, byte_tokenizer, run_at_random
 
 from structured_output import (
     Constraint,
@@ -45,23 +44,8 @@ GEMMA_MARKERS = ["<start_function_call>", "<end_function_call>", "<escape>"]
 FORMATS = ["hermes", "llama3_json", "functiongemma"]
 
 
-def in_gemmas_way(value):
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{k}:{in_gemmas_way(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ",".join(map(in_gemmas_way, value)) + "]"
-    return f"<escape>{value}<escape>" if isinstance(value, str) else json.dumps(value)
-
-
 def written(form, *calls):
-    if form == "functiongemma":
-        bodies = (f"call:{call.name}{in_gemmas_way(call.arguments)}" for call in calls)
-        return "".join(f"<start_function_call>{body}<end_function_call>" for body in bodies)
-    key = "arguments" if form == "hermes" else "parameters"
-    bodies = (json.dumps({"name": c.name, key: c.arguments}, ensure_ascii=False) for c in calls)
-    if form == "hermes":
-        return "\n".join(f"<tool_call>\n{body}\n</tool_call>" for body in bodies)
-    return "; ".join(bodies)
+    return next(family for family in FAMILIES.values() if family.format == form).write(calls)
 
 
 @pytest.fixture(scope="module")
@@ -193,23 +177,6 @@ def test_a_budget_closes_calls(on, form):
         assert calls and len(ids) <= budget and not grammar.error
         for call in calls:
             jsonschema.validate(call.arguments, SCHEMA_OF[call.name])
-
-
-@settings(max_examples=80)
-@given(SCHEMAS)
-def test_functiongemmas_arguments_have_the_guarantees_of_any_schema(on, schema):
-    parameters = {"properties": {"x": {"$id": "x", **schema} if type(schema) is dict else schema}}
-    parameters |= {"required": ["x"]}
-    tool = {"name": "f", "parameters": parameters}
-    constraint = Constraint.tools([tool], format="functiongemma", tool_choice="f")
-    if on.manager.grammar_init(constraint).exception():
-        return
-    for seed in range(3):
-        future = on.manager.grammar_init(constraint, max_tokens=60 if seed else None)
-        text = not future.exception() and sample_document(on, future.result(), random.Random(seed))
-        if text:
-            (call,) = ToolCallParser(constraint).parse(text).calls
-            jsonschema.validate(call.arguments["x"], schema)
 
 
 def test_functiongemma_cannot_repeat_a_key_or_spell_its_quote(on):

@@ -20,7 +20,12 @@ TOOLS = [{"type": "function", "function": {"name": "save", "parameters": PERSON,
 ONE = {"type": "object", "properties": {"a": {"const": 1}}, "required": ["a"]}
 XML_STYLE = {
     "type": "structural_tag",
-    "format": {"type": "json_schema", "json_schema": ONE, "style": "qwen_xml"},
+    "format": {
+        "type": "json_schema",
+        "json_schema": ONE | {"additionalProperties": False},
+        "style": "qwen_xml",
+        "max_whitespace_cnt": 2,
+    },
 }
 
 
@@ -31,8 +36,8 @@ def document(choice, schema):
     return value
 
 
-def mixed_requests(server, bypass):
-    """All at once, with a refusal and a bypass among them."""
+def mixed_requests(server):
+    """All at once, with a refusal among them."""
     form = {"type": "json_schema", "json_schema": {"name": "person", "schema": PERSON}}
     tag = {
         "type": "structural_tag",
@@ -65,15 +70,12 @@ def mixed_requests(server, bypass):
         lambda: matches("two|three", choice=["two", "three"]),
         lambda: matches(r"\(*\d\)*", grammar='root ::= "(" root ")" | [0-9]'),
         lambda: matches(r"<p>\d</p>", structural_tag=json.dumps(tag)),
+        lambda: matches(
+            r"(?s)\s*<parameter=a>\s*1\s*</parameter>\s*", structural_tag=json.dumps(XML_STYLE)
+        ),
         lambda: server.chat("Say hello.", max_tokens=4).message.content,
         refused,
     ]
-    if bypass:
-        checks.append(
-            lambda: matches(
-                r"(?s)\s*<parameter=a>\s*1\s*</parameter>\s*", structural_tag=json.dumps(XML_STYLE)
-            )
-        )
     with ThreadPoolExecutor(len(checks)) as pool:
         assert all(pool.map(lambda check: check(), checks))
 
@@ -108,7 +110,7 @@ class TestPlugin:
 
     def test_concurrent_requests_of_every_kind(self, server):
         assert "replaces vLLM's manager" in server.log
-        mixed_requests(server, bypass=True)
+        mixed_requests(server)
 
     def test_json_object_and_streaming(self, server):
         stream = server.client.completions.create(
@@ -177,7 +179,7 @@ class TestSpeculationWithFlagsAndBudgets:
             yield server
 
     def test_concurrent_requests_of_every_kind(self, server):
-        mixed_requests(server, bypass=False)
+        mixed_requests(server)
 
     def test_the_servers_flags_and_budget_hold(self, server):
         reply = server.under("Tell a long story.", json=STORY, max_tokens=20)

@@ -12,6 +12,7 @@ NB_MODULE(_native, module) {  // NOLINT
   module.def("before_fork", &OffGil::before_fork);
   module.def("after_fork_in_parent", &OffGil::after_fork_in_parent);
   module.def("after_fork_in_child", &OffGil::after_fork_in_child);
+  matcher::binding::bind_automata(module);
   matcher::binding::bind_programs(module);
   matcher::binding::bind_requests(module);
 }

@@ -1,72 +1,10 @@
-// Building automata, documents and programs from Python. Every index is checked here.
+// Building documents and programs from Python. Every index is checked here.
 #include "binding/binding.h"
 #include "endings/proofs.h"
 #include "program/program.h"
 
 namespace matcher::binding {
 namespace {
-
-using Limit = std::optional<uint32_t>;
-using Indices = std::vector<uint32_t>;
-
-std::u32string code_points(nb::handle text) {
-  const Py_ssize_t size = PyUnicode_GetLength(text.ptr());
-  if (size < 0) throw nb::python_error();
-  std::vector<Py_UCS4> codes(static_cast<size_t>(size) + 1);
-  if (PyUnicode_AsUCS4(text.ptr(), codes.data(), size + 1, 0) == nullptr) throw nb::python_error();
-  return {codes.begin(), codes.end() - 1};
-}
-
-// Python names each expression by its number.
-class AutomatonBuilder {
- public:
-  explicit AutomatonBuilder(bool escaped) : automaton_(std::make_shared<Automaton>(escaped)) {}
-
-  Automaton& automaton() {
-    require(automaton_ != nullptr, "the automaton is finished");
-    return *automaton_;
-  }
-  [[nodiscard]] const Expression* at(uint32_t number) const { return nodes_.at(number); }
-  [[nodiscard]] std::vector<const Expression*> at(const Indices& numbers) const {
-    std::vector<const Expression*> found;
-    for (const uint32_t number : numbers) found.push_back(at(number));
-    return found;
-  }
-  size_t add(const Expression* node) {
-    nodes_.push_back(node);
-    return nodes_.size() - 1;
-  }
-
-  size_t text(const nb::str& value) {
-    const std::u32string codes = code_points(value);
-    const Expression* tail = automaton().empty();
-    for (size_t index = codes.size(); index-- > 0;) {
-      const Symbol code = codes[index];
-      tail = automaton().concat(automaton().set(std::array{code, code + 1}), tail);
-    }
-    return add(tail);
-  }
-
-  size_t seq(const Indices& items) {
-    const Expression* tail = automaton().empty();
-    for (size_t index = items.size(); index-- > 0;)
-      tail = automaton().concat(at(items[index]), tail);
-    return add(tail);
-  }
-
-  std::shared_ptr<Automaton> finish(uint32_t start) {
-    Automaton& own = automaton();
-    const Expression* node = at(start);
-    std::shared_ptr<Automaton> finished = std::move(automaton_);
-    const OffGil off_gil;
-    own.finish(node);
-    return finished;
-  }
-
- private:
-  std::shared_ptr<Automaton> automaton_;
-  std::vector<const Expression*> nodes_;
-};
 
 // Python names values, lexemes and containers by their numbers.
 class DocumentBuilder {
@@ -81,20 +19,20 @@ class DocumentBuilder {
 
   size_t pattern(Limit form, std::shared_ptr<Automaton> automaton, Limit longest,
                  bool any_spelling) {
-    return add(document().add_pattern(form_at(form, kJsonString), std::move(automaton),
+    return add(document().add_pattern(form_at(form, &kJsonString), std::move(automaton),
                                       longest.value_or(kNoLimit), any_spelling, std::nullopt));
   }
 
   size_t scalar(Limit form, std::shared_ptr<Automaton> automaton,
                 std::optional<Multiples> multiples) {
-    return add(document().add_pattern(form_at(form, kJsonScalar), std::move(automaton), kNoLimit,
+    return add(document().add_pattern(form_at(form, &kJsonScalar), std::move(automaton), kNoLimit,
                                       false, std::move(multiples)));
   }
 
   size_t words(Limit form, const nb::iterable& texts) {
     std::vector<std::u32string> all;
     for (const nb::handle text : texts) all.push_back(code_points(text));
-    return add(document().add_words(form_at(form, kJsonString), std::move(all)));
+    return add(document().add_words(form_at(form, &kJsonString), std::move(all)));
   }
 
   void lexemes(uint32_t index, const Indices& strings, const Indices& scalars) {
@@ -112,7 +50,7 @@ class DocumentBuilder {
   size_t array(Limit form, uint32_t owner, uint32_t least, Limit most, const Indices& checks,
                bool needs_search, const std::vector<State>& states, bool items_differ,
                bool needs_a_repeat) {
-    const Form& own = form_at(form, kJsonArray);
+    const Form& own = form_at(form, &kJsonArray);
     require(!own.has_keys(), "that is not the form of an array");
     require(!states.empty(), "an array needs a state");
     std::vector<ArrayState> built;
@@ -139,10 +77,10 @@ class DocumentBuilder {
                 bool needs_search, const std::vector<Named>& members,
                 const std::vector<Unnamed>& extras, uint8_t order, bool needs_a_mark) {
     require(order <= static_cast<uint8_t>(Order::kAny), "there is no such order");
-    require(form_at(form, kJsonObject).has_keys(), "that is not the form of an object");
+    require(form_at(form, &kJsonObject).has_keys(), "that is not the form of an object");
     ++unfinished_;
     Container& object =
-        container(form_at(form, kJsonObject), owner, least, most, checks, needs_search);
+        container(form_at(form, &kJsonObject), owner, least, most, checks, needs_search);
     object.order = static_cast<Order>(order);
     object.needs_a_mark = needs_a_mark;
     std::vector<std::pair<std::u32string, Member>> named;
@@ -198,8 +136,8 @@ class DocumentBuilder {
     return *document_;
   }
   const Value* value(Limit index) { return index ? &document().value(*index) : nullptr; }
-  [[nodiscard]] const Form& form_at(Limit number, const Form& json) const {
-    return number ? *forms_.at(*number) : json;
+  [[nodiscard]] const Form& form_at(Limit number, const Form* json) const {
+    return *(number ? forms_.at(*number) : json);
   }
   size_t add(const Lexeme& lexeme) {
     lexemes_.push_back(&lexeme);
@@ -229,48 +167,9 @@ std::optional<Cost> cost_or_none(Cost cost) {
   return cost < kDead ? std::optional(cost) : std::nullopt;
 }
 
-void bind_automata(nb::module_& module) {
-  nb::class_<Automaton>(module, "Automaton")
-      .def_prop_ro("bytes", &Automaton::bytes)
-      .def_prop_ro("is_empty",
-                   [](const Automaton& self) { return self.start()->distance().is_dead(); });
-  using Self = AutomatonBuilder;
-  nb::class_<Self>(module, "AutomatonBuilder")
-      .def(nb::init<bool>())
-      .def("text", &Self::text)
-      .def("seq", &Self::seq)
-      .def("set",
-           [](Self& self, const std::vector<Symbol>& bounds) {
-             return self.add(self.automaton().set(bounds));
-           })
-      .def("call",
-           [](Self& self, uint32_t index, const Document& document) {
-             // A document is entered only with its first symbol.
-             const Cost cost = std::max<Cost>(document.root().cost, 1);
-             return self.add(cost < kDead ? self.automaton().call(index, cost, document.starts())
-                                          : self.automaton().nothing());
-           })
-      .def("alt",
-           [](Self& self, const Indices& items) {
-             return self.add(self.automaton().alt(self.at(items)));
-           })
-      .def("both",
-           [](Self& self, const Indices& items) {
-             return self.add(self.automaton().both(self.at(items)));
-           })
-      .def("negate", [](Self& self,
-                        uint32_t item) { return self.add(self.automaton().negate(self.at(item))); })
-      .def("repeat",
-           [](Self& self, uint32_t item, uint32_t low, Limit high) {
-             return self.add(self.automaton().repeat(self.at(item), low, high.value_or(kNoLimit)));
-           })
-      .def("finish", &Self::finish);
-}
-
 }  // namespace
 
 void bind_programs(nb::module_& module) {
-  bind_automata(module);
   using Range = std::pair<std::string, std::string>;
   nb::class_<Multiples>(module, "Multiples")
       .def("__init__", [](Multiples* self, uint64_t step, std::vector<uint64_t> off_steps,

@@ -45,7 +45,7 @@ inline uint32_t width(Symbol code, bool escaped) {
 }
 
 // An id that is never used again in this process, so that a cache key cannot outlive its meaning.
-inline uint64_t fresh_id() {
+inline uint64_t fresh_id() noexcept {
   static std::atomic<uint64_t> next{1};
   return next.fetch_add(1, std::memory_order_relaxed);
 }
