@@ -10,9 +10,9 @@ from ..config import ManagerConfig
 from ..constraint import Constraint, source_of
 from ..constraint.reading import parse_json, read_text
 from ..constraint.repairs import Reading
-from ..constraint.tool_definitions import SCHEMA_FIELDS, define
+from ..constraint.tool_definitions import define
 from ..constraint.tool_formats import FORMATS
-from ..constraint.tool_lists import list_tools
+from ..constraint.tool_lists import SCHEMA_FIELDS, list_tools
 from ..errors import ConstraintError
 from ..language.limits import TimeLimit
 from ..schema.keywords import FORMS
@@ -45,7 +45,7 @@ def _tools_in(source: Any) -> Any:
         return source if isinstance(source, list) else None
     if isinstance(source.get("tools"), list) and not source.keys() & FORMS.keys():
         return source["tools"]
-    is_named = "name" in source and source.keys() & {*SCHEMA_FIELDS, "format"}
+    is_named = "name" in source and source.keys() & {*SCHEMA_FIELDS, "format"} - {"schema"}
     is_tool = is_named and source.get("type") in (None, "function", "custom")
     return [source] if isinstance(source.get("function"), dict) or is_tool else None
 

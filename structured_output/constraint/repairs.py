@@ -4,6 +4,7 @@ Little here changes what the standard says of a schema. Nearly all of it reads w
 calls malformed, or would ignore without a word.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -15,15 +16,16 @@ from .reading import parse_json
 from .type_names import schema_of_name
 
 _TABLES = ("$defs", "definitions", "defs")
-_MAPS = {"properties", "patternProperties", "dependentSchemas", *_TABLES}
+_MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies", *_TABLES}
 _LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _SINGLES = {k for k, (expected, _) in FORMS.items() if expected == "a schema"}
 _NUMERIC = NUMBER | {k for k in STRING | ARRAY | OBJECT if k.startswith(("min", "max"))}
 _FLAGS = {"uniqueItems", "nullable", "additionalProperties", "required"}
+_FLAGS |= {"exclusiveMinimum", "exclusiveMaximum"}
 #: As Python SDKs spell them.
 _SNAKE_CASE = {re.sub("([A-Z])", r"_\1", k).lower(): k for k in (*FORMS, "propertyOrdering")}
 _SNAKE_CASE = {ours: theirs for ours, theirs in _SNAKE_CASE.items() if ours != theirs}
-_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?")
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
 _TABLE_ENTRY = re.compile(r"#/(\$defs|definitions|defs)/([^/]+)")
 
 Schema = dict[str, Any]
@@ -51,7 +53,7 @@ def with_subschemas(schema: Mapping[str, Any], change: Callable[[Any, str], Any]
 
 def repaired(schema: Any, pointer: str, readings: list[Reading]) -> Any:
     """Adds to `readings`. Raises `ConstraintError` for what could mean more than one thing."""
-    repairer = _Repairer(readings)
+    repairer = _Repairer(pointer, readings)
     try:
         return repairer.with_definitions(repairer.schema(schema, pointer), pointer)
     except RecursionError:
@@ -74,8 +76,8 @@ def from_text(value: Any, pointer: str, readings: list[Reading]) -> Any:
 
 
 class _Repairer:
-    def __init__(self, readings: list[Reading]) -> None:
-        self._readings = readings
+    def __init__(self, root: str, readings: list[Reading]) -> None:
+        self._root, self._readings = root, readings
         #: Each reference to an entry of a table, with its place; and every such entry by its name.
         self._references: dict[tuple[str, str], str] = {}
         self._entries: dict[str, list[tuple[str, Any]]] = {}
@@ -88,10 +90,13 @@ class _Repairer:
             value = from_text(value, pointer, self._readings)
         if not isinstance(value, Mapping):
             return value
+        if pointer != self._root and isinstance(value.get("$id"), str):
+            return repaired(value, pointer, self._readings)  # Its references start from itself.
         schema = self._keywords(value, pointer)
         self._type(schema, pointer)
         self._required(schema, pointer)
         schema = with_subschemas(schema, lambda part, path: self.schema(part, f"{pointer}/{path}"))
+        self._enum(schema, pointer)
         self._of_items(schema, pointer)
         if isinstance(order := schema.get("propertyOrdering"), list):
             self._reorder(schema, order, pointer)
@@ -142,23 +147,31 @@ class _Repairer:
         if name is None or FORMS["type"][1](name) or (meant := schema_of_name(name)) is None:
             return
         if any(k in schema for k in meant.keys() - {"type"}):
-            meant = {"allOf": [meant, *schema.get("allOf", ())]}
+            others = [{"allOf": schema["allOf"]}] if "allOf" in schema else []
+            meant = {"allOf": [meant, *others]}
         del schema["type"]
         schema |= meant
         self._note(f"{pointer}/type", f"{meant.get('type', meant) or 'any type'}")
 
     def _required(self, schema: Schema, pointer: str) -> None:
-        """Gather the names from wherever they were put."""
+        """Gather the names from wherever they were put, and take strays out of `properties`."""
         if isinstance(schema.get("required"), bool):
             self._note(f"{pointer}/required", "nothing, since this is not a property")
             del schema["required"]
         properties, listed = schema.get("properties"), schema.get("required", [])
+        if isinstance(properties, Mapping) and isinstance(listed, str) and listed in properties:
+            self._note(f"{pointer}/required", f"[{listed!r:.60}]")
+            listed = [listed]
         if not isinstance(properties, Mapping) or not isinstance(listed, list | tuple):
             return
         properties, names = dict(properties), list(listed)
         if FORMS["required"][1](properties.get("required")):
             names += properties.pop("required")
             self._note(f"{pointer}/properties/required", "the 'required' of this object")
+        table = properties.get("$defs")
+        if isinstance(table, Mapping) and not table.keys() & FORMS.keys() and "$defs" not in schema:
+            schema["$defs"] = properties.pop("$defs")
+            self._note(f"{pointer}/properties/$defs", "the '$defs' of this object")
         for name, part in properties.items():
             flag = part.get("required") if isinstance(part, Mapping) else None
             if not isinstance(flag := _well_formed("required", flag), bool):
@@ -172,20 +185,31 @@ class _Repairer:
         schema["properties"] = properties
         schema |= {"required": names} if names else {}
 
+    def _enum(self, schema: Schema, pointer: str) -> None:
+        """Where every value is of another type than the one declared, such as "1" for 1."""
+        values, types = schema.get("enum"), _types_of(schema)
+        if not isinstance(values, list) or len(types) != 1:
+            return
+        listed = [value for value in values if value is not None]
+        if types == {"string"} and all(isinstance(value, int | float) for value in listed):
+            meant = [value if value is None else json.dumps(value) for value in values]
+        elif types <= {"integer", "number", "boolean"} and all(isinstance(v, str) for v in listed):
+            like = "nullable" if types == {"boolean"} else "minimum"
+            meant = [_well_formed(like, value) for value in values]
+        else:
+            return
+        if meant != values:
+            schema["enum"] = meant
+            self._note(f"{pointer}/enum", f"values of the type {min(types)}")
+
     def _of_items(self, schema: Schema, pointer: str) -> None:
         """Move what is said of an array, but can only be meant of its items."""
         items, values, names = schema.get("items", {}), schema.get("enum"), schema.get("required")
-        is_list = isinstance(values, list) and bool(values)
-        if is_list and schema.get("type") in ("integer", "number"):
-            numbers = [_well_formed("minimum", value) for value in values or ()]
-            if all(isinstance(value, str) for value in values or ()) and numbers != values:
-                schema["enum"] = numbers
-                self._note(f"{pointer}/enum", "numbers written as text")
-        if schema.get("type") != "array" or not isinstance(items, dict):
+        if _types_of(schema) != {"array"} or not isinstance(items, dict):
             return
         moved = []
-        if is_list and not any(isinstance(value, list | None) for value in values or ()):
-            moved.append("enum")
+        if isinstance(values, list) and not any(isinstance(value, list) for value in values):
+            moved += ["enum"] * any(value is not None for value in values)
         known = items.get("properties")
         if names and isinstance(known, dict) and FORMS["required"][1](names):
             moved += ["required"] * all(name in known for name in names)
@@ -215,6 +239,13 @@ class _Repairer:
                 root[table] = entries | {name.replace("~1", "/").replace("~0", "~"): found[0][1]}
                 self._note(place, f"a reference to {found[0][0]}")
         return root
+
+
+def _types_of(schema: Schema) -> set[str]:
+    """The declared ones, other than null."""
+    declared = schema.get("type")
+    names = declared if isinstance(declared, list) else [declared]
+    return {name for name in names if isinstance(name, str) and name != "null"}
 
 
 def _well_formed(keyword: str, value: Any) -> Any:

@@ -21,6 +21,8 @@ _FIELDS = {
 _REFUSED = ("grammar_lazy", "guided_whitespace_pattern")
 #: Objects whose fields count as the body's own: those of OpenAI's client, SGLang, TGI and Gemini.
 _HOLDERS = ("extra_body", "sampling_params", "parameters", "config")
+#: vLLM's object of options, by its name and by its older one.
+_SETTINGS = ("structured_outputs", "guided_decoding")
 _ANY_OBJECT = {"type": "object"}
 
 
@@ -45,7 +47,9 @@ def merged(body: Mapping[str, Any]) -> dict[str, Any]:
             is_contested = name in _FIELDS and fields.get(name, value) != value
             if value is not None and is_contested and holder != "extra_body":
                 raise ConstraintError(f"the request has both {name} and {holder}.{name}; keep one")
-            if value is not None:
+            if name in _SETTINGS and value is not None:
+                fields[name] = _joined(object_in(fields, name), object_in(parts, name))
+            elif value is not None:
                 fields.setdefault(name, value)
     return fields
 
@@ -86,7 +90,7 @@ def either_case(holder: Mapping[str, Any], name: str) -> Any:
 def _shared_by_a_batch(batch: list[Any]) -> dict[str, Any]:
     """SGLang takes a list of options, with one object for each prompt."""
     objects = [options for options in batch if isinstance(options, Mapping)]
-    each = [{name: options.get(name) for name in _FIELDS} for options in objects]
+    each = [{name: options.get(name) for name in (*_FIELDS, *_SETTINGS)} for options in objects]
     if any(fields != each[0] for fields in each):
         raise ConstraintError(
             "the prompts of sampling_params differ in constraint; send each alone"
@@ -95,7 +99,15 @@ def _shared_by_a_batch(batch: list[Any]) -> dict[str, Any]:
 
 
 def _settings(body: Mapping[str, Any]) -> Mapping[str, Any]:
-    return object_in(body, "structured_outputs") or object_in(body, "guided_decoding")
+    return _joined(*(object_in(body, name) for name in _SETTINGS))
+
+
+def _joined(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    joined = {name: value for name, value in first.items() if value is not None}
+    for name, value in second.items():
+        if value is not None and joined.setdefault(name, value) != value:
+            raise ConstraintError(f"the request sets structured_outputs.{name} twice; keep one")
+    return joined
 
 
 def _in_settings(body: Mapping[str, Any]) -> Iterator[Found]:
@@ -118,7 +130,7 @@ def _in_fields(body: Mapping[str, Any]) -> Iterator[Found]:
             yield _typed(name, value)  # TGI's.
         elif value is not None and (value != "" or name.startswith("guided_")):
             yield Found(name, kind, value)
-    if (value := body.get("format", "")) != "":  # Ollama's.
+    if (value := body.get("format", "")) not in ("", "text"):  # Ollama's.
         if isinstance(value, str) and value != "json" and not value.lstrip().startswith("{"):
             raise ConstraintError(f"format is {value!r:.80}; give 'json' or a schema")
         yield Found("format", "json_schema", _ANY_OBJECT if value == "json" else value)
@@ -160,7 +172,7 @@ def _of_gemini(body: Mapping[str, Any]) -> Iterator[Found]:
         raise ConstraintError(
             f"responseMimeType is {media!r:.80}; use text/plain, application/json or text/x.enum"
         )
-    fields = ("response_schema", "response_json_schema")
+    fields = ("response_schema", "response_json_schema", "_responseJsonSchema")
     schemas = {field: s for field in fields if (s := either_case(config, field)) is not None}
     if not schemas and media in ("application/json", "text/x.enum"):
         schemas["response_mime_type"] = {}
@@ -170,7 +182,7 @@ def _of_gemini(body: Mapping[str, Any]) -> Iterator[Found]:
         if media != "text/x.enum":
             is_ordered = any(pointer.endswith("/propertyOrdering") for pointer, _ in readings)
             yield Found(field, "json_schema", schema, {"ordered": True} if is_ordered else {})
-        elif isinstance(schema, Mapping) and "enum" in schema:
-            yield Found(field, "choice", schema["enum"])
+        elif isinstance(schema, Mapping) and isinstance(schema.get("enum"), list):
+            yield Found(field, "choice", list(map(str, schema["enum"])))
         else:
             raise ConstraintError("responseMimeType is text/x.enum; give a schema with an 'enum'")

@@ -5,20 +5,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ConstraintError
-from ..schema.keywords import FORMS, OBJECT
+from ..schema.keywords import DEPENDENCIES, FORMS, OBJECT
 from ..schema.sources import is_python_type, schema_of_type
 from .reading import plain
 from .repairs import Reading, from_text, repaired, with_subschemas
 from .tool_formats import Format
-from .tool_lists import Entry
+from .tool_lists import SCHEMA_FIELDS, Entry
+from .type_names import schema_of_name
 
 _NAME = re.compile(r"[^\s{}<>\"\\\x00-\x1f\ud800-\udfff]{1,256}")
-SCHEMA_FIELDS = (
-    *("parameters", "input_schema", "inputSchema"),
-    *("parametersJsonSchema", "parameters_json_schema"),
-)
+_TABLES = ("$defs", "definitions")
 #: Keywords that belong in the schema, and are sometimes put beside it.
-_STRAYS = ("$defs", "definitions", "required", "additionalProperties")
+_STRAYS = (*_TABLES, "properties", "required", "additionalProperties")
+#: With one of these, a schema says for itself what its properties are.
+_SELF_DESCRIBING = {"properties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"}
+#: Where the value is an object, these are still no property.
+_NO_PROPERTIES = {*_TABLES, *OBJECT, *DEPENDENCIES, "unevaluatedProperties", "const", "default"}
+_NO_PROPERTIES |= {"not", "if", "then", "else", "example", "examples", "components"}
 #: A custom tool is called as a function of one string, as vLLM shows it to a model.
 _CUSTOM = {
     "type": "object",
@@ -59,9 +62,9 @@ def define(entry: Entry, readings: list[Reading]) -> dict[str, Any]:
     schema, is_strict, place = fields.get(field), fields.get("strict") is True, f"{pointer}/{field}"
     if is_python_type(schema):
         schema, is_strict = schema_of_type(schema), True
-    elif schema is not None:
-        schema = _arguments(plain(schema), entry, place, readings)
-    schema = {"type": "object", **(schema or {"additionalProperties": False})}
+    else:
+        schema = _arguments({} if schema is None else plain(schema), entry, place, readings)
+    schema = {"type": "object", **schema}
     return tool | {"schema": schema, "pointer": place, "strict": is_strict}
 
 
@@ -91,14 +94,17 @@ def _arguments(source: Any, entry: Entry, pointer: str, readings: list[Reading])
     if not isinstance(source, Mapping):
         raise ConstraintError(f"{pointer}: a schema is an object, not {type(source).__name__}")
     schema = dict(source)
-    if _is_only_properties(schema):
-        readings.append(Reading(pointer, "the 'properties' of a schema"))
-        schema = {"properties": schema}
+    if wrapper := _wrapper_in(schema):
+        readings.append(Reading(f"{pointer}/{wrapper}", "the schema itself"))
+        schema = dict(schema[wrapper])
+    if names := _bare_properties(schema):
+        readings.append(Reading(pointer, f"a schema with the properties {', '.join(names):.80}"))
+        schema["properties"] = {name: schema.pop(name) for name in names}
     for keyword in _STRAYS:
         stray, own = entry.fields.get(keyword), schema.get(keyword)
         if stray is None or stray == own or (keyword == "required" and isinstance(stray, bool)):
             continue
-        if isinstance(stray, Mapping) and isinstance(own, Mapping) and keyword in _STRAYS[:2]:
+        if isinstance(stray, Mapping) and isinstance(own, Mapping) and keyword in _TABLES:
             stray = {**stray, **own}
         elif own and stray:
             raise ConstraintError(
@@ -106,16 +112,33 @@ def _arguments(source: Any, entry: Entry, pointer: str, readings: list[Reading])
             )
         schema[keyword] = own if own and not stray else stray
         readings.append(Reading(f"{entry.pointer}/{keyword}", f"part of {pointer}"))
-    return repaired(schema, pointer, readings)
+    return repaired(schema, pointer, readings) if schema else {"additionalProperties": False}
 
 
-def _is_only_properties(schema: Mapping[str, Any]) -> bool:
-    """Such as `{"city": {"type": "string"}}`, which by the standard allows anything."""
-    if schema.keys() & {*OBJECT, "$defs", "definitions"} or schema.keys() <= FORMS.keys() - {
-        "type"
-    }:
-        return False
-    return all(isinstance(part, Mapping) and "type" in part for part in schema.values())
+def _wrapper_in(schema: dict[str, Any]) -> str | None:
+    """Bedrock's `{"json": ...}`, or OpenAI's `{"name": ..., "schema": ...}`."""
+    labels = {k for k in ("name", "description", "strict") if isinstance(schema.get(k), str | bool)}
+    for wrapper in ("json", "schema"):
+        inner = schema.get(wrapper)
+        if schema.keys() - labels == {wrapper} and isinstance(inner, Mapping):
+            return wrapper if "properties" in inner else None
+    return None
+
+
+def _bare_properties(schema: dict[str, Any]) -> list[str]:
+    """As in `{"city": {"type": "string"}}`, which by the standard allows anything."""
+
+    def is_property(name: Any, value: Any) -> bool:
+        if not isinstance(name, str) or name in _NO_PROPERTIES or name.startswith(("$", "x-")):
+            return False
+        if isinstance(value, Mapping):
+            return bool(value.keys() & {*FORMS, "description"})
+        is_label = name in FORMS or name in ("title", "description", "id")
+        return isinstance(value, str) and not is_label and schema_of_name(value) is not None
+
+    if schema.keys() & _SELF_DESCRIBING or schema.get("type") == "array":
+        return []
+    return [name for name, value in schema.items() if is_property(name, value)]
 
 
 def _grammar(entry: Entry) -> dict[str, str] | None:

@@ -9,6 +9,11 @@ from .reading import plain
 _MODES = ("auto", "none", "required")
 #: Other APIs' words for them.
 _SYNONYMS = {"any": "required", "no_tool": "none"}
+#: Where the APIs put a function's schema.
+SCHEMA_FIELDS = (
+    *("parameters", "input_schema", "inputSchema", "arguments", "schema"),
+    *("parametersJsonSchema", "parameters_json_schema", "parameter_definitions"),
+)
 _GROUPS = ("functionDeclarations", "function_declarations")
 
 
@@ -70,6 +75,8 @@ def allows_several(choice: Any) -> bool:
 
 
 def _entries(tools: Any, pointer: str, prefix: str) -> Iterator[Entry]:
+    if isinstance(tools, Mapping) and tools.keys() & _GROUPS:
+        tools = [tools]
     if isinstance(tools, str | bytes | Mapping) or not isinstance(tools, Iterable):
         raise ConstraintError(f"tools should be a list of objects, not {type(tools).__name__}")
     for index, tool in enumerate(map(plain, tools)):
@@ -86,30 +93,38 @@ def _entries(tools: Any, pointer: str, prefix: str) -> Iterator[Entry]:
 
 
 def _entry(tool: Mapping[str, Any], pointer: str, prefix: str) -> Entry:
-    kind = tool.get("type") or "function"
+    kind = _kind_of(tool) or "function"
     if kind not in ("function", "custom"):
         raise ConstraintError(f"{pointer}/type: {kind!r:.80} is unknown; say 'function'")
-    if isinstance(tool.get(kind), Mapping):
-        tool, pointer = tool[kind], f"{pointer}/{kind}"
+    for wrapper in (kind, "toolSpec"):
+        if isinstance(inner := tool.get(wrapper), Mapping):
+            # A field that was put beside the wrapper still counts.
+            tool = {**tool, **{name: value for name, value in inner.items() if value is not None}}
+            pointer += f"/{wrapper}"
     if not isinstance(name := tool.get("name"), str):
         raise ConstraintError(f"{pointer}/name: {name!r:.80} is not a name; give the tool one")
     # Anthropic's word for a function is "custom" too.
-    return Entry(prefix + name, tool, pointer, kind == "custom" and "input_schema" not in tool)
+    return Entry(prefix + name, tool, pointer, kind == "custom" and not _has_schema(tool))
 
 
 def _is_hosted(tool: Any) -> bool:
     """Such as `{"type": "web_search"}`, or Gemini's `{"googleSearch": {}}`."""
     if not isinstance(tool, Mapping) or tool.get("function") is not None:
         return False
-    has_schema = any(tool.get(field) is not None for field in ("parameters", "input_schema"))
-    if tool.get("type") is None:
-        is_named = has_schema or "name" in tool
-        return (
-            bool(tool)
-            and not is_named
-            and all(isinstance(v, Mapping | None) for v in tool.values())
-        )
-    return tool["type"] not in ("function", "custom") and not (has_schema and "name" in tool)
+    if kind := _kind_of(tool):
+        return kind not in ("function", "custom") and not (_has_schema(tool) and "name" in tool)
+    settings = [value for value in tool.values() if value is not None]
+    are_settings = all(isinstance(value, Mapping) and "name" not in value for value in settings)
+    return bool(settings) and are_settings and not _has_schema(tool)
+
+
+def _kind_of(tool: Mapping[str, Any]) -> Any:
+    kind = tool.get("type")
+    return kind.lower() if isinstance(kind, str) else kind
+
+
+def _has_schema(tool: Mapping[str, Any]) -> bool:
+    return any(tool.get(field) is not None for field in SCHEMA_FIELDS)
 
 
 def _name_in(choice: Mapping[str, Any]) -> Any:

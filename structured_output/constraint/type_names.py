@@ -1,6 +1,7 @@
 """Types as Python and other languages name them, as JSON Schema."""
 
 import ast
+import re
 from typing import Any
 
 _NAMES = {
@@ -26,7 +27,8 @@ def schema_of_name(name: Any) -> dict[str, Any] | None:
     if not isinstance(name, str) or len(name) > _MAX_CHARACTERS:
         return None
     try:
-        return _schema(ast.parse(name.strip().lower().removesuffix(", optional"), mode="eval").body)
+        source = name.strip().lower().removesuffix(", optional")
+        return _schema(ast.parse(re.sub(r"(\w+)\[\]", r"list[\1]", source), mode="eval").body)
     except (SyntaxError, ValueError, KeyError):
         return None
 

@@ -1,5 +1,6 @@
 """How a model marks its thinking, and how long it may think."""
 
+import itertools
 import re
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -75,6 +76,11 @@ class Reasoning:
             if not 0 < size <= MAX_MARKER_BYTES or size != len(marker.encode(errors="replace")):
                 raise UsageError(
                     f"{name} must be a text of 1 to {MAX_MARKER_BYTES} bytes, not {marker!r:.80}"
+                )
+        for outer, inner in itertools.permutations({self.end, *others}, 2):
+            if inner in outer:
+                raise UsageError(
+                    f"the marker {outer!r} holds {inner!r}, which ends it first; keep one"
                 )
         if self.max_tokens is not None:
             checks.integer("max_tokens", self.max_tokens, 0)

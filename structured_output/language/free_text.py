@@ -50,7 +50,9 @@ class FreeText:
             return self.run, seq(first, *rest)
         if not first.value.startswith(trigger):
             return seq(self.run, first), seq(*rest)
-        run = both(seq(self.run, text(trigger)), ends_at_first(literals(self._triggers)))
+        # Nor may a banned text start in the run and end in the trigger.
+        unbroken = text_without(one for one in self._texts if one not in trigger)
+        run = both(seq(self.run, text(trigger)), ends_at_first(text(trigger)), unbroken)
         return run, seq(text(first.value[len(trigger) :]), *rest)
 
     @cached_property

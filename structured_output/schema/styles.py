@@ -76,7 +76,7 @@ STYLES: dict[str, Style] = {
     "python": Brackets(
         ('"', "'"),
         constants=("None", "True", "False"),
-        names=r"""[^\s=,()\[\]{}"'\\]+""",
+        names=r"""[^\s=:,()\[\]{}"'\\]+""",
         other_names=rf"(?!({'|'.join(keyword.kwlist)})\Z){IDENTIFIER}",
         is_call=True,
     ),

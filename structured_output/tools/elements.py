@@ -16,7 +16,8 @@ from .patterns import Pattern, pattern_of
 from .scanners import Scanner, escaped
 
 _ANY_TYPE = frozenset(["null", "boolean", "number", "string", "array", "object"])
-_GROUPS = {"$key": r"(?P<key>(?!/)[^<>]*?)", "$type": r"(?P<type>\w+)", "$gap": r"\s*"}
+# Where the key is the element's name, a slash before it makes a closing tag.
+_GROUPS = {"$key": r"(?P<key>(?!(?<=<)/)[^<>]*?)", "$type": r"(?P<type>\w+)", "$gap": r"\s*"}
 
 
 @dataclass

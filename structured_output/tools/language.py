@@ -20,7 +20,6 @@ from ..language import charset
 from ..language.expr import (
     ANY_TEXT,
     EMPTY,
-    NOTHING,
     Expr,
     alt,
     chars,
@@ -40,6 +39,7 @@ from ..schema.rules import punctuation
 from ..schema.strings import spell
 
 _BLANKS = repeat(chars(charset.of(BLANKS)))
+_LINE_BREAKS = optional(lexeme(repeat(text("\n"), 1, 3)))
 _COUNTER = re.compile(f"({'|'.join(map(re.escape, COUNTERS))})")
 _SLOT = re.compile(r"\$name|\$arguments")
 _JSON_TOKEN = re.compile(r'"[^"]*"|[{}:,]')
@@ -61,20 +61,30 @@ class ToolLanguage:
 
     def language(self) -> Expr:
         form, specification = self._format, self._specification
-        is_forced = specification["mode"] in ("one", "required")
-        if is_forced or "otherwise" in specification or form.placement is Placement.INSTEAD_OF_TEXT:
-            calls = seq(self._literal(form.lead), self._calls())
-            language = alt(calls, NOTHING if is_forced else self._answer())
-            # A SentencePiece model may start its answer with a space.
-            if self._markers.vocabulary.adds_leading_space:
-                language = seq(optional(text(" ")), language)
-            if not is_forced and "otherwise" not in specification and form.answer == "$text":
-                language = alt(language, self._text_instead())
+        if specification["mode"] in ("one", "required"):
+            language = self._led(seq(self._literal(form.lead), self._calls()))
+        elif "otherwise" in specification or form.placement is Placement.INSTEAD_OF_TEXT:
+            language = self._calls_or_answer()
         elif form.answer != "$text":
             language = seq(self._answer(), optional(self._calls()))
         else:
             language = self._text_and_calls()
         return seq(language, self._literal(form.ending))
+
+    def _calls_or_answer(self) -> Expr:
+        # A model may write a blank line after its thinking, which must not decide between the two.
+        form = self._format
+        calls = seq(self._literal(form.lead), self._calls())
+        if "otherwise" not in self._specification and form.answer == "$text":
+            return alt(seq(_LINE_BREAKS, self._led(calls)), self._text_instead())
+        if options(form.lead)[0].isspace():
+            return self._led(seq(_LINE_BREAKS, alt(self._calls(), self._answer())))
+        return self._led(alt(calls, self._answer()))
+
+    def _led(self, language: Expr) -> Expr:
+        """A SentencePiece model may start its answer with a space."""
+        adds_space = self._markers.vocabulary.adds_leading_space
+        return seq(optional(text(" ")), language) if adds_space else language
 
     def _variants_in_use(self) -> list[Format]:
         form, controls = self._format, self._markers.vocabulary.control_ids

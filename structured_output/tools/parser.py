@@ -65,11 +65,13 @@ class ToolCallParser:
         )
         self._text_ends = [end for _, end in frames if end]
         self._is_instead = form.placement is Placement.INSTEAD_OF_TEXT
-        #: The text outside calls, and the calls that are complete.
-        self.content = ""
+        #: The calls that are complete.
         self.calls: list[ToolCall] = []
-        #: What has yet to be read, and what has been read of a call that may turn out to be text.
-        self._text = self._held = ""
+        self._content: list[str] = []
+        #: What has yet to be read.
+        self._text = ""
+        #: What has been read but may turn out to be text: whitespace, or the start of a call.
+        self._held: list[str] = []
         self._deltas: list[ToolCallDelta] = []
         #: The last call's head, until its section is closed, and its scanner.
         self._head: Head | None = None
@@ -79,6 +81,16 @@ class ToolCallParser:
         #: Each state reads from the text, and tells whether to go on without more of it.
         self._state = self._between_calls
         self._is_over = False
+
+    @property
+    def content(self) -> str:
+        """The text outside calls."""
+        self._content[:] = ["".join(self._content)]
+        return self._content[0]
+
+    @content.setter
+    def content(self, text: str) -> None:
+        self._content = [text]
 
     def parse(self, text: str) -> Self:
         """Read a whole output. The results are `content` and `calls`."""
@@ -95,7 +107,7 @@ class ToolCallParser:
             while self._text and self._state():
                 pass
         except (ValueError, RecursionError) as error:
-            self._state, self._text = self._in_content, ""
+            self._state, self._text, self._held = self._in_content, "", []
             raise UsageError(
                 f"tool call {len(self.calls)} is malformed: {summarise(error)}"
             ) from None
@@ -104,9 +116,11 @@ class ToolCallParser:
 
     def finish(self) -> list[ToolCallDelta]:
         """Give what was held back."""
-        is_no_call = self._held and not '{"name"'.startswith("".join(self._held.split())[:7])
+        is_no_call = not '{"name"'.startswith("".join("".join(self._held).split())[:7])
         if self._state == self._in_call and is_no_call and self._sent is None:
-            self._text, self._state = self._held + self._text, self._in_content
+            self._state = self._in_content
+        if self._state != self._in_call:
+            self._put_back()
         self._is_over = True
         deltas = self.feed("")
         if self._state in (self._at_marker, self._in_call):
@@ -122,6 +136,11 @@ class ToolCallParser:
 
     def _between_calls(self) -> bool:
         """Also before the first one."""
+        if not self._is_over and not self._text.strip(BLANKS):
+            self._held.append(self._text)
+            self._text = ""
+            return False
+        self._put_back()
         form, last = self._format, self._head
         in_section = last is not None and bool(last.format.closing)
         candidates = heads(last.format, False) if last else ()
@@ -190,16 +209,18 @@ class ToolCallParser:
         except ValueError:
             if not may_be_text or self._sent is not None:
                 raise
-            self._text, self._state = self._held + self._text, self._in_content
+            self._put_back()
+            self._state = self._in_content
             return True
-        self._held += self._text[:taken] * may_be_text
+        if may_be_text:
+            self._held.append(self._text[:taken])
         self._text = self._text[taken:]
         # Until it ends, what looks like a call may turn out to be the other document.
         if scanner.is_done or not (may_be_text and self._has_otherwise):
             self._send(scanner)
         if scanner.is_done:
             self.calls.append(ToolCall(scanner.name or "", json.loads("".join(scanner.pieces))))
-            self._state = self._at_end
+            self._held, self._state = [], self._at_end
         return scanner.is_done
 
     def _at_end(self) -> bool:
@@ -217,7 +238,9 @@ class ToolCallParser:
             if found := head.pattern.match(self._text):
                 groups = found.groupdict()
                 end = found.start("next") if "next" in groups else found.end()
-                self._held = self._text[:end] * (self._may_be_text and "name" not in groups)
+                self._held = (
+                    [self._text[:end]] if self._may_be_text and "name" not in groups else []
+                )
                 self._text, self._head, self._sent = self._text[end:], head, None
                 self._scanner, self._state = self._scanner_for(groups.get("name")), self._in_call
                 return True
@@ -232,6 +255,9 @@ class ToolCallParser:
                 name, style, slot_of(None if style.labels else self._tools.get(name))
             )
         return BracketScanner(name, style)
+
+    def _put_back(self) -> None:
+        self._text, self._held = "".join(self._held) + self._text, []
 
     def _skip(self, pattern: Pattern) -> bool:
         if found := pattern.match(self._text):
@@ -260,5 +286,5 @@ class ToolCallParser:
     def _say(self, length: int) -> None:
         said, self._text = self._text[:length], self._text[length:]
         if said:
-            self.content += said
+            self._content.append(said)
             self._deltas.append(ToolCallDelta(content=said))

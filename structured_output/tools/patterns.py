@@ -27,9 +27,10 @@ class Head(NamedTuple):
 
 
 def pattern_of(template: str, groups: dict[str, str] | None = None) -> str:
-    """Unconstrained models vary their whitespace, so any will do in place of a template's."""
+    """Unconstrained models vary their whitespace, so any will do in place of a template's, and
+    before a control token."""
     known = COUNTERS | (groups or {})
-    pieces = regex.split(rf"(\$[a-z]+|[{BLANKS}]+)", template.strip(BLANKS))
+    pieces = regex.split(rf"(\$[a-z]+|[{BLANKS}]+)", template.replace("<|", " <|").strip(BLANKS))
     return _BLANKS + "".join(
         known.get(piece) or (regex.escape(piece) if piece.strip(BLANKS) else _BLANKS * bool(piece))
         for piece in pieces

@@ -44,7 +44,7 @@ class JsonScanner(Scanner):
     def __init__(self, name: str | None) -> None:
         super().__init__(name)
         self.source: list[str] = []
-        self._depth, self._in_string = 0, False
+        self._depth, self._in_string, self._is_past_the_head = 0, False, name is not None
         #: The depth around the arguments, and whether they are being read.
         self._outer, self._in_arguments = int(name is None), name is not None
 
@@ -64,12 +64,10 @@ class JsonScanner(Scanner):
             self._in_string = not self._in_string
         elif not self._in_string and piece in "{[":
             self._depth += 1
-            if (
-                self._depth == 2
-                and self.name is None
-                and (head := _HEAD.fullmatch("".join(self.source)))
-            ):
-                self.name, self._in_arguments = json.loads(head[1]), True
+            if self._depth == 2 and not self._is_past_the_head:
+                self._is_past_the_head = True
+                if head := _HEAD.fullmatch("".join(self.source)):
+                    self.name, self._in_arguments = json.loads(head[1]), True
         elif not self._in_string and piece in "]}":
             self._depth -= 1
             self.is_done = not self._depth
@@ -169,7 +167,8 @@ class BracketScanner(Scanner):
         word = _WORD.match(text, at)
         if word is None or word.end() == len(text):
             return at
-        self._start(self._constants.get(word[0], word[0]))
+        follows_a_value = not self._owes_comma and self.pieces[-1][-1:] not in (":", "[")
+        self._start(" " * follows_a_value + self._constants.get(word[0], word[0]))
         return max(word.end(), at + 1)
 
     def _start(self, piece: str) -> None:

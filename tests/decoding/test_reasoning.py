@@ -177,3 +177,8 @@ def test_the_blank_line_never_takes_the_answers_room(drivers, budget):
         assert grammar.accept(ids[-1:]) and not grammar.error
     assert len(ids) <= budget
     assert on.vocabulary.decode(ids[:-1]).split("</think>")[1].lstrip("\n") in ("yes", "no")
+
+
+def test_a_marker_that_holds_another_is_refused():
+    with pytest.raises(StructuredOutputError, match="holds '</th'"):
+        Reasoning(other_ends=("</th",))

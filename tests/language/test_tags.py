@@ -55,6 +55,7 @@ def one(value, style):
             ["x n=1 <b> <a>2.", "x"],
             ["n=x", "<a>x", "x!"],
         ),
+        ({"type": "dispatch", "rules": [["cb", DIGIT]], "excludes": ["cc"]}, ["acb1"], ["ccb1"]),
         ({"type": "dispatch", "rules": [["n=", DIGIT]], "loop": False}, ["x n=1"], ["n=1 x"]),
         (
             {"type": "token_dispatch", "rules": [["<a>", DIGIT]], "exclude_tokens": ["<b>"]},

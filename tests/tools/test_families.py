@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from schema_strategies import SCHEMAS as ANY_SCHEMA
 from xgrammar.builtin_structural_tag import _structural_tag_registry
 
-from structured_output import Constraint, StructuredOutputError, ToolCall, ToolCallParser
+from structured_output import Constraint, Reasoning, StructuredOutputError, ToolCall, ToolCallParser
 
 #: With thinking off, xgrammar's tag for this model has the output close the thinking.
 CLOSED_THINKING = {"minimax": "\n</think>\n\n\n\n"}
@@ -202,3 +202,14 @@ def test_the_official_suites_verdicts_hold_in_any_style(drivers, data, name):
                     assert case["valid"] or type(case["data"]) is bool, (group, case)
                 verdicts[is_taken] += case["valid"]
     assert verdicts[True] > 9 * verdicts[False] > 0
+
+
+@pytest.mark.parametrize("name", ["llama", "pythonic", "hermes", "deepseek-v4", "minimax-m2"])
+def test_a_blank_line_after_thinking_leaves_both_a_call_and_an_answer(drivers, backend, name):
+    family, thinking = FAMILIES[name], Reasoning.preset("deepseek")
+    on = drivers(tokenizer_for(family.tokens), backend)
+    for options in ({}, {"otherwise": {"type": "integer"}}):
+        constraint = Constraint.tools(TOOLS[1:], format=family.format, **options)
+        grammar = on.grammar(constraint, reasoning=thinking)
+        for answer in (family.write([SHORT]).lstrip(), "12"):
+            assert on.takes(grammar, f"Hm.</think>\n\n{answer}")

@@ -132,6 +132,21 @@ def test_a_call_that_is_cut_off_is_an_error_and_earlier_ones_are_kept(form):
         ("llama3_json", ' {"a": 1} and so on', ' {"a": 1} and so on', []),
         ("llama3_json", "{oops", "{oops", []),
         ("functiongemma", "", "", []),
+        ("hermes", " \n", " \n", []),
+        ("pythonic", "[1, 2] is a list", "[1, 2] is a list", []),
+        ("pythonic", "[f(a='\\x41', b=(1,),)]", "", [ToolCall("f", {"a": "A", "b": [1]})]),
+        (
+            "openai",
+            "<|channel|>commentary to=functions.weather.now <|constrain|>json<|message|>{}",
+            "",
+            [NOW],
+        ),
+        (
+            "qwen3_coder",
+            "<tool_call><function=f><parameter=/a>1</parameter></function></tool_call>",
+            "",
+            [ToolCall("f", {"/a": 1})],
+        ),
     ],
 )
 def test_a_parser_reads_unconstrained_output_too(form, text, content, calls):
@@ -165,6 +180,8 @@ def test_a_malformed_call_is_named():
         ToolCallParser("llama3_json").parse('{"name": "wea')
     with pytest.raises(StructuredOutputError, match="tool call 0 is malformed"):
         ToolCallParser("hermes").parse('<tool_call>{"name": 1}</tool_call>')
+    with pytest.raises(StructuredOutputError, match="tool call 0 is malformed"):
+        ToolCallParser("pythonic").parse("[f(a=1 2)]")
 
 
 @pytest.mark.parametrize("form", FORMATS)
