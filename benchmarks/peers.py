@@ -1,7 +1,7 @@
 """Us and our peers, behind one small interface.
 
 `admit(schema)` gives a request or raises; `fill(requests)` gives their bitmask; and
-`accept(requests, tokens)` advances each by its token. Two of them also have `admit_tools` and
+`accept(requests, tokens)` advances each by its token. Some also have `admit_tools` and
 `admit_regex`.
 """
 
@@ -14,6 +14,8 @@ import numpy as np
 
 from structured_output import Constraint, ManagerConfig, StructuredOutputManager
 from structured_output.tokenizer.vocabulary import read_vocabulary
+
+CALL_START, CALL_END = '<tool_call>\n{{"name": "{}", "arguments": ', "}\n</tool_call>"
 
 
 class Ours:
@@ -66,9 +68,9 @@ class LLGuidance(Library):
         tags = [
             self.library.StructTag(
                 trigger="<tool_call>",
-                begin=f'<tool_call>\n{{"name": "{tool["name"]}", "arguments": ',
+                begin=CALL_START.format(tool["name"]),
                 grammar=tool["parameters"],
-                end="}\n</tool_call>",
+                end=CALL_END,
             )
             for tool in tools
         ]
@@ -112,6 +114,20 @@ class XGrammar(Library):
     def admit(self, schema):
         compiled = self.compiler.compile_json_schema(json.dumps(schema), strict_mode=False)
         return self.library.GrammarMatcher(compiled)
+
+    def admit_tools(self, tools):
+        tags = [
+            {
+                "type": "tag",
+                "begin": CALL_START.format(tool["name"]),
+                "content": {"type": "json_schema", "json_schema": tool["parameters"]},
+                "end": CALL_END,
+            }
+            for tool in tools
+        ]
+        calls = {"type": "triggered_tags", "triggers": ["<tool_call>"], "tags": tags}
+        tag = json.dumps({"type": "structural_tag", "format": calls})
+        return self.library.GrammarMatcher(self.compiler.compile_structural_tag(tag))
 
     def fill(self, requests):
         for row, matcher in enumerate(requests):

@@ -4,11 +4,13 @@ from .config import ManagerConfig
 from .constraint import Constraint
 from .decoding.batch import MaskBatch
 from .decoding.reasoning import Reasoning
-from .engine import Engine, EngineProcess, Result, generate
+from .engine import Delta, Engine, EngineProcess, Result, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
+from .explaining import Explanation
 from .grammar import Grammar
 from .kernels import apply_bitmask
 from .manager import StructuredOutputManager
+from .schema.python import Verbatim
 from .stats import Stats
 from .tokenizer import load_tokenizer
 from .tools.parser import ToolCall, ToolCallDelta, ToolCallParser
@@ -16,8 +18,10 @@ from .tools.parser import ToolCall, ToolCallDelta, ToolCallParser
 __all__ = [
     "Constraint",
     "ConstraintError",
+    "Delta",
     "Engine",
     "EngineProcess",
+    "Explanation",
     "Grammar",
     "ManagerConfig",
     "MaskBatch",
@@ -30,6 +34,7 @@ __all__ = [
     "ToolCall",
     "ToolCallDelta",
     "ToolCallParser",
+    "Verbatim",
     "apply_bitmask",
     "generate",
     "load_tokenizer",

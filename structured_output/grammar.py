@@ -105,6 +105,12 @@ def restarted(grammar: Grammar, spent: int) -> Grammar:
     return Grammar(admit(compiled, options, spent), compiled, options)
 
 
+def without_budget(grammar: Grammar) -> Grammar:
+    """The grammar at its start, with no `max_tokens`."""
+    compiled, options = grammar._compiled, grammar._options._replace(max_tokens=None)
+    return Grammar(admit(compiled, options), compiled, options)
+
+
 def batch_of(
     grammars: Sequence[Grammar | None], drafts: Drafts | None, cache: native.MaskCache | None
 ) -> native.Batch:

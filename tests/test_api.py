@@ -8,8 +8,8 @@ from pathlib import Path
 from structured_output.cli.arguments import make_parser
 
 MODULES = ["", ".backend", ".integrations.llama_cpp", ".integrations.transformers"]
-MADE_FOR_YOU = {"Constraint", "Grammar", "MaskBatch", "Matcher"}
-OPAQUE = {"Language", "Vocabulary"}
+MADE_FOR_YOU = {"Constraint", "Delta", "Grammar", "MaskBatch", "Matcher"}
+OPAQUE = {"Language", "Verbatim", "Vocabulary"}
 
 
 def signature(function):
@@ -19,12 +19,12 @@ def signature(function):
 
 
 def describe(name, value):
-    if not inspect.isclass(value):
+    if name in OPAQUE:
+        yield name
+    elif not inspect.isclass(value):
         yield name + signature(value)
     elif issubclass(value, Exception):
         yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
-    elif name in OPAQUE:
-        yield name
     else:
         yield name + ("" if name in MADE_FOR_YOU else signature(value.__init__))
         fields = value.__dataclass_fields__ if dataclasses.is_dataclass(value) else ()

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTS = {
+    "agent.py": "get_temperature({'city': 'Rome'}) gave '21 degrees'\nanswer:",
     "bad_words.py": "free: The capital of France is Paris",
     "budget.py": "budget_forced=True {'story'",
     "in_transformers.py": "ended in 1945",

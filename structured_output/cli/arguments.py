@@ -13,6 +13,7 @@ from .check import run_check
 from .generate import run_generate
 
 _CLOSED = "objects take only the properties that they list"
+_SOURCE = "what x-verbatim strings quote: a file, or the text itself"
 _BACKEND = "auto, xgrammar or llguidance (default: auto)"
 
 
@@ -44,24 +45,33 @@ def _add_tool_format(add: Callable[..., object]) -> None:
 def _add_check(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run_check)
     parser.add_argument(
-        "file", metavar="FILE", help="a JSON Schema or tools: a file, or the JSON itself"
+        "file",
+        metavar="FILE",
+        help="a JSON Schema or tools: a JSON or YAML file, or the JSON itself",
     )
     _add_tool_format(parser.add_argument)
     parser.add_argument("--closed", action="store_true", help=_CLOSED)
     parser.add_argument("--backend", default="auto", help=_BACKEND)
+    parser.add_argument("--source", metavar="TEXT", help=_SOURCE)
+    summary = "say instead why this output is rejected: a file, the text itself, or -"
+    parser.add_argument("--explain", metavar="TEXT", help=summary)
 
 
 def _add_generate(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run_generate)
     parser.add_argument("prompt", nargs="?", help="the prompt, or - to read standard input")
-    parser.add_argument(
+    add = parser.add_argument_group("batches").add_argument
+    add(
         "--batch",
         metavar="FILE",
-        help="run a JSON Lines file of requests, or - for standard input; "
+        help="run a JSON Lines or CSV file of requests, or - for standard input; "
         "the other options are its defaults",
     )
+    add("--template", metavar="TEXT", help="a prompt with {column} for each cell, or a file of it")
+    add("--output", metavar="FILE", help="write the results here, and skip the rows that it has")
+    add("--logprobs", action="store_true", help="add probabilities to the results")
     add = parser.add_argument_group("constraint").add_mutually_exclusive_group().add_argument
-    add("--schema", metavar="FILE", help="a JSON Schema: a file, or the JSON itself")
+    add("--schema", metavar="FILE", help="a JSON Schema: a JSON or YAML file, or the JSON itself")
     add("--regex", metavar="PATTERN", help="a regular expression, in Python's syntax")
     add("--choice", metavar="TEXT", action="append", help="an allowed output; repeat it for each")
     add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
@@ -72,6 +82,8 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for --schema and --tools").add_argument
     add("--closed", action="store_true", help=_CLOSED)
     add("--compact", action="store_true", help="allow no whitespace outside strings")
+    add("--source", metavar="TEXT", help=f"{_SOURCE} (default: the prompt, or a row's cells)")
+    add("--describe", action="store_true", help="list the schema's fields in the prompt")
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",

@@ -2,34 +2,36 @@
 
 import argparse
 import json
-import threading
+import sys
 from typing import Any
 
-from ..compile.builder import Builder
-from ..config import ManagerConfig
-from ..constraint import Constraint, source_of
-from ..constraint.reading import parse_json, read_text
+from ..constraint import Constraint, source_of, with_source
+from ..constraint.reading import read_data, read_text
 from ..constraint.repairs import Reading
 from ..constraint.tool_definitions import define
-from ..constraint.tool_formats import FORMATS
 from ..constraint.tool_lists import SCHEMA_FIELDS, list_tools
 from ..errors import ConstraintError
-from ..language.limits import TimeLimit
+from ..explaining.bytewise import Bytewise
 from ..schema.keywords import FORMS
 from ..schema.lowering import plan_of
 from ..schema.reader import Reader
 from ..schema.report import describe
-from ..tokenizer.vocabulary import Vocabulary
-from .generate import json_source, utf8_output
+from .generate import json_source, text_of, utf8_output
 
 
 def run_check(arguments: argparse.Namespace) -> int:
-    source = parse_json(read_text(json_source(arguments.file)))
+    data = read_data(json_source(arguments.file))
     utf8_output()
-    tools = _tools_in(source)
-    if tools is not None:
-        return _check_tools(tools, arguments)
-    constraint = Constraint.json_schema(json.dumps(source), closed=arguments.closed)
+    tools, source = _tools_in(data), text_of(arguments.source)
+    if tools is not None and arguments.explain is None:
+        return _check_tools(tools, arguments, source)
+    if tools is None:
+        constraint = Constraint.json_schema(json.dumps(data), closed=arguments.closed)
+    else:
+        constraint = Constraint.tools(tools, format=arguments.tool_format, closed=arguments.closed)
+    constraint = _quoting(constraint, source)
+    if arguments.explain is not None:
+        return _explain(constraint, arguments.explain)
     if not _compiles(constraint, arguments.backend):
         return 1
     rows = _verdicts(json.loads(source_of(constraint))["schema"], arguments.closed)
@@ -37,6 +39,17 @@ def run_check(arguments: argparse.Namespace) -> int:
     constrains = any(verdict == "grammar" or verdict == "guard" for _, verdict in rows)
     print("ok: the schema can be enforced" if constrains else "ok, but the schema allows any JSON")
     return 0
+
+
+def _quoting(constraint: Constraint, source: str | None) -> Constraint:
+    return constraint if source is None else with_source(constraint, source, replaces=True)
+
+
+def _explain(constraint: Constraint, given: str) -> int:
+    text = read_text(sys.stdin.buffer.read()).rstrip("\r\n") if given == "-" else text_of(given)
+    explanation = constraint.explain(text or "")
+    print(f"rejected: {explanation}" if explanation else "ok: the text is allowed")
+    return int(explanation is not None)
 
 
 def _tools_in(source: Any) -> Any:
@@ -50,7 +63,7 @@ def _tools_in(source: Any) -> Any:
     return [source] if isinstance(source.get("function"), dict) or is_tool else None
 
 
-def _check_tools(tools: list[Any], arguments: argparse.Namespace) -> int:
+def _check_tools(tools: list[Any], arguments: argparse.Namespace, source: str | None) -> int:
     readings: list[Reading] = []
     try:
         entries = list_tools(tools)
@@ -64,13 +77,14 @@ def _check_tools(tools: list[Any], arguments: argparse.Namespace) -> int:
     for index in range(len(tools)):
         if not any(f"{entry.pointer}/".startswith(f"#/{index}/") for entry in entries):
             rows.append((f"#/{index}", "left out: a hosted tool has no schema"))
-    if not all(_compiles(constraint, arguments.backend) for constraint in each):
+    if not all(_compiles(_quoting(one, source), arguments.backend) for one in each):
         return 1
     for tool in defined:
         if "grammar" in tool:
             rows.append((tool["pointer"], "grammar"))
         else:
-            verdicts = _verdicts(tool["schema"], arguments.closed or tool["strict"])
+            schema = tool["schema"] | ({} if source is None else {"x-source": source})
+            verdicts = _verdicts(schema, arguments.closed or tool["strict"])
             rows += ((tool["pointer"] + pointer[1:], verdict) for pointer, verdict in verdicts)
     _show(sorted(rows, key=lambda row: (int(row[0].split("/")[1]), row[0].split("/"))))
     print("ok: the tools can be enforced" if defined else "ok, but no tool can be called")
@@ -78,16 +92,8 @@ def _check_tools(tools: list[Any], arguments: argparse.Namespace) -> int:
 
 
 def _compiles(constraint: Constraint, backend: str) -> bool:
-    config = ManagerConfig(None, backend)
-    # Single bytes, and the tokens that a format insists on, are enough to learn the verdict.
-    names = sorted({name for form in FORMATS.values() for name in form.needs})
-    pieces = [bytes([byte]) for byte in range(256)] + [b""] * len(names)
-    controls = {name: 256 + index for index, name in enumerate(names)}
     try:
-        with TimeLimit(config.compile_timeout, threading.Event()):
-            Builder(Vocabulary(pieces, controls, len(pieces), False), config.backend, 1).build(
-                constraint
-            )
+        Bytewise(constraint, backend)
     except ConstraintError as error:
         print(f"refused: {error}")
         return False

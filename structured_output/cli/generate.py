@@ -5,6 +5,7 @@ import io
 import os
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,10 @@ from ..decoding.reasoning import Reasoning
 from ..engine import Engine
 from ..engine.request import Sampling
 from ..errors import UsageError
-from .batch import OPTION_FIELDS, read_lines, run_batch
+from .batch import run_batch
+from .requests import OPTION_FIELDS, Job
+from .rows import is_csv, read_rows
+from .template import Template
 
 
 def run_generate(arguments: argparse.Namespace) -> int:
@@ -29,11 +33,13 @@ def run_generate(arguments: argparse.Namespace) -> int:
     Sampling(arguments.temperature, arguments.top_p, arguments.seed)
     defaults = {name: getattr(arguments, name) for name in OPTION_FIELDS}
     defaults |= {"constraint": _constraint(arguments), "reasoning": _reasoning(arguments)}
+    defaults["source"] = text_of(arguments.source)
     utf8_output()
     if arguments.batch is not None:
-        lines = read_lines(arguments.batch)
-        with _engine(arguments) as engine:
-            return run_batch(engine, lines, defaults, window=4 * arguments.batch_size)
+        return _run_many(arguments, defaults)
+    for name in ("template", "output", "logprobs"):
+        if getattr(arguments, name):
+            raise UsageError(f"--{name} needs --batch FILE")
     prompt = read_text(sys.stdin.buffer.read()) if arguments.prompt == "-" else arguments.prompt
     with _engine(arguments) as engine:
         return _run_one(engine, prompt, defaults)
@@ -46,6 +52,15 @@ def utf8_output() -> None:
 
 def json_source(value: str) -> Path | str:
     return _file_or_text(value, r"^\s*[{\[]")
+
+
+def text_of(value: str | None) -> str | None:
+    """That of a file, without the line break at its end, or else the value itself."""
+    if value is None or not os.path.isfile(value):
+        if value and re.fullmatch(r"[^\s{}]+\.(txt|md|json)", value):
+            raise UsageError(f"cannot read {value}: there is no such file")
+        return value
+    return re.sub(r"\r\n?", "\n", read_text(Path(value))).rstrip("\n")
 
 
 def _file_or_text(value: str, text_pattern: str) -> Path | str:
@@ -97,6 +112,21 @@ def _engine(arguments: argparse.Namespace) -> Engine:
     )
 
 
+def _run_many(arguments: argparse.Namespace, defaults: dict[str, Any]) -> int:
+    text = text_of(arguments.template) or ("{prompt}" if is_csv(arguments.batch) else None)
+    template = Template(text) if text else None
+    if template and not template.names:
+        raise UsageError("the template is the same for every row; name a column, as in {text}")
+    source = Template(defaults["source"]) if template and defaults["source"] else None
+    columns = [*template.names, *(source.names if source else ())] if template else None
+    options = {
+        n: getattr(arguments, n) for n in ("tool_format", "tool_choice", "closed", "compact")
+    }
+    job = Job(defaults=defaults, template=template, source=source, **options)
+    rows, window = read_rows(arguments.batch, columns), 4 * arguments.batch_size
+    return run_batch(job, rows, arguments.output, partial(_engine, arguments), window)
+
+
 def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
     engine.add_request(prompt, **options)
     while not (results := engine.step()):
@@ -108,9 +138,11 @@ def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
         print(result.text)
     if result.finish_reason == "stop":
         if result.budget_forced:
+            fields = ", ".join(filter(None, result.budget_overrides))
             print(
                 f"structured-output: the budget of {options['max_tokens']} tokens forced the "
-                "ending, so the output is valid but may be incomplete; raise --max-tokens",
+                f"ending{fields and f' at {fields}'}, so the output is valid but may be "
+                "incomplete; raise --max-tokens",
                 file=sys.stderr,
             )
         return 0

@@ -1,5 +1,5 @@
 """What an output must obey, and the files, tool lists and request bodies that say so."""
 
-from .value import Constraint, kind_of, source_of
+from .value import Constraint, has_quotes, kind_of, parsers_of, source_of, with_source
 
-__all__ = ["Constraint", "kind_of", "source_of"]
+__all__ = ["Constraint", "has_quotes", "kind_of", "parsers_of", "source_of", "with_source"]

@@ -41,6 +41,16 @@ def parse_json(source: str) -> Any:
         raise ConstraintError(f"invalid JSON: {error}") from None
 
 
+def read_data(source: str | bytes | os.PathLike[str]) -> Any:
+    """JSON or, from a file that is named as such, YAML. Raises `ConstraintError`."""
+    text = read_text(source)
+    if isinstance(source, os.PathLike) and Path(source).suffix.lower() in (".yaml", ".yml"):
+        from .yaml_files import parse_yaml
+
+        return parse_yaml(text)
+    return parse_json(text)
+
+
 def plain(value: Any) -> Any:
     """An SDK's object as the data that it would send."""
     if hasattr(value, "model_dump") and not isinstance(value, type):

@@ -6,7 +6,6 @@ from typing import Any
 
 from ..errors import ConstraintError
 from ..schema.keywords import DEPENDENCIES, FORMS, OBJECT
-from ..schema.sources import is_python_type, schema_of_type
 from .reading import plain
 from .repairs import Reading, from_text, repaired, with_subschemas
 from .tool_formats import Format
@@ -60,10 +59,7 @@ def define(entry: Entry, readings: list[Reading]) -> dict[str, Any]:
         raise ConstraintError(f"{pointer}: it has both {given[0]} and {given[1]}; keep one")
     field = given[0] if given else "parameters"
     schema, is_strict, place = fields.get(field), fields.get("strict") is True, f"{pointer}/{field}"
-    if is_python_type(schema):
-        schema, is_strict = schema_of_type(schema), True
-    else:
-        schema = _arguments({} if schema is None else plain(schema), entry, place, readings)
+    schema = _arguments({} if schema is None else plain(schema), entry, place, readings)
     schema = {"type": "object", **schema}
     return tool | {"schema": schema, "pointer": place, "strict": is_strict}
 

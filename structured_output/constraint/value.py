@@ -3,21 +3,26 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import ConstraintError
 from ..language.limits import MAX_SOURCE_CHARACTERS
-from ..schema.sources import is_python_type, schema_of_type, unwrap
-from .reading import parse_json, read_text
+from ..language.regex_syntax import inline_flags
+from ..schema.python import PythonType, is_python_type
+from ..schema.sources import unwrap
+from .choices import options_of
+from .python_tools import name_of, with_schemas
+from .reading import parse_json, read_data, read_text
 from .request_tools import find_tools, forced_tool
 from .requests import find_constraint, json_options, merged
 from .tool_definitions import callable_tools
 from .tool_formats import format_named
 from .tool_lists import allows_several, choose, list_tools
 
-_INLINE_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
+if TYPE_CHECKING:
+    from ..explaining import Explanation
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +35,8 @@ class Constraint:
 
     _kind: str
     _source: str
+    #: From text to Python values: for each tool by its name, and under "" for the whole output.
+    _parsers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if len(self._source) > MAX_SOURCE_CHARACTERS:
@@ -38,9 +45,28 @@ class Constraint:
                 f"{MAX_SOURCE_CHARACTERS:,}; make it smaller"
             )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process may be unable to import the user's types, and needs none for decoding.
+        return type(self), (self._kind, self._source)
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self
+
     def __repr__(self) -> str:
         shown = self._source if len(self._source) <= 80 else self._source[:77] + "..."
         return f"Constraint.{self._kind}({shown!r})"
+
+    def explain(self, text: str) -> "Explanation | None":
+        """Why `text` is rejected, or `None` if it is allowed. It needs no tokenizer.
+
+        Raises `ConstraintError` if the constraint cannot be enforced.
+        """
+        from ..explaining import explain
+
+        return explain(self, text)
 
     @classmethod
     def json_schema(
@@ -52,11 +78,12 @@ class Constraint:
         compact: bool = False,
         documents: Mapping[str, Any] | None = None,
         any_order: bool = False,
+        source: str | None = None,
     ) -> "Constraint":
         """A JSON document that is valid under `schema`.
 
         Args:
-            schema: A dict, JSON text, a file, a Pydantic model, a dataclass or a TypedDict.
+            schema: A dict, JSON text, a JSON or YAML file, or a type that Pydantic can validate.
                 OpenAI's wrappers around a schema are removed.
             closed: An object that lists its properties takes no others unless it says so. By
                 default this holds for Python types, while other schemas follow the standard.
@@ -65,24 +92,30 @@ class Constraint:
             compact: Allow no whitespace outside strings.
             documents: Other schemas, by the URI under which a `$ref` names them.
             any_order: The keys of an object may come in any order, required ones too.
+            source: The text that the strings marked `x-verbatim`, or typed `Verbatim`, must quote.
         """
         if any_order and ordered:
             raise ConstraintError("ordered and any_order contradict each other; set just one")
+        parsers = {}
         if is_python_type(schema):
-            schema = schema_of_type(schema)
+            own = PythonType(schema)
+            schema, parsers = own.schema, {"": own.parse}
             closed, ordered = closed is not False, ordered is not False and not any_order
         else:
             schema = unwrap(_json_value(schema))
         if not isinstance(schema, Mapping | bool):
             raise ConstraintError(f"#: a schema is an object, not {type(schema).__name__}")
+        if not isinstance(source, str | None):
+            raise ConstraintError(f"source is a text, not {type(source).__name__}")
+        if source is not None and isinstance(schema, Mapping):
+            schema = {**schema, "x-source": source}
         if not isinstance(documents, Mapping | None):
             raise ConstraintError("documents maps each URI to a schema")
         others = {uri: _json_value(other) for uri, other in (documents or {}).items()}
         flags = {"closed": closed, "ordered": ordered, "compact": compact, "any_order": any_order}
         options = {name: bool(flag) for name, flag in flags.items()} | {"documents": others}
-        return cls(
-            "json_schema", _json_text({"schema": schema} | {k: v for k, v in options.items() if v})
-        )
+        specification = {"schema": schema} | {k: v for k, v in options.items() if v}
+        return cls("json_schema", _json_text(specification), parsers)
 
     @classmethod
     def json_object(cls, *, compact: bool = False) -> "Constraint":
@@ -93,24 +126,16 @@ class Constraint:
     def regex(cls, pattern: str | re.Pattern[str]) -> "Constraint":
         """A text that `pattern`, in Python's syntax, matches from start to end."""
         if isinstance(pattern, re.Pattern) and isinstance(pattern.pattern, str):
-            flags = "".join(name for flag, name in _INLINE_FLAGS.items() if pattern.flags & flag)
-            pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+            pattern = inline_flags(pattern) + pattern.pattern
         if not isinstance(pattern, str):
             raise ConstraintError(f"a regex is a string, not {type(pattern).__name__}")
         return cls("regex", pattern)
 
     @classmethod
-    def choice(cls, choices: Iterable[str]) -> "Constraint":
-        """Exactly one of `choices`, each of which is literal text."""
-        if isinstance(choices, str | bytes | Mapping) or not isinstance(choices, Iterable):
-            raise ConstraintError(f"choices are a list of strings, not {type(choices).__name__}")
-        values = list(choices)
-        if not values:
-            raise ConstraintError("the list of choices is empty; give at least one")
-        for index, value in enumerate(values):
-            if not isinstance(value, str):
-                raise ConstraintError(f"choice {index} is {value!r}; write it as a string")
-        return cls("choice", _json_text(sorted(set(values))))
+    def choice(cls, choices: Any) -> "Constraint":
+        """Exactly one of `choices`: literal texts, or the values of an `Enum` or a `Literal`."""
+        options = options_of(choices)
+        return cls("choice", _json_text(sorted(options)), {"": options.__getitem__})
 
     @classmethod
     def grammar(cls, grammar: str | bytes | os.PathLike[str]) -> "Constraint":
@@ -145,6 +170,7 @@ class Constraint:
 
         Args:
             tools: Tool definitions, as any of the APIs write them: a list, JSON text or a file.
+                In a list, an annotated function or a Pydantic model stands for its definition.
             format: The model's, by the name that vLLM's `--tool-call-parser` gives it.
             tool_choice: `auto`, `none`, `required`, a name, or an API's object for those.
             parallel_tool_calls: Allow more than one call.
@@ -153,10 +179,14 @@ class Constraint:
             compact: Allow no whitespace in arguments, outside strings.
         """
         form = format_named(format)
-        mode, chosen = choose(list_tools(_json_value(tools)), tool_choice)
+        tools, types = with_schemas(_json_value(tools))
+        parsers = {name: own.parse for name, own in types.items()}
+        tool_choice = {"name": name_of(tool_choice)} if callable(tool_choice) else tool_choice
+        mode, chosen = choose(list_tools(tools), tool_choice)
         is_parallel = parallel_tool_calls and allows_several(tool_choice)
         flags = {"parallel": is_parallel, "closed": closed, "compact": compact}
-        specification = {"format": format, "mode": mode, "tools": callable_tools(chosen, form)}
+        specification: dict[str, Any] = {"format": format, "mode": mode}
+        specification["tools"] = callable_tools(chosen, form)
         if otherwise is not None and mode in ("auto", "none"):
             if not isinstance(otherwise, Constraint):
                 otherwise = cls.json_schema(otherwise, compact=compact)
@@ -164,7 +194,9 @@ class Constraint:
                 raise ConstraintError(f"otherwise must be a JSON Schema, not {otherwise!r}")
             # The two kinds of document can start alike, so they must treat whitespace alike.
             specification["otherwise"] = json.loads(otherwise._source) | {"compact": bool(compact)}
-        return cls("tools", _json_text(specification | {k: bool(v) for k, v in flags.items()}))
+            parsers |= otherwise._parsers
+        specification |= {name: bool(flag) for name, flag in flags.items()}
+        return cls("tools", _json_text(specification), parsers)
 
     @classmethod
     def from_request(cls, body: Any, *, tool_format: str | None = None) -> "Constraint | None":
@@ -205,14 +237,32 @@ def source_of(constraint: Constraint) -> str:
     return constraint._source
 
 
+def parsers_of(constraint: Constraint) -> Mapping[str, Callable[[str], Any]]:
+    return constraint._parsers
+
+
+def has_quotes(constraint: Constraint) -> bool:
+    """Whether one of its schemas may have a verbatim string."""
+    return constraint._kind in ("json_schema", "tools") and '"x-verbatim"' in constraint._source
+
+
+def with_source(constraint: Constraint, text: str, replaces: bool) -> Constraint:
+    """With `text` for its schemas to quote. Unless it `replaces`, those with a source keep it."""
+    whole = json.loads(constraint._source)
+    for holder in (whole, whole.get("otherwise", {}), *whole.get("tools", ())):
+        schema = holder.get("schema")
+        if isinstance(schema, dict) and '"x-verbatim"' in _json_text(holder):
+            schema["x-source"] = text if replaces else schema.get("x-source", text)
+    return Constraint(constraint._kind, _json_text(whole), constraint._parsers)
+
+
 def _json_value(source: Any) -> Any:
     if hasattr(source, "read"):
         source = source.read()
     # A string is never taken for a path: it may come from a request.
-    if isinstance(source, str) and re.fullmatch(r"[^{}\[\n]*\.json", source):
+    if isinstance(source, str) and re.fullmatch(r"[^{}\[\n]*\.(json|ya?ml)", source):
         raise ConstraintError(f"{source!r} is not JSON; to name a file, pass a pathlib.Path")
-    is_text = isinstance(source, str | bytes | os.PathLike)
-    return parse_json(read_text(source)) if is_text else source
+    return read_data(source) if isinstance(source, str | bytes | os.PathLike) else source
 
 
 def _json_text(value: Any) -> str:

@@ -3,6 +3,6 @@
 from .core import Engine
 from .generate import generate
 from .process import EngineProcess
-from .result import Result
+from .result import Delta, Result
 
-__all__ = ["Engine", "EngineProcess", "Result", "generate"]
+__all__ = ["Delta", "Engine", "EngineProcess", "Result", "generate"]

@@ -1,5 +1,6 @@
 """Batched forward passes over a KV cache whose rows come and go."""
 
+import copy
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -56,6 +57,13 @@ class Batch:
 
     def forward(self, feeds: Sequence[Sequence[int]]) -> torch.Tensor:
         """Append `feeds[i]` to row `i`, and return the logits that follow each row."""
+        distinct = {} if len(self) else dict.fromkeys(map(tuple, feeds))
+        if 0 < len(distinct) < len(feeds):
+            # The samples of one prompt share its pass.
+            numbers = {feed: number for number, feed in enumerate(distinct)}
+            logits, rows = self.forward(list(distinct)), [numbers[tuple(feed)] for feed in feeds]
+            self.keep(rows)
+            return logits[rows]
         width = max(map(len, feeds))
         ids = torch.tensor([[0] * (width - len(feed)) + [*feed] for feed in feeds])
         fed = torch.tensor([[0] * (width - len(feed)) + [1] * len(feed) for feed in feeds])
@@ -75,8 +83,13 @@ class Batch:
             **{name: value for name, value in optional.items() if name in self._accepted},
         )
         self._cache = output[self._cache_name]
-        logits: torch.Tensor = output.logits[:, -1]
-        return logits
+        last: torch.Tensor = output.logits[:, -1]
+        return last
+
+    def copy(self) -> "Batch":
+        twin = copy.copy(self)
+        twin._cache = copy.deepcopy(self._cache)
+        return twin
 
     def join(self, other: "Batch") -> None:
         """Take over the rows of `other`, after this batch's own."""
@@ -90,8 +103,8 @@ class Batch:
         self._mask = _stack(self._mask[..., None], other._mask[..., None])[..., 0]
 
     def keep(self, rows: list[int]) -> None:
-        """Drop the other rows, and close up the padding and the gaps."""
-        if len(rows) == len(self):
+        """Drop the other rows, and close up the padding and the gaps. Rows may be repeated."""
+        if rows == list(range(len(self))):
             return
         self._mask = self._mask[rows]
         if not rows:

@@ -1,29 +1,34 @@
 """The engine's loop: admit, run the model, mask, sample, retire."""
 
 import itertools
+import json
 from collections.abc import Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 from .._util import checks
 from ..config import ManagerConfig
-from ..constraint import Constraint
+from ..constraint import kind_of, source_of
 from ..decoding.reasoning import Reasoning
 from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
+from ..grammar import answer_tokens, options_of
 from ..manager import StructuredOutputManager
+from .calls import Calls
+from .inputs import constraint_for
 from .model import DEFAULT_MODEL, Model, Prompt
+from .outputs import progress_of, result_of
 from .request import Request, Sampling
-from .result import FinishReason, Result, result_of
+from .result import FinishReason, Progress
 
 DEFAULT_MAX_TOKENS = 512
 
-# Prompts are padded to the longest of their pass; this bounds the memory that one pass needs.
-_MAX_PREFILL_TOKENS = 4096
+_MAX_PREFILL_TOKENS, _MAX_PADDING_TOKENS = 4096, 256
 _IDLE_WAIT_SECONDS = 0.05
 
 
-class Engine:
+class Engine(Calls):
     """Continuous batching of constrained and free requests. Drive it from one thread.
 
     Args:
@@ -49,6 +54,7 @@ class Engine:
     ) -> None:
         from .batch import Batch, can_share_cache
 
+        super().__init__()
         checks.integer("max_batch_size", max_batch_size, 1)
         self._model = Model(model, tokenizer, device)
         self._manager = StructuredOutputManager(
@@ -67,19 +73,18 @@ class Engine:
         self._ids = itertools.count()
         self._waiting: list[Request] = []
         self._running: list[Request] = []
-        self._results: list[Result] = []
         self._jump_forward = jump_forward
         self._closed = False
 
     @property
     def has_unfinished_requests(self) -> bool:
         """Whether `step` has anything left to do or to report."""
-        return bool(self._waiting or self._running or self._results)
+        return bool(self._waiting or self._running or self._has_results)
 
     def add_request(
         self,
         prompt: Prompt,
-        constraint: Constraint | None = None,
+        constraint: Any = None,
         *,
         max_tokens: int = DEFAULT_MAX_TOKENS,
         temperature: float = 0.0,
@@ -88,23 +93,36 @@ class Engine:
         budget: bool = True,
         reasoning: Reasoning | None = None,
         bad_words: Iterable[str | Sequence[int]] | None = None,
+        source: str | None = None,
+        describe: bool = False,
+        logprobs: bool = False,
     ) -> int:
         """Queue a request and return its id. `prompt` is text, chat messages or token ids.
 
-        With `budget`, a constrained output is steered to end within `max_tokens`; without, it is
-        cut off there. A bad argument raises here. A constraint that cannot be compiled, or not
-        within its budget, ends as a result with the finish reason `error`.
+        A bad argument raises here. A constraint that cannot be compiled, or not within its budget,
+        ends as a result with the finish reason `error`.
+
+        Args:
+            constraint: A `Constraint`, or a Python type.
+            budget: Steer a constrained output to end within `max_tokens`, and do not cut it off.
+            source: The text that verbatim strings quote. By default it is the schema's own or,
+                if that has none, the user's last message.
+            describe: List the schema's fields and their descriptions in the prompt.
+            logprobs: Give the result its `logprobs`, `confidence` and `probabilities`.
         """
         if self._closed:
             raise UsageError("the engine is closed")
-        if not isinstance(budget, bool):
-            raise UsageError(f"budget must be True or False, not {budget!r}")
+        for name, flag in {"budget": budget, "describe": describe, "logprobs": logprobs}.items():
+            if not isinstance(flag, bool):
+                raise UsageError(f"{name} must be True or False, not {flag!r}")
         sampling = Sampling(temperature, top_p, seed)
         max_tokens = checks.integer("max_tokens", max_tokens, 1)
-        ids = self._model.encode(prompt, constraint)
+        constraint = constraint_for(prompt, constraint, source)
+        ids = self._model.encode(prompt, constraint, describe)
         if self._model.context_length:
             max_tokens = min(max_tokens, self._model.context_length - len(ids))
         request = Request(next(self._ids), ids, constraint, max_tokens, sampling, reasoning)
+        request.logprobs = [] if logprobs else None
         if not (constraint is None and reasoning is None and bad_words is None):
             request.compiling = self._manager.grammar_init(
                 constraint,
@@ -115,20 +133,6 @@ class Engine:
             )
         self._waiting.append(request)
         return request.id
-
-    def step(self) -> list[Result]:
-        """Give each request that can run its next token, and return those that have ended."""
-        import torch
-
-        with torch.inference_mode():
-            admitted = self._admit()
-            if self._running or admitted:
-                self._decode(admitted)
-            elif self._waiting and not self._results:
-                compiling = [r.compiling for r in self._waiting if r.compiling]
-                wait(compiling, _IDLE_WAIT_SECONDS, FIRST_COMPLETED)
-        results, self._results = self._results, []
-        return results
 
     def abort(self, request_id: int) -> bool:
         """End a request; the next `step` reports it. Returns `False` if it had already ended."""
@@ -155,11 +159,26 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _advance(self) -> None:
+        import torch
+
+        with torch.inference_mode():
+            known, admitted = len(self._results), self._admit()
+            if self._running or admitted:
+                self._decode(admitted)
+            elif self._waiting and len(self._results) == known:
+                compiling = [r.compiling for r in self._waiting if r.compiling]
+                wait(compiling, _IDLE_WAIT_SECONDS, FIRST_COMPLETED)
+
+    def _progress(self, request_id: int) -> Progress:
+        request = next(r for r in self._running + self._waiting if r.id == request_id)
+        return progress_of(request, self._model.tokenizer)
+
     def _admit(self) -> list[Request]:
         """The waiting requests that start now. One whose grammar is not ready is passed over."""
         admitted: list[Request] = []
         waiting, self._waiting = self._waiting, []
-        longest, room = 0, self._capacity - len(self._running)
+        lengths: list[int] = []
         for request in waiting:
             if request.compiling and not request.compiling.done():
                 self._waiting.append(request)
@@ -168,11 +187,14 @@ class Engine:
             ):
                 self._finish(request, "error", error)
             else:
-                longest = max(longest, len(request.prompt))
-                fits = not admitted or longest * (len(admitted) + 1) <= _MAX_PREFILL_TOKENS
-                if fits and len(admitted) < room:
-                    request.grammar = request.compiling.result() if request.compiling else None
-                    admitted += [] if self._jump(request) else [request]
+                is_twin = bool(admitted) and admitted[-1].prompt == request.prompt
+                grown = lengths if is_twin else [*lengths, len(request.prompt)]
+                has_room = len(self._running) + len(admitted) < self._capacity
+                if has_room and (not admitted or _are_worth_one_pass(grown)):
+                    request.start()
+                    if not self._jump(request):
+                        admitted.append(request)
+                        lengths = grown
                 else:
                     self._waiting.append(request)
         return admitted
@@ -180,7 +202,7 @@ class Engine:
     def _decode(self, admitted: list[Request]) -> None:
         import torch
 
-        from .sampler import sample
+        from .sampler import choose
 
         running = self._running
         width = self._batch.best_width([len(r.output) - r.fed for r in running]) if running else 0
@@ -206,15 +228,17 @@ class Engine:
         if len(rows) < len(due):
             due = [self._running[row] for row in rows]
             masks = self._manager.masks([request.grammar for request in due])
-        logits = torch.cat(parts + started)[rows]
-        masks.apply(logits)
-        tokens = zip(due, sample(logits, due), strict=True)
-        self._retire({r for r, token in tokens if self._append(r, token) or self._jump(r)})
+        tokens = choose(torch.cat(parts + started)[rows], due, masks, self._manager)
+        pairs = zip(due, tokens, strict=True)
+        self._retire({r for r, token in pairs if self._append(r, token) or self._jump(r)})
 
     def _jump(self, request: Request) -> bool:
-        """Record the tokens that the grammar forces, and tell whether they ended the request."""
-        forced = request.grammar.forced_tokens() if request.grammar and self._jump_forward else []
-        return any(self._append(request, token) for token in forced)
+        """Record the tokens that the grammar forces. Tell whether the request left the batch."""
+        forced = request.forced_tokens() if self._jump_forward and not request.ahead else []
+        if request.logprobs is None:
+            return any(self._append(request, token) for token in forced)
+        request.ahead += forced
+        return False
 
     def _run_model(self, batch: Any, requests: list[Request], feeds: list[list[int]]) -> list[Any]:
         """The logits of one pass, in a list that is empty if the pass failed its requests."""
@@ -228,23 +252,25 @@ class Engine:
             return []
 
     def _append(self, request: Request, token: int) -> bool:
-        """Record a sampled token, and tell whether that ended the request."""
-        grammar = request.grammar
-        if token < 0:
-            self._finish(request, "error", StructuredOutputError("the logits are not finite"))
-        elif grammar and grammar.error and len(request.output) + 1 == request.max_tokens:
+        """Record a token, and tell whether the request leaves the batch with it."""
+        grammar = request.steering or request.grammar
+        if grammar and grammar.error and len(request.output) + 1 == request.max_tokens:
             self._finish(request, "length")  # A budget cannot steer every grammar.
-        elif grammar and not grammar.accept([token]):
+        elif token < 0:
+            self._finish(request, "error", StructuredOutputError("the logits are not finite"))
+        elif grammar and not request.accept(token):
             reason = grammar.error or f"the grammar rejected token {token}"
             self._finish(request, "error", ConstraintError(reason))
         else:
             request.output.append(token)
             if token in self._model.stop_ids:
                 self._finish(request, "stop")
-            elif len(request.output) >= request.max_tokens:
-                self._finish(request, "length")
-            else:
+            elif len(request.output) < request.max_tokens:
                 return False
+            elif request.rewind():
+                self._waiting.insert(0, request)
+            else:
+                self._finish(request, "length")
         return True
 
     def _retire(self, ended: set[Request]) -> None:
@@ -254,4 +280,30 @@ class Engine:
     def _finish(
         self, request: Request, reason: FinishReason, error: Exception | None = None
     ) -> None:
-        self._results.append(result_of(request, reason, error, self._model.tokenizer))
+        result = result_of(request, reason, error, self._model.tokenizer)
+        is_choice = request.constraint and kind_of(request.constraint) == "choice"
+        if is_choice and result.logprobs and result.finish_reason == "stop":
+            result = replace(result, probabilities=self._probabilities(request))
+        self._results[request.id] = result
+
+    def _probabilities(self, request: Request) -> dict[str, float]:
+        from .scores import option_probabilities
+
+        assert request.grammar and request.constraint
+        answer = answer_tokens(request.grammar) if request.reasoning else request.output
+        prompt = request.prompt + request.output[: len(request.output) - len(answer)]
+        encode = options_of(request.grammar).stops.vocabulary.encode
+        options = {option: encode(option) for option in json.loads(source_of(request.constraint))}
+        stops = self._model.stop_ids
+        return option_probabilities(self._new_batch(), prompt, options, stops, self._capacity)
+
+
+def as_text(engine: Engine, text: str) -> str:
+    """For a part of a prompt in which no name of a control token may stand for that token."""
+    return str(engine._model.prompts.as_text(text))
+
+
+def _are_worth_one_pass(lengths: list[int]) -> bool:
+    """Prompts are padded to the longest of their pass, which costs memory and time."""
+    padded = max(lengths) * len(lengths)
+    return padded <= _MAX_PREFILL_TOKENS and padded - sum(lengths) <= _MAX_PADDING_TOKENS

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..constraint import Constraint
 from ..decoding.reasoning import Reasoning
 from .core import DEFAULT_MAX_TOKENS, Engine
 from .model import DEFAULT_MODEL, Prompt
@@ -12,7 +11,7 @@ from .result import Result
 
 def generate(
     prompt: Prompt,
-    constraint: Constraint | None = None,
+    constraint: Any = None,
     *,
     model: Any = DEFAULT_MODEL,
     tokenizer: Any = None,
@@ -25,14 +24,17 @@ def generate(
     budget: bool = True,
     reasoning: Reasoning | None = None,
     bad_words: Iterable[str | Sequence[int]] | None = None,
+    source: str | None = None,
+    describe: bool = False,
+    logprobs: bool = False,
 ) -> Result:
-    """Generate one output; the arguments are those of `Engine` and `Engine.add_request`.
+    """Generate one output; the arguments are those of `Engine` and `Engine.generate`.
 
     A request that fails raises its error. A named model is loaded on each call: for many prompts,
     keep an `Engine`.
     """
     with Engine(model, tokenizer=tokenizer, device=device, backend=backend) as engine:
-        engine.add_request(
+        return engine.generate(
             prompt,
             constraint,
             max_tokens=max_tokens,
@@ -42,9 +44,7 @@ def generate(
             budget=budget,
             reasoning=reasoning,
             bad_words=bad_words,
+            source=source,
+            describe=describe,
+            logprobs=logprobs,
         )
-        while not (results := engine.step()):
-            pass
-    if results[0].error:
-        raise results[0].error
-    return results[0]

@@ -1,7 +1,6 @@
 """A loaded model, its tokenizer, and the facts about them that the engine needs."""
 
 import inspect
-import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -9,11 +8,13 @@ from typing import Any
 
 from .._util import checks
 from .._util.progress import no_lasting_progress_bars
-from ..constraint import Constraint, kind_of, source_of
+from ..constraint import Constraint
 from ..errors import StructuredOutputError, UsageError, summarise
 from ..tokenizer import load_tokenizer
 from ..tokenizer.gguf.location import locate
 from ..tokenizer.stop_tokens import default_stop_ids, merge_stop_ids
+from .messages import is_chat
+from .prompts import Prompts
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -27,6 +28,7 @@ class Model:
             tokenizer = source if named else getattr(source, "name_or_path", None)
         # The tokenizer first: a bad name or file shows there, before gigabytes are read.
         self.tokenizer = load_tokenizer(tokenizer)
+        self.prompts = Prompts(self.tokenizer)
         self.module = _load(os.fspath(source), device) if named else source
         if not _is_causal(self.module):
             raise UsageError(f"{type(self.module).__name__} is not a causal model with a KV cache")
@@ -40,16 +42,15 @@ class Model:
             default_stop_ids(self.tokenizer), self.module.generation_config.eos_token_id
         )
 
-    def encode(self, prompt: Prompt, constraint: Constraint | None = None) -> list[int]:
-        """Text becomes one user message where the model has a chat template, which is also given
-        the constraint's tools. Ids stay as given."""
+    def encode(self, prompt: Prompt, constraint: Constraint | None, describe: bool) -> list[int]:
+        """Ids stay as given. Text and messages are as in `Prompts.encode`."""
         if isinstance(prompt, bytes) or not isinstance(prompt, Sequence):
             raise UsageError(
                 f"a prompt is text, messages or token ids, not {type(prompt).__name__}"
             )
-        if isinstance(prompt, str) or (prompt and isinstance(prompt[0], Mapping)):
+        if isinstance(prompt, str) or is_chat(prompt):
             try:
-                ids = self._encode_text(prompt, _tools_of(constraint))
+                ids = self.prompts.encode(prompt, constraint, describe)
             except Exception as error:
                 raise UsageError(f"cannot encode the prompt: {summarise(error)}") from error
         else:
@@ -64,30 +65,6 @@ class Model:
                 f"{self.context_length:,}; shorten it"
             )
         return ids
-
-    def _encode_text(self, prompt: Any, tools: list[Any] | None) -> list[int]:
-        if isinstance(prompt, str):
-            prompt.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
-            if not self.tokenizer.chat_template:
-                return list(self.tokenizer.encode(prompt, verbose=False))
-            prompt = [{"role": "user", "content": prompt}]
-        if not all(isinstance(message, Mapping) and "role" in message for message in prompt):
-            raise ValueError("each message needs a role")
-        chat = self.tokenizer.apply_chat_template(
-            list(prompt), tools=tools, add_generation_prompt=True, tokenize=False
-        )
-        return list(self.tokenizer.encode(chat, add_special_tokens=False, verbose=False))
-
-
-def _tools_of(constraint: Constraint | None) -> list[Any] | None:
-    if not isinstance(constraint, Constraint) or kind_of(constraint) != "tools":
-        return None
-    tools = json.loads(source_of(constraint))["tools"]
-    functions = (
-        {"name": t["name"], "description": t["description"], "parameters": t["schema"]}
-        for t in tools
-    )
-    return [{"type": "function", "function": function} for function in functions] or None
 
 
 def cache_argument(module: Any) -> str | None:

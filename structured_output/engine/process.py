@@ -9,14 +9,16 @@ from typing import Any, Self
 
 from ..constraint import Constraint
 from ..errors import StructuredOutputError, UsageError, summarise
+from .calls import Calls
 from .core import Engine
+from .inputs import constraint_for
 from .model import DEFAULT_MODEL, Prompt
-from .result import Result
+from .result import Progress, with_instance
 
 _EXIT_SECONDS = 10
 
 
-class EngineProcess:
+class EngineProcess(Calls):
     """An `Engine` in a child process, with the same arguments and calls. Drive it from one thread.
 
     If the child dies, the call under way and every later one raise `StructuredOutputError`. If the
@@ -26,6 +28,7 @@ class EngineProcess:
     def __init__(
         self, model: Any = DEFAULT_MODEL, *, start_method: str = "spawn", **options: Any
     ) -> None:
+        super().__init__()
         if start_method not in ("spawn", "forkserver"):
             raise UsageError(f"start_method is 'spawn' or 'forkserver', not {start_method!r}")
         context: Any = multiprocessing.get_context(start_method)
@@ -33,6 +36,8 @@ class EngineProcess:
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._ended: str | None = None
         self._busy = False
+        #: Those of the unfinished requests. Their Python types stay in this process.
+        self._constraints: dict[int, Constraint | None] = {}
         with theirs:
             self._process.start()
         self.pid: int = self._process.pid
@@ -44,15 +49,13 @@ class EngineProcess:
 
     @property
     def has_unfinished_requests(self) -> bool:
-        return self._busy
+        return self._busy or self._has_results
 
-    def add_request(
-        self, prompt: Prompt, constraint: Constraint | None = None, **options: Any
-    ) -> int:
-        return int(self._call("add_request", prompt, constraint, **options))
-
-    def step(self) -> list[Result]:
-        return list(self._call("step"))
+    def add_request(self, prompt: Prompt, constraint: Any = None, **options: Any) -> int:
+        constraint = constraint_for(prompt, constraint, options.get("source"))
+        request_id = int(self._call("add_request", prompt, constraint, **options))
+        self._constraints[request_id] = constraint
+        return request_id
 
     def abort(self, request_id: int) -> bool:
         return bool(self._call("abort", request_id))
@@ -69,6 +72,12 @@ class EngineProcess:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _advance(self) -> None:
+        self._call("_advance")
+
+    def _progress(self, request_id: int) -> Progress:
+        return Progress(*self._call("_progress", request_id))
+
     def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
         if self._ended:
             raise StructuredOutputError(self._ended)
@@ -80,7 +89,7 @@ class EngineProcess:
             self._connection.send_bytes(message)
             if self._connection not in wait([self._connection, self._process.sentinel]):
                 raise EOFError
-            value, failure, self._busy = self._connection.recv()
+            value, failure, results, self._busy = self._connection.recv()
         except (EOFError, OSError):
             self._ended = f"the engine's process died with exit code {self._end(1)}"
             raise StructuredOutputError(self._ended) from None
@@ -89,6 +98,8 @@ class EngineProcess:
             self._end(0)
             self._ended = "the engine was stopped when a call to it was interrupted"
             raise
+        for request_id, result in results.items():
+            self._results[request_id] = with_instance(result, self._constraints.pop(request_id))
         if failure:
             raise failure
         return value
@@ -118,6 +129,8 @@ def _serve(connection: Connection) -> None:
                     value = getattr(engine, method)(*arguments, **options)
             except (StructuredOutputError, TypeError) as error:
                 failure = error
-            connection.send((value, failure, bool(engine and engine.has_unfinished_requests)))
+            results = engine._take_results() if engine else {}
+            is_busy = bool(engine and engine.has_unfinished_requests)
+            connection.send((value, failure, results, is_busy))
     if engine:
         engine.close()

@@ -8,7 +8,8 @@ from .._util import checks
 from ..constraint import Constraint
 from ..decoding.reasoning import Reasoning
 from ..errors import UsageError
-from ..grammar import Grammar
+from ..grammar import Grammar, options_of, without_budget
+from .budget import Budget
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,52 @@ class Request:
     sampling: Sampling
     reasoning: Reasoning | None = None
     compiling: Future[Grammar] | None = None
+    #: It has accepted all of the output. It knows nothing of the budget.
     grammar: Grammar | None = None
+    budget: Budget | None = None
     random: Any = None
     output: list[int] = field(default_factory=list)
     #: How many of the output's tokens the model has seen.
     fed: int = 0
+    #: One for each token of the output, if they were asked for.
+    logprobs: list[float] | None = None
+    #: Tokens that are already chosen, but still need the logits of their places.
+    ahead: list[int] = field(default_factory=list)
+
+    @property
+    def steering(self) -> Grammar | None:
+        """The budget's grammar, once it has a say."""
+        return self.budget.grammar if self.budget and self.budget.is_steering else None
+
+    def start(self) -> None:
+        """Take the compiled grammar, unless that was done before."""
+        if self.compiling and self.grammar is None:
+            self.grammar = grammar = self.compiling.result()
+            if options_of(grammar).max_tokens is not None:
+                self.grammar, self.budget = without_budget(grammar), Budget(grammar)
+
+    def forced_tokens(self) -> list[int]:
+        forced = self.grammar.forced_tokens() if self.grammar else []
+        return forced[: self.steering.validate(forced)] if self.steering else forced
+
+    def accept(self, token: int) -> bool:
+        """Move the grammars over the output's next token."""
+        is_legal = self.grammar is not None and self.grammar.accept([token])
+        if self.budget is None:
+            return is_legal
+        is_settled = self.budget.follow(len(self.output), token)
+        if is_settled and not is_legal:
+            # The budget has a proof for a token that the other grammar had to leave in doubt.
+            self.grammar = self.budget.grammar.fork()
+        return is_settled if self.steering else is_legal
+
+    def rewind(self) -> bool:
+        """Drop the tokens that the budget refuses, and let it steer. `False` if there are none."""
+        budget, grammar = self.budget, self.grammar
+        if not (budget and grammar) or budget.settled == len(self.output):
+            return False
+        budget.is_steering, self.ahead = True, [self.output[budget.settled]]
+        grammar.rollback(len(self.output) - budget.settled)
+        for recorded in (self.output, self.logprobs or []):
+            del recorded[budget.settled :]
+        return True

@@ -1,28 +1,35 @@
 """What comes of a request."""
 
 import json
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
-from ..constraint import Constraint, kind_of, source_of
-from ..decoding.reasoning import without_marker
+from .._util.json_tokens import value_so_far
+from ..constraint import Constraint, kind_of, parsers_of, source_of
 from ..errors import StructuredOutputError, summarise
-from ..grammar import answer_tokens, options_of
 from ..tools.parser import ToolCall, ToolCallParser
-from .request import Request
+from ..tools.partial import read_so_far
 
 FinishReason = Literal["stop", "length", "abort", "error"]
+
+
+class RejectedValueError(StructuredOutputError):
+    """The user's own validator raised `__cause__`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """The end of one request.
 
+    Fields are named by JSON pointer. Under `Constraint.tools`, `/0/city` is in the first call.
+
     Attributes:
         request_id: What `add_request` returned.
         text: The output, without its reasoning and its stop token.
         value: The parsed document under a JSON constraint, the text outside calls under
-            `Constraint.tools`, and the text otherwise. `None` unless the finish reason is `stop`.
+            `Constraint.tools`, and the text otherwise. `None` if the output did not end.
         finish_reason: `stop`, `length`, `abort` or `error`. Only with `stop` is the text sure to
             satisfy its constraint.
         token_ids: All the generated tokens, with the stop token.
@@ -30,6 +37,13 @@ class Result:
         budget_forced: `max_tokens` steered the output, so it is valid but may not be complete.
         reasoning: What came before the marker, if the request had a `Reasoning`.
         tool_calls: The calls, under `Constraint.tools`.
+        parsed: An instance of the Python type, or `value` if there is no type. With calls, a tuple
+            of each one's validated arguments. `None` unless the finish reason is `stop`.
+        quotes: For each verbatim field, its start and its end in the source.
+        budget_overrides: The fields in which the budget overrode the model's choice.
+        logprobs: If they were asked for, the model's own for each of `token_ids`, before any mask.
+        confidence: With `logprobs`, the probability of each scalar of a document, with its key.
+        probabilities: With `logprobs`, that of each option of a choice, the likeliest first.
     """
 
     request_id: int
@@ -41,45 +55,108 @@ class Result:
     budget_forced: bool = False
     reasoning: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+    parsed: Any = field(default=None, hash=False)
+    quotes: Mapping[str, tuple[int, int]] = field(default_factory=dict, hash=False)
+    budget_overrides: tuple[str, ...] = ()
+    logprobs: tuple[float, ...] | None = None
+    confidence: Mapping[str, float] | None = field(default=None, hash=False)
+    probabilities: Mapping[str, float] | None = field(default=None, hash=False)
 
 
-def result_of(
-    request: Request, reason: FinishReason, error: Exception | None, tokenizer: Any
-) -> Result:
-    grammar, thought = request.grammar, None
-    ids = request.output[:-1] if reason == "stop" else request.output
-    if grammar and (request.constraint or request.reasoning):
-        decode = options_of(grammar).stops.vocabulary.decode
-        text = decode(ids)
-        if request.reasoning:
-            answer = answer_tokens(grammar)
-            whole, text = text, decode(answer[:-1] if reason == "stop" else answer)
-            thought = without_marker(whole.removesuffix(text), request.reasoning)
-    else:
-        text = tokenizer.decode(ids, skip_special_tokens=True)
-    result = Result(
-        request_id=request.id,
-        text=text,
-        value=None,
-        finish_reason=reason,
-        token_ids=tuple(request.output),
-        error=error,
-        budget_forced=bool(grammar and grammar.budget_forced),
-        reasoning=thought,
+class Progress(NamedTuple):
+    """As much of an output as can no longer change."""
+
+    text: str = ""
+    reasoning: str = ""
+
+
+@dataclass(frozen=True)
+class Delta:
+    """A piece of a stream.
+
+    Attributes:
+        text: More of the answer.
+        reasoning: More of what comes before it.
+    """
+
+    text: str
+    reasoning: str
+    _so_far: str = field(repr=False)
+    _constraint: Constraint | None = field(repr=False)
+
+    @cached_property
+    def partial(self) -> Any:
+        """The result's `value` as far as it goes. It need not satisfy the constraint yet."""
+        constraint, text = self._constraint, self._so_far
+        if constraint and kind_of(constraint) == "tools":
+            text = read_so_far(constraint, text).content
+        return value_so_far(text) if _is_a_document(constraint, self.tool_calls) else text
+
+    @cached_property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        """The calls so far. The last may lack some of its arguments."""
+        if not self._constraint or kind_of(self._constraint) != "tools":
+            return ()
+        output = read_so_far(self._constraint, self._so_far)
+        arguments = (value_so_far(text) or {} for text in output.arguments)
+        return tuple(map(ToolCall, output.names, arguments))
+
+
+def failure(error: Exception) -> Result:
+    """For a request that was never queued, and so has no id."""
+    return Result(
+        request_id=-1, text="", value=None, finish_reason="error", token_ids=(), error=error
     )
+
+
+def with_value(result: Result, constraint: Constraint | None) -> Result:
+    """For an output that has ended."""
     try:
-        return _parsed(result, request.constraint) if reason == "stop" else result
+        text, calls = result.text, []
+        if constraint and kind_of(constraint) == "tools":
+            parser = ToolCallParser(constraint).parse(text)
+            text, calls = parser.content, parser.calls
+        value = json.loads(text) if _is_a_document(constraint, calls) else text
     except (ValueError, RecursionError) as problem:
         error = StructuredOutputError(f"cannot parse the output: {summarise(problem)}")
         return replace(result, finish_reason="error", error=error)
+    return replace(result, value=value, tool_calls=tuple(calls))
 
 
-def _parsed(result: Result, constraint: Constraint | None) -> Result:
-    if constraint is None or kind_of(constraint) not in ("json_schema", "tools"):
-        return replace(result, value=result.text)
-    if kind_of(constraint) == "json_schema":
-        return replace(result, value=json.loads(result.text))
-    parser = ToolCallParser(constraint).parse(result.text)
-    is_document = not parser.calls and "otherwise" in json.loads(source_of(constraint))
-    value = json.loads(parser.content) if is_document else parser.content
-    return replace(result, value=value, tool_calls=tuple(parser.calls))
+def with_instance(result: Result, constraint: Constraint | None) -> Result:
+    """This runs the user's code, so it belongs in the user's process."""
+    if result.finish_reason != "stop":
+        return result
+    parsers = parsers_of(constraint) if constraint else {}
+    try:
+        if result.tool_calls:
+            parsed: Any = tuple(
+                parsers.get(call.name, json.loads)(json.dumps(call.arguments))
+                for call in result.tool_calls
+            )
+        elif constraint and "" in parsers:
+            is_bare = kind_of(constraint) != "tools"
+            parsed = parsers[""](result.text if is_bare else json.dumps(result.value))
+        else:
+            parsed = result.value
+    except Exception as cause:
+        error = RejectedValueError(f"a validator rejected the output: {_reason(cause)}")
+        error.__cause__ = cause
+        return replace(result, finish_reason="error", error=error, parsed=None)
+    return replace(result, parsed=parsed)
+
+
+def _is_a_document(constraint: Constraint | None, calls: Any) -> bool:
+    if constraint is None or kind_of(constraint) != "tools":
+        return constraint is not None and kind_of(constraint) == "json_schema"
+    return not calls and "otherwise" in json.loads(source_of(constraint))
+
+
+def _reason(cause: Exception) -> str:
+    from pydantic import ValidationError
+
+    if not isinstance(cause, ValidationError):
+        return summarise(cause)
+    places = ("".join(f"/{step}" for step in each["loc"]) for each in cause.errors())
+    pairs = zip(places, cause.errors(), strict=True)
+    return "; ".join(": ".join(filter(None, (place, each["msg"]))) for place, each in pairs)

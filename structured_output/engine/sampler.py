@@ -5,13 +5,39 @@ from collections.abc import Sequence
 
 import torch
 
+from ..decoding.batch import MaskBatch
+from ..manager import StructuredOutputManager
 from .request import Request
+
+
+def choose(
+    logits: torch.Tensor,
+    requests: Sequence[Request],
+    masks: MaskBatch,
+    manager: StructuredOutputManager,
+) -> list[int]:
+    """The model's own choice under `masks` or, where a budget refuses that, its next best."""
+    scored = [row for row, request in enumerate(requests) if request.logprobs is not None]
+    logprobs = logits[scored].float().log_softmax(dim=-1)
+    unmasked = {row: logits[row].clone() for row, r in enumerate(requests) if r.steering}
+    masks.apply(logits)
+    tokens = sample(logits, requests)
+    for row, request in enumerate(requests):
+        if request.ahead:
+            tokens[row] = request.ahead.pop(0)
+        if request.budget and request.budget.overrides(tokens[row]):
+            own = unmasked[row][None]
+            manager.masks([request.steering]).apply(own)
+            tokens[row], request.ahead = sample(own, [request])[0], []
+    for row, own in zip(scored, logprobs, strict=True):
+        requests[row].logprobs.append(own[tokens[row]].item())  # type: ignore[union-attr]
+    return tokens
 
 
 def sample(logits: torch.Tensor, requests: Sequence[Request]) -> list[int]:
     """A token for each request, or -1 where the model gave no usable logits."""
     best, tokens = logits.max(dim=-1)
-    rows = [row for row, request in enumerate(requests) if request.sampling.temperature > 0]
+    rows = [row for row, r in enumerate(requests) if r.sampling.temperature > 0 and not r.ahead]
     if rows:
         tokens[rows] = _draw(logits[rows] - best[rows, None], [requests[row] for row in rows])
     return torch.where(best.isfinite(), tokens, -1).tolist()

@@ -20,6 +20,7 @@ _ASCII_CLASSES = {
     "WORD": charset.from_ranges([(48, 57), (65, 90), (95, 95), (97, 122)]),
     "SPACE": charset.of(" \t\n\r\f\v"),
 }
+_FLAG_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.X: "x"}
 _NOT_A_NEWLINE = charset.complement((10, 11))
 
 
@@ -30,6 +31,12 @@ def parse(pattern: str) -> tuple[Tree, int]:
     except (re.error, OverflowError, ValueError) as error:
         raise UnsupportedError(f"invalid regular expression: {error}") from None
     return list(tree), int(tree.state.flags)
+
+
+def inline_flags(pattern: re.Pattern[str]) -> str:
+    """The flags of a compiled pattern, as a group to put before it."""
+    letters = "".join(name for flag, name in _FLAG_LETTERS.items() if pattern.flags & flag)
+    return f"(?{letters})" if letters else ""
 
 
 @cache

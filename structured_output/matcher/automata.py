@@ -23,6 +23,7 @@ from ..language.expr import (
     token,
 )
 from ..language.limits import checkpoint
+from ..language.quotes import Quote, not_only_punctuation
 from ..language.walking import rebuilt
 from ..tokenizer.vocabulary import Vocabulary
 from . import native
@@ -112,6 +113,9 @@ class AutomatonWriter:
                 return builder.both([self._number(item) for item in items])
             case Not(item):
                 return builder.negate(self._number(item))
+            case Quote():
+                runs = builder.quote(node.source, node.flags)
+                return builder.both([runs, self._number(not_only_punctuation())])
             case Lexeme(item):
                 return self._number(item)
             case Token(token_id):

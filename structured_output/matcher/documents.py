@@ -103,12 +103,13 @@ class _Writer:
                 lexeme = self._builder.words(self._form(form), shape.values)
             else:
                 # The greatest length is a counter in the matcher, and so costs no states.
-                language = shape.language
+                language = both(shape.language, shape.quoting)
                 if shape.shortest:
                     language = both(language, repeat(ANY_CHAR, shape.shortest))
                 automaton = pattern_automaton(language, form is None or form.has_escapes)
                 self._automata.add(automaton)
-                any_spelling = shape.language is ANY_TEXT and not is_key and form is None
+                is_free = shape.language is ANY_TEXT and shape.quoting is ANY_TEXT
+                any_spelling = is_free and not is_key and form is None
                 lexeme = self._builder.pattern(
                     self._form(form), automaton, shape.longest, any_spelling
                 )

@@ -77,6 +77,8 @@ def _of_string(shape: String) -> Iterator[Shape]:
     language = shape.language if shape.values is None else literals(shape.values)
     if language is not ANY_TEXT:
         yield String(negate(language))
+    if shape.quoting is not ANY_TEXT:
+        yield String(quoting=negate(shape.quoting))
     yield from (String(ANY_TEXT, *span) for span in _outside(shape.shortest, shape.longest))
 
 

@@ -72,6 +72,13 @@ class Documents:
             target = self._find(outermost.get(fragment, base), fragment) or target
         return target._replace(scope=self._entering(target.scope, place.scope))
 
+    def source_of(self, place: Place) -> Any:
+        """The `x-source` at the root of the place's resource or, failing that, of the document."""
+        self._index()
+        roots = (self._resources.get(place.scope.base, self.root).schema, self.root.schema)
+        sources = (root.get("x-source") for root in roots if type(root) is dict)
+        return next((source for source in sources if source is not None), None)
+
     def _entering(self, scope: Scope, previous: Scope) -> Scope:
         """The root's own dynamic anchors are left out: they always come first."""
         outside = scope.base != self.root.scope.base and scope.draft > 7

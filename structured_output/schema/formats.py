@@ -8,15 +8,15 @@ from functools import cache
 from ..language.regex import regex_language
 from .shapes import String
 
-_HEX = "[0-9A-Fa-f]"
+HEX = "[0-9A-Fa-f]"
 
 _LEAP = "(?:0[48]|[2468][048]|[13579][26])"
 _YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _DAY_UP_TO_28 = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])"
 _DAY = f"(?:{_DAY_UP_TO_28}|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
-_DATE = rf"(?:{_YEAR}-{_DAY}|(?:\d\d{_LEAP}|{_LEAP}00)-02-29)"
-_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
-_TIME = rf"{_CLOCK}:[0-5]\d(?:\.\d{{1,12}})?(?:[Zz]|[+-]{_CLOCK})"
+DATE = rf"(?:{_YEAR}-{_DAY}|(?:\d\d{_LEAP}|{_LEAP}00)-02-29)"
+CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"{CLOCK}:[0-5]\d(?:\.\d{{1,12}})?(?:[Zz]|[+-]{CLOCK})"
 
 
 def _units(letters: str) -> str:
@@ -28,9 +28,9 @@ def _units(letters: str) -> str:
 
 _DURATION = f"P(?:{_units('YMD')}(?:T{_units('HMS')})?|T{_units('HMS')}|{_units('W')})"
 
-_OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
-_GROUP = f"{_HEX}{{1,4}}"
+OCTET = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_IPV4 = rf"{OCTET}(?:\.{OCTET}){{3}}"
+_GROUP = f"{HEX}{{1,4}}"
 
 
 def _ipv6() -> str:
@@ -52,7 +52,7 @@ _INTERNATIONAL = "\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U00010000-\U0001fffd\U00
 
 def _uri(extra_letters: str, relative: bool) -> str:
     def unit(others: str) -> str:
-        return f"(?:[A-Za-z0-9._~!$&'()*+,;={extra_letters}{others}-]|%{_HEX}{_HEX})"
+        return f"(?:[A-Za-z0-9._~!$&'()*+,;={extra_letters}{others}-]|%{HEX}{HEX})"
 
     authority = rf"//(?:{unit(':')}*@)?(?:\[{_ipv6()}\]|{unit('')}*)(?::\d*)?"
     path, scheme = f"(?:/{unit(':@/')}*)?", "[A-Za-z][A-Za-z0-9+.-]*:"
@@ -76,12 +76,12 @@ def _regex(depth: int) -> str:
 
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"
 _VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9]\d{0,3}|\*)?"
-_LITERAL = rf"[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}]|%{_HEX}{_HEX}"
+_LITERAL = rf"[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}]|%{HEX}{HEX}"
 
 FORMATS = {
-    "date": _DATE,
+    "date": DATE,
     "time": _TIME,
-    "date-time": f"{_DATE}[Tt]{_TIME}",
+    "date-time": f"{DATE}[Tt]{_TIME}",
     "duration": _DURATION,
     "email": _EMAIL,
     "idn-email": _EMAIL,
@@ -89,7 +89,7 @@ FORMATS = {
     "idn-hostname": f"(?!.*--){_HOSTNAME}",
     "ipv4": _IPV4,
     "ipv6": _ipv6(),
-    "uuid": f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
+    "uuid": f"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}",
     "uri": _uri("", relative=False),
     "uri-reference": _uri("", relative=True),
     "iri": _uri(_INTERNATIONAL, relative=False),

@@ -7,7 +7,7 @@ from ..errors import ConstraintError
 from .documents import UNDECLARED, Place
 
 NUMBER = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
-STRING = {"minLength", "maxLength", "pattern", "format"}
+STRING = {"minLength", "maxLength", "pattern", "format", "x-verbatim"}
 ARRAY = {"items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"}
 ARRAY |= {"contains", "minContains", "maxContains"}
 OBJECT = {"properties", "patternProperties", "additionalProperties", "propertyNames", "required"}
@@ -60,7 +60,7 @@ _FORMS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         _is_count,
     ),
     "pattern format $ref $dynamicRef $recursiveRef": ("a string", _is(str)),
-    "uniqueItems nullable": ("true or false", _is(bool)),
+    "uniqueItems nullable x-verbatim": ("true or false", _is(bool)),
     "required": ("a list of property names, on the object that has them", _is_names),
     "properties patternProperties": ("an object of schemas", _is(dict)),
     " ".join(DEPENDENCIES): ("an object of schemas or of lists of names", _is_dependencies),
@@ -77,7 +77,8 @@ def in_force(place: Place) -> dict[str, Any]:
     if type(schema) is not dict:
         raise ConstraintError(f'{pointer}: expected a schema, such as {{"type": "string"}}')
     if scope.draft <= 7 and "$ref" in schema:
-        schema = {"$ref": schema["$ref"]}  # These drafts ignore its siblings.
+        # These drafts ignore its siblings, but they have nothing to say of an extension.
+        schema = {k: value for k, value in schema.items() if k in ("$ref", "x-verbatim")}
     draft = scope.draft
     found = {k: value for k, value in schema.items() if k in FORMS and _SINCE.get(k, 4) <= draft}
     for keyword, value in found.items():

@@ -10,8 +10,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..errors import ConstraintError
-from ..language.expr import EMPTY, NOTHING, Expr, alt, chars, literals, optional, repeat, seq, text
+from ..language.expr import NOTHING, Expr, alt, chars, literals, optional, seq, text
 from ..language.regex import regex_language
+from .digits import integers, magnitudes, signed
 from .shapes import Bound, Number, exact
 
 MAX_DIGITS = 32
@@ -23,7 +24,6 @@ _MAX_LISTED = 5_000
 _MAX_STEP = 10**18  # The matcher does its arithmetic in 64 bits.
 _LARGEST = exact(sys.float_info.max)
 _SMALLEST = exact(5e-324)
-_DIGIT = chars((48, 58))
 _UNBOUNDED = regex_language(
     rf"-?(?:(?:0|[1-9]\d{{0,{MAX_DIGITS - 1}}})(?:\.\d{{1,{MAX_DIGITS}}})?"
     r"(?:[eE](?:\+?\d\d?|-\d{1,3}))?"
@@ -138,9 +138,7 @@ def _scaled_range(shape: Number, places: int, digits: int) -> tuple[int, int]:
 
 def _signed(shape: Number, places: int, digits: int) -> Expr:
     """Texts with no exponent: integers if `places` is 0, and otherwise texts with a point."""
-    first, last = _scaled_range(shape, places, digits)
-    negative = _magnitudes(max(-last, 1), -first, places)
-    return alt(_magnitudes(max(first, 0), last, places), seq(text("-"), negative))
+    return signed(*_scaled_range(shape, places, digits), places)
 
 
 def _integer_range(shape: Number) -> tuple[int, int]:
@@ -151,65 +149,6 @@ def _integer_range(shape: Number) -> tuple[int, int]:
 
     far = 10**1000
     return inner(shape.low, 1) if shape.low else -far, inner(shape.high, -1) if shape.high else far
-
-
-def _magnitudes(first: int, last: int, places: int) -> Expr:
-    """Unsigned texts whose value, times `10 ** places`, is from `first` to `last`."""
-    if first > last:
-        return NOTHING
-    if not places:
-        return _integers(first, last)
-    (low, low_part), (high, high_part) = divmod(first, 10**places), divmod(last, 10**places)
-    top = 10**places - 1
-
-    def with_fraction(start: int, end: int, least: int, most: int) -> Expr:
-        fraction = _digits(f"{least:0{places}}", f"{most:0{places}}", may_stop=True)
-        return seq(_integers(start, end), text("."), fraction)
-
-    if low == high:
-        return with_fraction(low, low, low_part, high_part)
-    return alt(
-        with_fraction(low, low, low_part, top) if low_part else NOTHING,
-        with_fraction(low + (low_part > 0), high - (high_part < top), 0, top),
-        with_fraction(high, high, 0, high_part) if high_part < top else NOTHING,
-    )
-
-
-def _integers(first: int, last: int) -> Expr:
-    if first > last:
-        return NOTHING
-    low, high = str(first), str(last)
-    if len(low) == len(high):
-        return _digits(low, high)
-    ends_full = high == "9" * len(high)
-    return alt(
-        _digits(low, "9" * len(low)),
-        seq(chars((49, 58)), repeat(_DIGIT, len(low), len(high) - 1 - (not ends_full))),
-        NOTHING if ends_full else _digits("1".ljust(len(high), "0"), high),
-    )
-
-
-def _digits(low: str, high: str, may_stop: bool = False) -> Expr:
-    """Strings of digits from `low` to `high`. With `may_stop`, final zeros may be left out."""
-    size = len(low)
-    if not low.strip("0") and (not high.strip("9") or not high.strip("0")):
-        return repeat(_DIGIT if high[0] == "9" else text("0"), 1 if may_stop else size, size)
-
-    def branch(first: int, last: int, least: str, most: str) -> Expr:
-        if first > last:
-            return NOTHING
-        rest = _digits(least, most, may_stop) if least else EMPTY
-        stops = may_stop and not least.strip("0")
-        return seq(chars((48 + first, 49 + last)), optional(rest) if stops else rest)
-
-    a, b, zeros, nines = int(low[0]), int(high[0]), "0" * (size - 1), "9" * (size - 1)
-    if a == b:
-        return branch(a, a, low[1:], high[1:])
-    return alt(
-        branch(a, a, low[1:], nines) if low[1:] != zeros else NOTHING,
-        branch(a + (low[1:] != zeros), b - (high[1:] != nines), zeros, nines),
-        branch(b, b, zeros, high[1:]) if high[1:] != nines else NOTHING,
-    )
 
 
 def _scientific(shape: Number) -> Expr:
@@ -230,8 +169,8 @@ def _with_exponent(low: Fraction, high: Fraction) -> Expr:
         return value / Fraction(10) ** (power - places), power
 
     def texts(least: int, most: int, first: int, last: int) -> Expr:
-        whole = _integers(-(-least // 10**places), most // 10**places)
-        mantissa = alt(whole, _magnitudes(least, most, places))
+        whole = integers(-(-least // 10**places), most // 10**places)
+        mantissa = alt(whole, magnitudes(least, most, places))
         plus = seq(optional(text("+")), _padded(max(first, 0), last))
         exponent = alt(plus, seq(text("-"), _padded(max(-last, 1), -first)))
         return seq(mantissa, chars((69, 70, 101, 102)), exponent)
@@ -248,4 +187,4 @@ def _with_exponent(low: Fraction, high: Fraction) -> Expr:
 
 
 def _padded(first: int, last: int) -> Expr:
-    return alt(_integers(first, last), seq(text("0"), _integers(first, min(last, 9))))
+    return alt(integers(first, last), seq(text("0"), integers(first, min(last, 9))))

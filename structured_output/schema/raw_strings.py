@@ -44,7 +44,7 @@ def between_line_breaks(
     even that does no harm if what is left is allowed too and no check `is_judged` on it.
     """
     loose = negate(_ENDS_WITH_A_BREAK)
-    if string.values is None and not is_judged:
+    if string.values is None and string.quoting is ANY_TEXT and not is_judged:
         allowed = both(string.language, repeat(ANY_CHAR, string.shortest))
         loose = ANY_TEXT if is_free else alt(loose, seq(allowed, _BREAK))
     return [

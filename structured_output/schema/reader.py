@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import ConstraintError
 from ..language.expr import ANY_TEXT, Expr
 from ..language.limits import MAX_REPEAT, checkpoint
+from ..language.quotes import quote_of
 from . import keywords
 from .documents import Documents, Place, Scope, escape
 from .formats import format_shape
@@ -34,6 +35,13 @@ from .unevaluated import unevaluated
 _PLAIN = {name: Leaf(shapes) for name, shapes in BY_TYPE.items()}
 _PLAIN["integer"] = Leaf((Number(step=ONE),))
 _KEYWORDS = frozenset(keywords.FORMS)
+#: Keywords that change the meaning of another.
+_COMPANIONS = {
+    "type": ("nullable",),
+    "minimum": ("exclusiveMinimum",),
+    "maximum": ("exclusiveMaximum",),
+    "contains": ("minContains", "maxContains"),
+}
 
 
 class Reader:
@@ -80,6 +88,14 @@ class Reader:
                     )
                     return Leaf((String(values=frozenset(words)),), pointer)
         return self.formula(self.child(place, keyword, key))
+
+    def part(self, place: Place, keyword: str) -> Formula:
+        """What one of its keywords asks, whatever the others do."""
+        if keyword not in keywords.SHAPING:
+            return every(*self._apply(place, keyword))
+        names = {keyword, *_COMPANIONS.get(keyword, ())}
+        found = {name: value for name, value in keywords.in_force(place).items() if name in names}
+        return Leaf(self._shapes(place._replace(schema=found), found))
 
     def pattern(self, source: str, pointer: str) -> Expr:
         try:
@@ -140,6 +156,10 @@ class Reader:
 
     def _shapes(self, place: Place, found: dict[str, Any]) -> tuple[Shape, ...]:
         types = found.get("type", [*BY_TYPE])
+        if found.get("x-verbatim") and "string" not in types:
+            raise ConstraintError(
+                f"{place.pointer}/x-verbatim: only a string can quote; put it on the strings inside"
+            )
         if type(types) is str:
             if types in _READERS and not found.get("nullable"):
                 shape = _READERS[types][1](self, place, found)
@@ -160,7 +180,18 @@ class Reader:
         if "pattern" in found:
             language = self.pattern(found["pattern"], f"{place.pointer}/pattern")
             shape = shape._replace(language=language)
+        if found.get("x-verbatim"):
+            shape = shape._replace(quoting=self._quote(place))
         return intersect(shape, format_shape(found["format"])) if "format" in found else shape
+
+    def _quote(self, place: Place) -> Expr:
+        source = self.documents.source_of(place)
+        if type(source) is not str:
+            raise ConstraintError(
+                f"{place.pointer}/x-verbatim: there is no text to quote; give it as `source`, or "
+                'as a string under "x-source" at the root of the schema'
+            )
+        return quote_of(source)
 
     def _array(self, place: Place, found: dict[str, Any]) -> Shape:
         prefix, rest = ("prefixItems", "items")

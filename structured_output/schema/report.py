@@ -25,6 +25,8 @@ def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
                 verdict = f"annotation: {value!r} is not a standard format"
             elif keyword in ("then", "else") and "if" not in active:
                 verdict = "ignored: there is no 'if'"
+            elif keyword in ("x-verbatim", "x-source"):
+                verdict = "guard" if value is True else "annotation"
             elif keyword in active:
                 verdict = "grammar"
             elif keyword in FORMS:

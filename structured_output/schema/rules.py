@@ -10,6 +10,7 @@ from functools import cache
 from ..errors import ConstraintError
 from ..language import charset
 from ..language.expr import (
+    ANY_TEXT,
     EMPTY,
     NOTHING,
     Alt,
@@ -67,7 +68,8 @@ class Rules:
         if is_alone and not self.is_exact:
             raise ConstraintError(
                 "#: beside a recursive grammar, only what a grammar can say of a schema can be "
-                "enforced; close its objects, and do without uniqueItems, multipleOf and negations"
+                "enforced; close its objects, and do without uniqueItems, multipleOf, x-verbatim "
+                "and negations"
             )
         self.root = self._rules[plan.root]
 
@@ -85,6 +87,7 @@ class Rules:
         return _alt(*options)
 
     def _string(self, shape: String) -> Expr:
+        self.is_exact &= shape.quoting is ANY_TEXT
         return self._lexeme(string_language(shape))
 
     def _key(self, keys: String, reserved: list[str]) -> tuple[Expr, ...]:

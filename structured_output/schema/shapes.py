@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ..language.automaton import SHARED
 from ..language.expr import ANY_TEXT, NOTHING, Expr, both
+from ..language.quotes import meets
 from .formulas import FALSE, TRUE, Formula, Leaf, every
 
 
@@ -50,6 +51,8 @@ class String(NamedTuple):
     values: frozenset[str] | None = None
     #: Where a format's `language` is cautious: all that some validator may take for that format.
     wide: Expr | None = None
+    #: The sources that it quotes or, negated, does not.
+    quoting: Expr = ANY_TEXT
 
     def widened(self) -> "String":
         return self if self.wide is None else self._replace(language=self.wide, wide=None)
@@ -58,7 +61,7 @@ class String(NamedTuple):
         if self.values is not None:
             return value in self.values
         fits = within(len(value), self.shortest, self.longest)
-        return fits and SHARED.matches(self.language, value)
+        return fits and SHARED.matches(self.language, value) and meets(self.quoting, value)
 
 
 class Contains(NamedTuple):
@@ -224,8 +227,11 @@ def _intersect_strings(a: String, b: String) -> String | None:
     if listed := min(filter(None, (a.values, b.values)), key=len, default=None):
         kept = frozenset(value for value in listed if a.holds(value) and b.holds(value))
         return String(values=kept) if kept else None
-    language = both(a.language, b.language)
-    shape = String(language, max(a.shortest, b.shortest), smaller(a.longest, b.longest))
+    language, quoting = both(a.language, b.language), both(a.quoting, b.quoting)
+    if quoting is NOTHING:
+        return None
+    lengths = max(a.shortest, b.shortest), smaller(a.longest, b.longest)
+    shape = String(language, *lengths, quoting=quoting)
     if a.wide or b.wide:
         return shape._replace(wide=both(a.wide or a.language, b.wide or b.language))
     return None if language is NOTHING else shape

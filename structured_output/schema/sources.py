@@ -1,12 +1,9 @@
-"""Schemas as people have them: wrapped for an API, or written as Python types."""
+"""Schemas as people have them: wrapped for an API."""
 
-import dataclasses
-import types
-import typing
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import ConstraintError, summarise
+from ..errors import ConstraintError
 from .keywords import FORMS
 
 _WRAPPERS = ("response_format", "json_schema", "function")
@@ -45,49 +42,3 @@ def unwrap(schema: Any) -> Any:
 
 def _is_only_labels(schema: Mapping[str, Any]) -> bool:
     return bool(schema.keys() - {"description"}) and schema.keys() <= {*_LABELS, *_HOLDERS}
-
-
-def is_python_type(value: Any) -> bool:
-    return isinstance(value, type) or typing.get_origin(value) is not None
-
-
-def schema_of_type(annotation: Any) -> dict[str, Any]:
-    """A Pydantic model, a dataclass, a TypedDict, or a type made of them such as `list[Model]`."""
-    from pydantic import PydanticUserError, TypeAdapter
-
-    try:
-        try:
-            return TypeAdapter(annotation).json_schema()
-        except PydanticUserError as error:
-            if error.code != "typed-dict-version":
-                raise
-            return TypeAdapter(_backported(annotation, {})).json_schema()
-    except Exception as error:
-        raise ConstraintError(f"{annotation!r} has no JSON Schema: {summarise(error)}") from error
-
-
-def _backported(annotation: Any, made: dict[type, Any]) -> Any:
-    """Before Python 3.12, Pydantic takes only the `TypedDict` of `typing_extensions`."""
-    from typing_extensions import TypedDict
-
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is not None and origin is not typing.Literal:
-        parts = tuple(_backported(argument, made) for argument in arguments)
-        origin = typing.Union if origin is types.UnionType else origin
-        return origin[parts if len(parts) > 1 else parts[0]] if parts else annotation
-    if typing.is_typeddict(annotation):
-        required = annotation.__required_keys__
-    elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        unset = (dataclasses.MISSING,) * 2
-        fields = dataclasses.fields(annotation)
-        required = {f.name for f in fields if (f.default, f.default_factory) == unset}
-    else:
-        return annotation
-    if annotation not in made:
-        twin = made[annotation] = TypedDict(annotation.__name__, {})  # type: ignore[operator]
-        hints = typing.get_type_hints(annotation, include_extras=True)
-        twin.__annotations__ = {name: _backported(hint, made) for name, hint in hints.items()}
-        twin.__required_keys__ = frozenset(required)
-        if hasattr(annotation, "__pydantic_config__"):
-            twin.__pydantic_config__ = annotation.__pydantic_config__
-    return made[annotation]

@@ -31,6 +31,7 @@ from ..language.expr import (
     text,
 )
 from ..language.limits import MAX_REPEAT, checkpoint
+from ..language.quotes import quotes_in
 from .shapes import String
 
 __all__ = ["few_strings", "simplified", "spell", "string_language", "unquoted_language"]
@@ -57,7 +58,10 @@ _ANY_SPELLING = _any_spelling()
 def simplified(shape: String) -> String | None:
     """The shape without the lengths that its pattern implies, or `None` if it holds no string."""
     if shape.values is None:
-        return _simplified(*shape[:3])
+        plain = _simplified(*shape[:3])
+        if plain is None or shape.quoting is ANY_TEXT:
+            return plain
+        return plain._replace(quoting=shape.quoting)
     kept = frozenset(v for v in shape.values if v.isascii() or text(v) is not NOTHING)
     return String(values=kept) if kept else None
 
@@ -80,7 +84,10 @@ def few_strings(shape: String) -> list[str] | None:
     """All the strings of a shape, or `None` if they are many."""
     if shape.values is not None:
         return list(shape.values)
-    return SHARED.few_texts(unquoted_language(shape))
+    runs = (quote.few_runs() for quote in quotes_in(shape.quoting))
+    few = next((found for found in runs if found is not None), None)
+    found = SHARED.few_texts(unquoted_language(shape)) if few is None else sorted(few)
+    return found if found is None or shape.quoting is ANY_TEXT else [*filter(shape.holds, found)]
 
 
 def _widths(

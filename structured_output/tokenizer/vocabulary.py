@@ -83,10 +83,12 @@ class Vocabulary:
         ids = [token for part in parts for token in part]
         return ids if self.decode(ids) == text else []
 
+    def spell(self, ids: Iterable[int]) -> bytes:
+        """Exactly the bytes that a grammar saw, with control tokens spelled by name."""
+        return b"".join(self.tokens[i] or self._control_names.get(i, "").encode() for i in ids)
+
     def decode(self, ids: Iterable[int]) -> str:
-        """Exactly the text that a grammar saw, with control tokens spelled by name."""
-        spelled = (self.tokens[i] or self._control_names.get(i, "").encode() for i in ids)
-        return b"".join(spelled).decode(errors="replace")
+        return self.spell(ids).decode(errors="replace")
 
 
 @contextmanager

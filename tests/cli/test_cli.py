@@ -8,20 +8,7 @@ import jsonschema
 import pytest
 from support import PERSON
 
-from structured_output.cli import main
-from structured_output.engine import model as engine_model
-
 ROOT = Path(__file__).parents[2]
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, model):
-    monkeypatch.setattr(engine_model, "_load", lambda *_: model)
-
-    def run(*arguments):
-        return main([str(argument) for argument in arguments]), *capsys.readouterr()
-
-    return run
 
 
 def test_the_command_prints_the_result_alone():
@@ -116,3 +103,11 @@ def test_tools_reasoning_and_bad_words_have_options(run, tmp_path):
     record = json.loads(out)
     assert status == 0 and record["tool_calls"] == [{"name": "f", "arguments": {}}]
     assert record["reasoning"] and not record["reasoning"].startswith("I ")
+
+
+def test_check_explains_a_rejected_text(run, tmp_path):
+    (tmp_path / "a.yml").write_text("properties:\n  age: {maximum: 120}\n")
+    (tmp_path / "out.json").write_bytes(b'\xef\xbb\xbf{"age": 36}\r\n')
+    assert run("check", tmp_path / "a.yml", "--explain", tmp_path / "out.json")[0] == 0
+    status, out, _ = run("check", tmp_path / "a.yml", "--explain", '{"age": 360}')
+    assert status == 1 and "/age: 360 breaks maximum: 120 (#/properties/age/maximum)" in out

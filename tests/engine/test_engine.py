@@ -22,12 +22,6 @@ from structured_output.engine.sampler import sample
 PROMPTS = ["Hi", "Name three colours of the rainbow, please.", "What is 2 + 2?"]
 
 
-@pytest.fixture
-def engine(model, tokenizer):
-    with Engine(model, tokenizer=tokenizer, max_batch_size=4) as engine:
-        yield engine
-
-
 def drain(engine):
     results = {}
     while engine.has_unfinished_requests:

@@ -42,6 +42,20 @@ class AutomatonBuilder {
     return add(tail);
   }
 
+  size_t quote(const nb::str& source, const nb::bytes& flags) {
+    const std::u32string codes = code_points(source);
+    const std::span bytes(static_cast<const uint8_t*>(flags.data()), flags.size());
+    // Until it is put back, no other thread can reach the automaton through this builder.
+    Automaton& own = automaton();
+    std::shared_ptr<Automaton> held = std::move(automaton_);
+    const Expression* node = [&] {
+      const OffGil off_gil;
+      return own.quote(codes, bytes);
+    }();
+    automaton_ = std::move(held);
+    return add(node);
+  }
+
   std::shared_ptr<Automaton> finish(uint32_t start) {
     Automaton& own = automaton();
     const Expression* node = at(start);
@@ -68,6 +82,7 @@ void bind_automata(nb::module_& module) {
       .def(nb::init<bool>())
       .def("text", &Self::text)
       .def("seq", &Self::seq)
+      .def("quote", &Self::quote)
       .def("set",
            [](Self& self, const std::vector<Symbol>& bounds) {
              return self.add(self.automaton().set(bounds));

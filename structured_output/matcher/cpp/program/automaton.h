@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "program/expression.h"
+#include "program/source.h"
 #include "support/arena.h"
 #include "support/hash.h"
 
@@ -34,6 +35,8 @@ class Automaton {
   Node both(std::span<const Node> items);
   Node negate(Node item);
   Node repeat(Node item, uint32_t low, uint32_t high);
+  // The runs of `text` from a start to an end, which `flags` mark as for a `Source`.
+  Node quote(const std::u32string& text, std::span<const uint8_t> flags);
 
   // Does now the work that could stall a request. Raises `LimitError` if there is too much.
   void finish(Node start);
@@ -55,11 +58,13 @@ class Automaton {
   Expression& create(Kind kind, const Hash& key);
   Node pair(Node head, Node tail);
   Node chain(Node head, Node tail);
+  Node rest_of_quote(uint32_t source, uint32_t state);
   void account();
 
   // derivatives.cpp. From here on, the lock is held.
   const Edges& edges_of(Node node);
   std::vector<Edge> derive(Node node);
+  std::vector<Edge> along_the_source(Node node);
   std::vector<Edge> followed_by(Node head, Node tail);
   std::vector<Edge> merged(std::span<const std::span<const Edge>> lists, Kind kind);
   std::vector<Edge> complement_of(std::span<const Edge> edges);
@@ -80,6 +85,7 @@ class Automaton {
   Arena arena_;
   std::unordered_map<Hash, Node, HashHasher> interned_;
   std::unordered_map<Symbol, uint32_t> call_costs_;
+  std::vector<Source> sources_;
   ByteSet call_starts_;
   std::atomic<size_t> bytes_{0};
   Node nothing_ = nullptr;

@@ -99,9 +99,24 @@ std::vector<Edge> Automaton::derive(Node node) {
     }
     case Kind::kNot:
       return complement_of(known_edges_of(parts[0]));
+    case Kind::kQuote:
+      return along_the_source(node);
     default:
       return {};
   }
+}
+
+std::vector<Edge> Automaton::along_the_source(Node node) {
+  std::vector<Edge> edges;
+  for (const Source::Transition& each : sources_[node->high].transitions(node->low)) {
+    const Node target = rest_of_quote(node->high, each.target);
+    if (!edges.empty() && edges.back().first == each.code()) {
+      edges.back().target = alt(std::array{edges.back().target, target});
+    } else {
+      edges.push_back({each.code(), each.code(), target});
+    }
+  }
+  return edges;
 }
 
 std::vector<Edge> Automaton::followed_by(Node head, Node tail) {

@@ -95,7 +95,10 @@ std::optional<Length> Automaton::search(Node start, bool must_be_shortest) {
   std::unordered_map<Node, uint32_t> best{{start, 0}};
   std::priority_queue<Rank, std::vector<Rank>, std::greater<>> queue;
   queue.emplace(0, 0, 0, 0);
-  for (size_t fuel = kSearchedStates + 2 * size_t{start->shortest}; !queue.empty(); --fuel) {
+  size_t fuel = kSearchedStates + 2 * size_t{start->shortest};
+  // The only quote that matches a pattern may be anywhere in its source.
+  for (const Source& source : sources_) fuel += start->has_a_quote ? 2 * source.states() : 0;
+  for (; !queue.empty(); --fuel) {
     if (fuel == 0) return std::nullopt;
     size_t index = std::get<3>(queue.top());
     queue.pop();
@@ -182,7 +185,7 @@ void Automaton::finish(Node start) {
     const Node node = stack.back();
     stack.pop_back();
     if (!node->has_an_and || !seen.insert(node).second) continue;
-    if (node->kind == Kind::kAnd && node->parts.size() >= kMinExploredParts) {
+    if (node->kind == Kind::kAnd && node->parts.size() >= kMinExploredParts && !node->has_a_quote) {
       if (interned_.size() < limit) explore(node);
     } else {
       stack.insert(stack.end(), node->parts.begin(), node->parts.end());

@@ -115,7 +115,8 @@ Automaton::Automaton(bool escaped) : escaped_(escaped) {
 }
 
 void Automaton::account() {
-  const size_t bytes = arena_.bytes() + interned_.size() * kInternedEntryBytes;
+  size_t bytes = arena_.bytes() + interned_.size() * kInternedEntryBytes;
+  for (const Source& source : sources_) bytes += source.bytes();
   bytes_.store(bytes, std::memory_order_relaxed);
   if (bytes > kMaxAutomatonBytes) throw LimitError("a pattern needs too many states");
 }
@@ -145,6 +146,7 @@ Automaton::Node Automaton::intern(Kind kind, std::span<const Node> parts, uint32
     node.is_text = node.is_text && part->is_text;
     node.is_counted = node.is_counted || part->is_counted;
     node.has_an_and = node.has_an_and || part->has_an_and || kind == Kind::kAnd;
+    node.has_a_quote = node.has_a_quote || part->has_a_quote;
     parts_are_measured = parts_are_measured && part->known_distance.load() != Length::unknown();
   }
   describe(node);
@@ -185,6 +187,29 @@ Automaton::Node Automaton::call(uint32_t index, Cost cost, const ByteSet& starts
   call_starts_.insert(starts);
   call_costs_[kCall + index] = Length::capped(static_cast<uint64_t>(cost));
   return set(std::array{kCall + index, kCall + index + 1});
+}
+
+Automaton::Node Automaton::quote(const std::u32string& text, std::span<const uint8_t> flags) {
+  sources_.emplace_back(text, flags, escaped_);
+  return rest_of_quote(static_cast<uint32_t>(sources_.size() - 1), Source::kRoot);
+}
+
+Automaton::Node Automaton::rest_of_quote(uint32_t source, uint32_t state) {
+  const Source& own = sources_[source];
+  const Length distance = own.distance(state);
+  if (distance.is_dead()) return nothing_;
+  const Hash key = Hash().add(static_cast<uint64_t>(Kind::kQuote)).add(state, source);
+  if (const auto found = interned_.find(key); found != interned_.end()) return found->second;
+  Expression& node = create(Kind::kQuote, key);
+  node.low = state;
+  node.high = source;
+  node.has_a_quote = true;
+  node.nullable = distance.characters == 0;
+  node.shortest = distance.characters;
+  node.longest = own.transitions(state).empty() ? 0 : Length::kLongest;
+  node.farthest = own.farthest();
+  node.known_distance = distance;
+  return &node;
 }
 
 Automaton::Node Automaton::pair(Node head, Node tail) {

@@ -89,7 +89,7 @@ struct Run {
 };
 
 struct Expression {
-  enum class Kind : uint8_t { kNothing, kEmpty, kSet, kConcat, kAlt, kAnd, kNot, kRepeat };
+  enum class Kind : uint8_t { kNothing, kEmpty, kSet, kConcat, kAlt, kAnd, kNot, kRepeat, kQuote };
 
   // Worked out on first use, under the automaton's lock, and read without it.
   mutable std::atomic<const Edges*> known_edges{nullptr};
@@ -104,7 +104,8 @@ struct Expression {
   bool is_text = true;      // It has no control token and no document.
   bool is_counted = false;  // It has a repeat with a bound.
   bool has_an_and = false;
-  // A repeat's counts.
+  bool has_a_quote = false;
+  // A repeat's counts. For a quote, the state and the number of its `Source`.
   uint32_t low = 0;
   uint32_t high = 0;
   // Bounds on the characters of its texts. A search raises `shortest` as it learns more.

@@ -1,0 +1,42 @@
+"""What a batch writes for each row."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from ..engine import Result
+
+_IF_ANY = (
+    *("budget_forced", "budget_overrides", "quotes"),
+    *("logprobs", "confidence", "probabilities"),
+)
+
+
+def record_of(result: Result) -> dict[str, Any]:
+    record: dict[str, Any] = {"finish_reason": result.finish_reason, "text": result.text}
+    record |= {name: value for name in _IF_ANY if (value := getattr(result, name))}
+    record |= {} if result.reasoning is None else {"reasoning": result.reasoning}
+    record |= {"tool_calls": list(map(asdict, result.tool_calls))} if result.tool_calls else {}
+    return record | ({"error": str(result.error)} if result.error else {"value": result.value})
+
+
+def for_openai(record: dict[str, Any]) -> dict[str, Any]:
+    """With the `response` and the `error` that a reader of OpenAI's batch output looks for."""
+    if "error" in record:
+        return record | {"response": None, "error": {"code": "failed", "message": record["error"]}}
+    message = {"role": "assistant", "content": record["text"]}
+    reason = record["finish_reason"]
+    if "tool_calls" in record:
+        calls = [
+            {
+                "id": f"call_{record['line']}_{index}",
+                "type": "function",
+                "function": call | {"arguments": json.dumps(call["arguments"], ensure_ascii=False)},
+            }
+            for index, call in enumerate(record["tool_calls"])
+        ]
+        message |= {"content": record["value"].strip() or None, "tool_calls": calls}
+        reason = "tool_calls"
+    choice = {"index": 0, "message": message, "finish_reason": reason}
+    body = {"object": "chat.completion", "choices": [choice]}
+    return record | {"response": {"status_code": 200, "body": body}, "error": None}

@@ -1,0 +1,119 @@
+"""From a row of a batch to the arguments of `Engine.add_request`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ..constraint import Constraint, has_quotes, with_source
+from ..engine.messages import read_messages
+from ..errors import UsageError
+from .template import Template, cell
+
+OPTION_FIELDS = (
+    *("max_tokens", "temperature", "top_p", "seed", "budget", "bad_words"),
+    *("describe", "logprobs"),
+)
+_CONSTRAINTS = ("schema", "regex", "choice", "grammar", "structural_tag", "tools")
+_FOR_TOOLS = ("tool_format", "tool_choice", "parallel_tool_calls")
+_FIELDS = ("id", "prompt", "messages", "source", *_CONSTRAINTS, *_FOR_TOOLS, *OPTION_FIELDS)
+
+_CHAT_URL = "/v1/chat/completions"
+#: Fields of OpenAI's that the engine cannot follow, each with the value that changes nothing.
+_UNSUPPORTED = {"n": 1, "repetition_penalty": 1, "top_k": -1} | dict.fromkeys(
+    ["stop", "logit_bias", "frequency_penalty", "presence_penalty", "min_p", "top_logprobs"]
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What the command line says of every row."""
+
+    #: Arguments of `add_request`.
+    defaults: dict[str, Any]
+    template: Template | None
+    #: For a template's rows, the text to quote. By default, it is the cells that the prompt has.
+    source: Template | None
+    tool_format: str
+    tool_choice: str
+    closed: bool
+    compact: bool
+
+    def is_for_openai(self, fields: dict[str, Any]) -> bool:
+        return self.template is None and ("body" in fields or "custom_id" in fields)
+
+    def request(self, fields: dict[str, Any], as_text: Callable[[str], str]) -> dict[str, Any]:
+        if self.template:
+            return self.defaults | self._of_cells(self.template, fields, as_text)
+        read = self._of_openai if self.is_for_openai(fields) else self._of_own_fields
+        return self.defaults | read(_without_nulls(fields))
+
+    def _of_cells(
+        self, template: Template, row: dict[str, Any], as_text: Callable[[str], str]
+    ) -> dict[str, Any]:
+        request: dict[str, Any] = {"prompt": template.fill(row, as_text)}
+        constraint = self.defaults["constraint"]
+        if self.source:
+            request["source"] = self.source.fill(row)
+        elif constraint and has_quotes(constraint):
+            cells = "\n".join(cell(row, name) for name in template.names)
+            request["constraint"] = with_source(constraint, cells, replaces=False)
+        return request
+
+    def _of_own_fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        # A misspelt constraint must not turn into a free request.
+        if unknown := [name for name in fields if name not in _FIELDS]:
+            raise UsageError(
+                f"unknown field {unknown[0]!r}; the fields are {', '.join(_FIELDS)}, "
+                "or any with --template"
+            )
+        if ("prompt" in fields) == ("messages" in fields):
+            raise UsageError("give either 'prompt' or 'messages'")
+        request = {name: fields[name] for name in (*OPTION_FIELDS, "source") if name in fields}
+        request["prompt"] = fields["prompt"] if "prompt" in fields else _messages(fields)
+        kinds = [name for name in _CONSTRAINTS if name in fields]
+        if len(kinds) > 1:
+            raise UsageError(f"give one constraint, not {' and '.join(kinds)}")
+        if kinds != ["tools"] and (strays := [name for name in _FOR_TOOLS if name in fields]):
+            raise UsageError(f"{strays[0]} needs 'tools' on the same line")
+        return request | ({"constraint": self._constraint(kinds[0], fields)} if kinds else {})
+
+    def _constraint(self, kind: str, fields: dict[str, Any]) -> Any:
+        if kind == "schema":
+            return Constraint.json_schema(fields[kind], closed=self.closed, compact=self.compact)
+        if kind != "tools":
+            return getattr(Constraint, kind)(fields[kind])
+        return Constraint.tools(
+            fields[kind],
+            format=fields.get("tool_format", self.tool_format),
+            tool_choice=fields.get("tool_choice", self.tool_choice),
+            parallel_tool_calls=fields.get("parallel_tool_calls", True),
+            closed=self.closed,
+            compact=self.compact,
+        )
+
+    def _of_openai(self, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields.get("url", _CHAT_URL) != _CHAT_URL:
+            raise UsageError(f"the url is {fields['url']!r:.80}; only {_CHAT_URL} is supported")
+        if not isinstance(fields.get("body"), dict):
+            raise UsageError("the line has a custom_id, so it needs the request as its 'body'")
+        body = _without_nulls(fields["body"])
+        for name, neutral in _UNSUPPORTED.items():
+            if body.get(name) and body[name] != neutral:
+                raise UsageError(f"body.{name} is not supported; remove it")
+        if "max_completion_tokens" in body:
+            body["max_tokens"] = body["max_completion_tokens"]
+        request = {name: body[name] for name in OPTION_FIELDS if name in body}
+        request["prompt"] = _messages(body)
+        constraint = Constraint.from_request(body, tool_format=self.tool_format)
+        return request | ({"constraint": constraint} if constraint else {})
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _messages(fields: dict[str, Any]) -> list[Any]:
+    messages = fields.get("messages")
+    if not isinstance(messages, list) or not messages:
+        raise UsageError("'messages' must be a list that has a message or more")
+    return read_messages(messages)

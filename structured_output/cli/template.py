@@ -1,0 +1,30 @@
+"""A prompt with places for the cells of a row."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ..errors import UsageError
+
+_NAME = r"""\s*([^\s{}"':][^{}"':\n]*?)\s*"""
+# Other braces are text, so that a template can show JSON.
+_PLACE = re.compile(rf"\{{\{{{_NAME}\}}\}}|\{{{_NAME}\}}")
+
+
+class Template:
+    """`{name}` and `{{name}}` stand for a cell. What a cell holds is never read as a place."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names = list(dict.fromkeys(first or second for first, second in _PLACE.findall(text)))
+
+    def fill(self, row: Mapping[str, Any], guard: Callable[[str], str] = str) -> str:
+        return _PLACE.sub(lambda place: guard(cell(row, place[1] or place[2])), self.text)
+
+
+def cell(row: Mapping[str, Any], name: str) -> str:
+    value = row.get(name)
+    if value is None:
+        raise UsageError(f"the row has no {name!r}, which the template needs")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

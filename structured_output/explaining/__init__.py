@@ -1,0 +1,5 @@
+"""Why a constraint rejects a text."""
+
+from .explanation import Explanation, explain
+
+__all__ = ["Explanation", "explain"]

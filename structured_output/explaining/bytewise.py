@@ -1,0 +1,83 @@
+"""Follow a constraint one byte at a time, which needs no tokenizer."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from ..compile.builder import Builder
+from ..config import ManagerConfig
+from ..constraint import Constraint, kind_of, source_of
+from ..constraint.tool_formats import format_named
+from ..decoding.admission import Options, Stops, admit
+from ..errors import ConstraintError
+from ..language.limits import TimeLimit
+from ..matcher import native
+from ..tokenizer.vocabulary import Vocabulary
+
+_CACHE_BYTES = 4 << 20
+_STOP = 256
+# Of the characters that start with one byte, so many are listed.
+_MAX_EXAMPLES = 8
+
+
+class Bytewise:
+    """Raises `ConstraintError` for a constraint that cannot be enforced."""
+
+    def __init__(self, constraint: Constraint, backend: str = "auto") -> None:
+        config, names = ManagerConfig(None, backend), _control_names(constraint)
+        pieces = [bytes([byte]) for byte in range(_STOP)] + [b""] * (1 + len(names))
+        controls = {name: token for token, name in enumerate(names, _STOP + 1)}
+        self._vocabulary = vocabulary = Vocabulary(pieces, controls, len(pieces), False)
+        builder = Builder(vocabulary, config.backend, 1)
+        with TimeLimit(config.compile_timeout, threading.Event()):
+            self._compiled = builder.build(constraint)
+        context = native.Context(builder.native_vocabulary, native.MaskCache(_CACHE_BYTES), [_STOP])
+        self._options = Options(Stops((_STOP,), vocabulary, context))
+
+    def rejection(self, text: str) -> tuple[int, tuple[str, ...]] | None:
+        """The offset of the first character that cannot stand where it does, and what could."""
+        request, tokens = admit(self._compiled, self._options), self._tokens(text)
+        count = request.validate([*tokens, _STOP])
+        if request.error:
+            raise ConstraintError(request.error)
+        if count > len(tokens):
+            return None
+        while count < len(tokens) and 0x80 <= tokens[count] < 0xC0:
+            count -= 1  # Back to the start of its character.
+        request.accept(tokens[:count])
+        offset = len(self._vocabulary.spell(tokens[:count]).decode())
+        return offset, tuple(self._continuations(request))
+
+    def _tokens(self, text: str) -> list[int]:
+        parts = self._vocabulary.split_controls(text)
+        spelled = ([p] if isinstance(p, int) else p.encode(errors="surrogatepass") for p in parts)
+        return [token for part in spelled for token in part]
+
+    def _continuations(self, request: native.Request) -> Iterator[str]:
+        """A character, with all that must follow it. The end of the text is empty."""
+        for token in range(self._vocabulary.size):
+            for tokens in islice(self._characters(request, [token]), _MAX_EXAMPLES):
+                fork = request.fork()
+                fork.accept(tokens)
+                spelled = self._vocabulary.spell(tokens) + fork.forced_text()[0]
+                yield spelled.decode(errors="ignore")
+
+    def _characters(self, request: native.Request, start: list[int]) -> Iterator[list[int]]:
+        if request.validate(start) < len(start):
+            return
+        with suppress(UnicodeDecodeError):
+            self._vocabulary.spell(start).decode()
+            yield start
+            return
+        for byte in range(0x80, 0xC0):
+            yield from self._characters(request, [*start, byte])
+
+
+def _control_names(constraint: Constraint) -> tuple[str, ...]:
+    """Those that the constraint's tool format can only write as tokens."""
+    if kind_of(constraint) != "tools":
+        return ()
+    form = format_named(json.loads(source_of(constraint))["format"])
+    return (*(() if form.older else form.needs), *form.rare_tokens)

@@ -1,0 +1,129 @@
+"""Why a JSON text is rejected at some offset: a keyword, its syntax, or the way it is written."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .._util.json_tokens import Path, Token, pointer_to, steps_of, tokens_of, value_so_far
+from ..schema.documents import Place
+from ..schema.faults import Level, broken_keywords, descend
+from ..schema.keywords import DEPENDENCIES
+from ..schema.reader import Reader
+
+#: A container can break these by what it lacks, which shows only where a key or its end comes.
+_LACKS = {"required", "minItems", "minProperties", "contains", *DEPENDENCIES}
+_MAX_QUOTED = 60
+
+
+class Cause(NamedTuple):
+    pointer: str | None = None
+    keyword: str | None = None
+    schema_pointer: str | None = None
+    #: Empty if there is no more to say than that the character cannot come there.
+    reason: str = ""
+
+
+def cause_in_document(options: Mapping[str, Any], text: str, offset: int) -> Cause:
+    """`options` are those of `Constraint.json_schema`, with the schema."""
+    earlier, token = _tokens_around(text, offset)
+    value, syntax_error = _read(text)
+    here = token or (earlier[-1] if earlier else None)
+    path = here.path if here else None
+    if syntax_error is not None and syntax_error <= offset:
+        path = path.parent if path and here and here.kind == "key" else path
+        return Cause(pointer_to(path), reason="this is not JSON" if offset < len(text) else "")
+    reader = Reader(options["schema"], options.get("documents", {}), listing=True)
+    is_blank = text[offset : offset + 1].isspace() and (token is None or offset < token.start)
+    for suspect in _suspects(text, offset, earlier, None if is_blank else token):
+        levels = descend(reader, value, steps_of(suspect.path))
+        if cause := _broken_keyword(reader, levels, suspect):
+            return cause
+        if suspect.kind == "key" and levels:
+            return _cause_in_a_key(options, levels, suspect, earlier)
+    if is_blank:
+        return Cause(pointer_to(path), reason="this whitespace is not allowed")
+    return Cause(pointer_to(path), reason="it is never written in this way" if token else "")
+
+
+def _tokens_around(text: str, offset: int) -> tuple[list[Token], Token | None]:
+    """The one at the offset, and those before. For a comma, it is the one that the comma is for."""
+    earlier: list[Token] = []
+    for token in tokens_of(text):
+        if token.end > offset and token.kind != "comma":
+            return earlier, token
+        earlier += [token] if token.end <= offset else []
+    return earlier, None
+
+
+def _read(text: str) -> tuple[Any, int | None]:
+    """The value as far as it can be read, and the offset from which it cannot."""
+    try:
+        return json.loads(text), None
+    except json.JSONDecodeError as error:
+        end = len(text) if error.msg.startswith("Unterminated") else error.pos
+        return value_so_far(text[:end]), end
+    except (ValueError, RecursionError):  # A huge integer, or very deep nesting.
+        return None, 0
+
+
+def _suspects(text: str, offset: int, earlier: list[Token], token: Token | None) -> list[Token]:
+    """That a number is too small shows only at the character after it."""
+    last = earlier[-1] if earlier else None
+    is_number = last and last.kind == "value" and last.end == offset and text[offset - 1].isdigit()
+    return [each for each in (last if is_number else None, token) if each]
+
+
+def _broken_keyword(reader: Reader, levels: list[Level], token: Token) -> Cause | None:
+    """Of the token's own value or else of a container around it, the nearest first."""
+    depth = len(steps_of(token.path))
+    lacking = {"close": depth, "key": depth - 1}.get(token.kind)
+    for index, level in reversed(list(enumerate(levels))):
+        for place, keyword in broken_keywords(reader, level):
+            is_forbidden_key = place.schema is False
+            is_of_the_key = token.kind != "key" or index < depth or is_forbidden_key
+            if is_of_the_key and (keyword not in _LACKS or index == lacking):
+                source = place.pointer if is_forbidden_key else f"{place.pointer}/{keyword}"
+                return Cause(
+                    pointer_to(level.path), keyword, source, _reason(place, keyword, level)
+                )
+    return None
+
+
+def _cause_in_a_key(
+    options: Mapping[str, Any], levels: list[Level], token: Token, earlier: list[Token]
+) -> Cause:
+    path = token.path
+    assert path is not None
+    if any(other.kind == "key" and _is_same(other.path, path) for other in earlier):
+        return Cause(pointer_to(path), reason="this key has come before")
+    holder = next((level for level in levels[::-1] if level.depth < len(steps_of(path))), levels[0])
+    schemas = [place for place in holder.places if isinstance(place.schema, dict)]
+    listing = [place for place in schemas if "properties" in place.schema]
+    is_listed = any(path.step in place.schema["properties"] for place in listing)
+    if options.get("closed") and listing and not is_listed:
+        reason = "the object is closed, and does not list this key"
+        return Cause(pointer_to(path), "additionalProperties", listing[0].pointer, reason)
+    if options.get("any_order"):
+        return Cause(pointer_to(path))
+    reason = "the keys are out of the schema's order, which only any_order=True allows"
+    return Cause(pointer_to(path), reason=reason)
+
+
+def _is_same(first: Path | None, second: Path) -> bool:
+    return first is not None and first.step == second.step and first.parent is second.parent
+
+
+def _reason(place: Place, keyword: str, level: Level) -> str:
+    if place.schema is False:
+        return "the schema allows no value here"
+    if keyword == "required":
+        missing = next(name for name in place.schema[keyword] if name not in level.value)
+        return f"the required property {_quoted(missing)} is missing"
+    if keyword == "x-verbatim":
+        return f"{_quoted(level.value)} is not a run of whole words of the source"
+    return f"{_quoted(level.value)} breaks {keyword}: {_quoted(place.schema[keyword])}"
+
+
+def _quoted(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _MAX_QUOTED else f"{text[: _MAX_QUOTED - 3]}..."

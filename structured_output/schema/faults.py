@@ -1,0 +1,132 @@
+"""Which keywords a value breaks, along one path into it."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from .._util.json_tokens import Path
+from ..language.automaton import SHARED
+from . import keywords
+from .documents import Place
+from .reader import Reader
+from .validation import holds
+
+#: These only hand a value, or its parts, to other schemas. The fault is then in one of those.
+_HANDING_ON = {
+    *keywords.REFERENCES,
+    *("allOf", "if", "then", "else", "properties", "patternProperties", "additionalProperties"),
+    *("items", "prefixItems", "additionalItems"),
+}
+
+
+class Level(NamedTuple):
+    """A value on the path, with the schemas that apply to it, the outermost first."""
+
+    value: Any
+    path: Path | None
+    depth: int
+    places: list[Place]
+
+
+def descend(reader: Reader, value: Any, steps: list[str | int]) -> list[Level]:
+    """From the root on, as far as `value` has those steps."""
+    levels = [Level(value, None, 0, _applying(reader, [reader.documents.root], value))]
+    for step in steps:
+        holder = levels[-1]
+        try:
+            part = holder.value[step]
+        except (LookupError, TypeError):
+            break
+        inner = [child for place in holder.places for child in _for_part(reader, place, step)]
+        path = Path(holder.path, step)
+        levels.append(Level(part, path, len(levels), _applying(reader, inner, part)))
+    return levels
+
+
+def broken_keywords(reader: Reader, level: Level) -> Iterator[tuple[Place, str]]:
+    """Those of inner schemas first. For the schema `false`, the keyword is the one that has it."""
+    for place in reversed(level.places):
+        if place.schema is False:
+            steps = place.pointer.split("/")
+            yield place, next((step for step in reversed(steps) if step in keywords.FORMS), "false")
+        elif place.schema is not True:
+            for keyword in sorted(keywords.in_force(place), key=lambda name: name != "type"):
+                if keyword not in _HANDING_ON and not holds(
+                    reader.part(place, keyword), level.value
+                ):
+                    yield place, keyword
+
+
+def _applying(reader: Reader, places: list[Place], value: Any) -> list[Place]:
+    """With those that they hand the value on to."""
+    found: dict[str, Place] = {}
+    pending = places[::-1]
+    while pending:
+        place = pending.pop()
+        if place.pointer in found:
+            continue
+        found[place.pointer] = place
+        for keyword in keywords.in_force(place) if type(place.schema) is dict else ():
+            if keyword in keywords.REFERENCES:
+                pending.append(reader.documents.resolve(place, keyword))
+            elif keyword == "allOf":
+                pending += reader.children(place, keyword)
+            elif keyword == "if":
+                is_met = holds(reader.under(place, "if"), value)
+                pending.append(reader.child(place, "then" if is_met else "else"))
+            elif keyword in ("anyOf", "oneOf"):
+                pending += _intended(reader, reader.children(place, keyword), value)
+    return list(found.values())
+
+
+def _intended(reader: Reader, branches: list[Place], value: Any) -> list[Place]:
+    """The branch that holds or else the only one that fits the value's type and tags, if any."""
+    fitting = [branch for branch in branches if holds(reader.formula(branch), value)][:1]
+    fitting = fitting or [branch for branch in branches if _fits(reader, branch, value, "type")]
+    if len(fitting) > 1 and type(value) is dict:
+        fitting = [branch for branch in fitting if _has_its_tags(reader, branch, value)]
+    return fitting if len(fitting) == 1 else []
+
+
+def _has_its_tags(reader: Reader, branch: Place, value: dict[str, Any]) -> bool:
+    return all(
+        _fits(reader, member, part, "const", "enum")
+        for place in _referred(reader, branch)
+        for name, part in value.items()
+        for member in _for_part(reader, place, name)
+    )
+
+
+def _fits(reader: Reader, start: Place, value: Any, *names: str) -> bool:
+    return all(
+        holds(reader.part(place, name), value)
+        for place in _referred(reader, start)
+        for name in names
+        if name in keywords.in_force(place)
+    )
+
+
+def _referred(reader: Reader, place: Place) -> Iterator[Place]:
+    """It, and those that a chain of `$ref` leads to."""
+    seen = set()
+    while type(place.schema) is dict and place.pointer not in seen:
+        seen.add(place.pointer)
+        yield place
+        if "$ref" in place.schema:
+            place = reader.documents.resolve(place, "$ref")
+
+
+def _for_part(reader: Reader, place: Place, step: str | int) -> list[Place]:
+    """The schemas that it gives one member or item."""
+    found = keywords.in_force(place) if type(place.schema) is dict else {}
+    if isinstance(step, int):
+        is_old = type(found.get("items")) is list
+        prefix, rest = ("items", "additionalItems") if is_old else ("prefixItems", "items")
+        if step < len(found.get(prefix, ())):
+            return [reader.child(place, prefix, step)]
+        return [reader.child(place, rest)] if rest in found else []
+    own = [reader.child(place, "properties", step)] if step in found.get("properties", ()) else []
+    for source, language in reader.key_patterns(place).items() if found else ():
+        if SHARED.matches(language, step):
+            own.append(reader.child(place, "patternProperties", source))
+    others = "additionalProperties"
+    return own or ([reader.child(place, others)] if others in found else [])

@@ -1,0 +1,42 @@
+"""Find where the verbatim strings of a valid document stand in their source."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._util.json_tokens import Path, pointer_to
+from ..language.quotes import quotes_in
+from .formulas import Every, ExactlyOne, Formula, Leaf, Located, Some
+from .reader import Reader
+from .shapes import Array, Object, String
+from .validation import holds
+
+
+def quotes_of(schema: Any, others: Mapping[str, Any], document: Any) -> dict[str, tuple[int, int]]:
+    """For the pointer of each, the start and the end of its first occurrence."""
+    found: dict[str, tuple[int, int]] = {}
+    pending: list[tuple[Formula, Any, Path | None]] = [
+        (Reader(schema, others).root, document, None)
+    ]
+    seen = set()
+    while pending:
+        formula, value, path = pending.pop()
+        match formula:
+            case Located() if (formula, path) not in seen:
+                seen.add((formula, path))
+                pending.append((formula.body, value, path))
+            case Every(parts):
+                pending += ((part, value, path) for part in reversed(parts))
+            case Some(parts) | ExactlyOne(parts):
+                pending += ((part, value, path) for part in reversed(parts) if holds(part, value))
+            case Leaf(shapes):
+                for shape in shapes:
+                    if isinstance(shape, String) and isinstance(value, str):
+                        spans = (quote.find(value) for quote in quotes_in(shape.quoting))
+                        found |= {pointer_to(path): span for span in spans if span}
+                    elif isinstance(shape, Array) and isinstance(value, list):
+                        items = reversed(list(enumerate(value)))
+                        pending += ((shape.item(i), item, Path(path, i)) for i, item in items)
+                    elif isinstance(shape, Object) and isinstance(value, dict):
+                        members = reversed(value.items())
+                        pending += ((shape.member(k), each, Path(path, k)) for k, each in members)
+    return found
