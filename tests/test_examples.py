@@ -11,13 +11,16 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTS = {
     "agent.py": "get_temperature({'city': 'Rome'}) gave '21 degrees'\nanswer:",
     "bad_words.py": "free: The capital of France is Paris",
-    "budget.py": "budget_forced=True {'story'",
+    "budget.py": "cut short in ('/story'",
+    "extraction.py": "/name: Grace (0 to 5)",
     "in_transformers.py": "ended in 1945",
     "mixed_batch.py": "back-reference",
     "one_call.py": "stop {'name': 'Ada",
+    "probabilities.py": "Mood.GOOD {'Positive': 0.",
     "reasoning.py": "answer: positive",
     "scheduler.py": '"city":',
     "speculation.py": '"capital": "Paris"',
+    "streaming.py": "{'name': 'Paris'}",
     "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
 }
 # That one needs an interpreter of its own: see tests/integrations/in_llama_cpp.

@@ -2,9 +2,12 @@
 
 import csv
 import io
+import json
 import re
 import sys
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +15,7 @@ from ..constraint.reading import decode, parse_json
 from ..errors import StructuredOutputError, UsageError
 
 _DELIMITERS = ",;\t|"
+_MAX_ROWS_TO_THE_HEADER = 20
 
 
 class Row(NamedTuple):
@@ -20,6 +24,12 @@ class Row(NamedTuple):
     fields: dict[str, Any]
     #: Why it could not be read.
     problem: str | None = None
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    titles: list[str]
 
 
 def read_rows(name: str, columns: Collection[str] | None) -> list[Row]:
@@ -37,7 +47,8 @@ def read_rows(name: str, columns: Collection[str] | None) -> list[Row]:
     if is_csv(name) or (columns is not None and not is_json):
         rows = list(_table_rows(name, lines, columns or ()))
     else:
-        rows = [_json_row(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+        numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+        rows = _array_rows(content) or [_json_row(*each) for each in numbered]
     if not rows:
         raise UsageError(f"{name} has no requests")
     return rows
@@ -64,21 +75,32 @@ def _encoding_problem(text: str) -> str | None:
     return "the line is not UTF-8; save the file as UTF-8" if is_broken else None
 
 
+def _array_rows(content: str) -> list[Row] | None:
+    """For a file that is one JSON array of objects, which are then numbered in place of lines."""
+    with suppress(StructuredOutputError):
+        items = parse_json(content) if content.lstrip()[:1] == "[" else None
+        if items and all(isinstance(item, dict) for item in items):
+            return [_json_row(n, json.dumps(i, ensure_ascii=False)) for n, i in enumerate(items, 1)]
+    return None
+
+
 def _table_rows(name: str, lines: list[str], columns: Collection[str]) -> Iterator[Row]:
     csv.field_size_limit(2**31 - 1)
-    # Excel may name the delimiter on a line of its own.
-    filled = (i for i, line in enumerate(lines) if line.strip() and not re.match("sep=.$", line))
-    start = next(filled, len(lines))
-    headers = {d: next(_records(lines, start, d), (0, []))[1] for d in _DELIMITERS}
-    named = {
-        d: [cell.strip() for cell in h] if isinstance(h, list) else [] for d, h in headers.items()
-    }
-    delimiter = max(named, key=lambda d: (len({*columns} & {*named[d]}), len(named[d])))
-    header = named[delimiter]
-    if start < len(lines):
-        _check_header(name, header, columns)
-    records = _records(lines, start, delimiter)
-    next(records, None)
+    # A title, or Excel's `sep=;`, may come first. The header is the row that has the columns.
+    candidates = [
+        _Header(number, delimiter, _titles(cells, columns))
+        for delimiter in _DELIMITERS
+        for number, cells in islice(_records(lines, 0, delimiter), _MAX_ROWS_TO_THE_HEADER)
+        if isinstance(cells, list)
+    ]
+    if not candidates:
+        return
+    start, delimiter, header = max(
+        candidates, key=lambda h: (len({*columns} & {*h.titles}), -h.line, len(h.titles))
+    )
+    _check_header(name, header, columns)
+    records = _records(lines, start - 1, delimiter)
+    next(records)
     width = max((index + 1 for index, title in enumerate(header) if title), default=0)
     for number, cells in records:
         if isinstance(cells, str):
@@ -90,6 +112,13 @@ def _table_rows(name: str, lines: list[str], columns: Collection[str]) -> Iterat
             yield Row(number, {}, f"{counts}; put quotes around a cell that holds {delimiter!r}")
         else:
             yield Row(number, dict(zip(header, cells, strict=False)))
+
+
+def _titles(cells: list[str], columns: Collection[str]) -> list[str]:
+    """As the template spells them, where only their case differs."""
+    titles = [cell.strip() for cell in cells]
+    missing = {column.casefold(): column for column in ("id", *columns) if column not in titles}
+    return [t if t in columns else missing.get(t.casefold(), t) for t in titles]
 
 
 def _check_header(name: str, header: list[str], columns: Collection[str]) -> None:

@@ -11,7 +11,7 @@ import pytest
 from structured_output.cli.rows import read_rows
 from structured_output.cli.template import Template
 
-ROWS = [["id", "text"], ["1", 'Ada, "the Countess"; é'], ["2", "two\nlines {id}"]]
+ROWS = [["ID", "Text"], ["1", 'Ada, "the Countess"; é'], ["2", "two\nlines {id}"]]
 WEATHER = {"name": "weather", "parameters": {"properties": {"city": {"enum": ["Oslo"]}}}}
 HI = [{"role": "user", "content": "How warm is Oslo?"}]
 
@@ -30,7 +30,7 @@ def write_lines(path, lines):
     [
         (",", "\n", "utf-8", ""),
         (";", "\r\n", "utf-8-sig", "sep=;\r\n"),
-        ("\t", "\r", "utf-16", "\r"),
+        ("\t", "\r", "utf-16", "\rA title\r"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, delimiter, ending, encoding, lead):
@@ -40,7 +40,12 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, delimiter, ending
         (lead + text.getvalue().replace("\n", ending)).encode(encoding)
     )
     rows = read_rows(str(tmp_path / "a.csv"), ["text"])
-    assert [list(row.fields.values()) for row in rows] == ROWS[1:]
+    assert [[row.fields["id"], row.fields["text"]] for row in rows] == ROWS[1:]
+
+
+def test_an_array_stands_for_its_lines(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps([{"prompt": "a"}, {"prompt": "b"}], indent=2))
+    assert [row.fields["prompt"] for row in read_rows(str(tmp_path / "a.json"), None)] == ["a", "b"]
 
 
 def test_a_malformed_row_of_a_table_spoils_no_other(tmp_path):
