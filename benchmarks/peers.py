@@ -1,8 +1,8 @@
 """Us and our peers, behind one small interface.
 
 `admit(schema)` gives a request or raises; `fill(requests)` gives their bitmask; and
-`accept(requests, tokens)` advances each by its token. Some also have `admit_tools` and
-`admit_regex`.
+`accept(requests, tokens)` advances each by its token. Some also have `admit_tools`,
+`admit_regex` and `admit_grammar`.
 """
 
 import itertools
@@ -34,6 +34,9 @@ class Ours:
     def admit_regex(self, pattern):
         return self._admit(Constraint.regex(pattern))
 
+    def admit_grammar(self, source):
+        return self._admit(Constraint.grammar(source))
+
     def _admit(self, constraint):
         return self.manager.grammar_init(constraint, max_tokens=self.max_tokens).result()
 
@@ -47,6 +50,7 @@ class Library:
 
         self.tokenizer = AutoTokenizer.from_pretrained(source)
         self.bitmask = np.zeros((2560, (len(self.tokenizer) + 31) // 32), np.int32)
+        self.grammars = {}
 
 
 class LLGuidance(Library):
@@ -78,6 +82,12 @@ class LLGuidance(Library):
 
     def admit_regex(self, pattern):
         return self._admit(self.library.LLMatcher.grammar_from_regex(pattern))
+
+    def admit_grammar(self, source):
+        """As a server with a cache would: a known grammar's matcher is copied."""
+        if source not in self.grammars:
+            self.grammars[source] = self._admit(self.library.grammar_from("grammar", source))
+        return self.grammars[source].deep_copy()
 
     def _admit(self, grammar):
         matcher = self.library.LLMatcher(self.vocabulary, grammar, log_level=0)
@@ -114,6 +124,12 @@ class XGrammar(Library):
     def admit(self, schema):
         compiled = self.compiler.compile_json_schema(json.dumps(schema), strict_mode=False)
         return self.library.GrammarMatcher(compiled)
+
+    def admit_grammar(self, source):
+        if source not in self.grammars:
+            grammar = source if "::=" in source else self.library.Grammar.from_lark(source)
+            self.grammars[source] = self.compiler.compile_grammar(grammar)
+        return self.library.GrammarMatcher(self.grammars[source])
 
     def admit_tools(self, tools):
         tags = [

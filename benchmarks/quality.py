@@ -32,7 +32,7 @@ class Contenders:
     def __init__(self, name, has_peers):
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-        self.engine = Engine(self.model, tokenizer=self.tokenizer, max_batch_size=48)
+        self.engine = Engine(self.model, tokenizer=self.tokenizer)
         peers = {key: peer(name) for key, peer in installed("xgrammar", "llguidance")}
         self.peers = {"free": None} | peers if has_peers else {}
 

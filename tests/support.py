@@ -1,5 +1,6 @@
 """Helpers that several test modules share."""
 
+import re
 import subprocess
 import sys
 import textwrap
@@ -98,6 +99,19 @@ AWKWARD = [
 ]
 
 
+def random_output(on, grammar, rng, liked=b""):
+    """The text of `run_at_random`."""
+    ids = run_at_random(on, grammar, rng, liked)
+    assert not grammar.error, on.tokenizer.decode(ids)
+    return b"".join(on.pieces[token] for token in ids).decode()
+
+
+def needed(on, constraint, **options):
+    """The smallest budget that is taken."""
+    error = on.manager.grammar_init(constraint, max_tokens=1, **options).exception()
+    return int(re.search(r"needs (\d+) tokens", str(error))[1]) if error else 1
+
+
 def sample_document(on, grammar, rng, limit=150):
     """Random tokens through the masks, leaning to those that end things. `None` if it runs on."""
     pieces, ids = on.pieces, []
@@ -129,12 +143,13 @@ def run_python(code, *arguments, env=None):
     return done
 
 
-def run_at_random(on, grammar, rng):
-    """The tokens of a sampler that has no wish to finish."""
+def run_at_random(on, grammar, rng, liked=b""):
+    """The tokens of a sampler that has no wish to finish. It leans to the `liked` bytes."""
     ids = []
     while not grammar.is_finished:
         allowed = allowed_in(on.row(grammar))
         if not grammar.error:
-            ids.append(int(allowed[rng.randrange(len(allowed))]))
+            some = [int(allowed[rng.randrange(len(allowed))]) for _ in range(8 if liked else 1)]
+            ids.append(max(some, key=lambda token: not set(liked).isdisjoint(on.pieces[token])))
             assert grammar.accept(ids[-1:]), "the mask allowed a token that accept refused"
     return ids

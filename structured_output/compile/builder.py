@@ -1,28 +1,24 @@
 """Compile one constraint, on the calling thread."""
 
 import json
-import threading
-from functools import partial
 from typing import Any
 
-from .._util.forking import reset_in_child
 from .._util.sized_cache import SizedCache
 from ..backend import Backend, MatcherError, create_backend
 from ..constraint import Constraint, source_of
-from ..errors import UNSATISFIABLE, ConstraintError, UnsupportedError
+from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.automaton import TooManyStatesError
 from ..language.expr import NOTHING, EmbeddedDocument, Expr
-from ..language.limits import before_long_call, off_the_clock
-from ..language.walking import documents_in, is_recursive, needs_the_matcher, walk
+from ..language.limits import before_long_call
+from ..language.walking import documents_in, needs_the_matcher, walk
 from ..matcher import native
 from ..matcher.automata import Marks
 from ..matcher.documents import compile_document
-from ..matcher.programs import compile_program, free_program
+from ..matcher.programs import compile_program
 from ..schema.lowering import lower
 from ..schema.rules import Rules
 from ..tokenizer.vocabulary import Vocabulary
 from .compiled import BackendProgram, Compiled
-from .routing import backend_for
 from .translation import translate
 
 _MAX_PARTS, _MAX_PART_BYTES = 16_384, 64 << 20
@@ -36,51 +32,37 @@ class Builder:
 
     def __init__(self, vocabulary: Vocabulary, backend: str, threads: int) -> None:
         self.native_vocabulary = native.Vocabulary(vocabulary.tokens, vocabulary.size)
-        self._vocabulary, self._threads = vocabulary, threads
+        self._vocabulary = vocabulary
         self._marks = Marks(vocabulary)
-        self._lock = threading.Lock()
-        self._backends: dict[str, Backend] = {}
-        self._named = None if backend == "auto" else self._backend(backend)
+        self._named = None if backend == "auto" else create_backend(backend, vocabulary, threads)
         #: Tools and the schemas in tags, by their content, each with the length of its key.
         self._parts: SizedCache[str, tuple[EmbeddedDocument, int]] = SizedCache(
             _MAX_PARTS, _MAX_PART_BYTES, lambda part: part[0].compiled.size + part[1]
         )
-        reset_in_child(self)
 
     def build(self, constraint: Constraint) -> Compiled:
         """Raises `ConstraintError`."""
         backend, size = self._named, len(source_of(constraint))
-        if backend is None:
-            language = translate(constraint, self._vocabulary, self._document, self._part)
-        else:
-            language = self._with_grammars(constraint, backend, is_alone=False)
-        if not is_recursive(language):
-            own = compile_program(language)
-            if backend is None or needs_the_matcher(language):
-                return Compiled(own, None, size)
-            return Compiled(own, self._on_backend(backend, language), size)
-        if needs_the_matcher(language):
-            raise UnsupportedError(
-                "#: beside a recursive grammar, a tag can have neither a schema in another style "
-                "than 'json' nor a format that counts ordinary tokens; do without one or the other"
-            )
-        # The matcher does not follow a recursive grammar, so the backend must say everything.
-        backend = backend or self._backend(backend_for(language))
-        if documents_in(language):
-            language = self._with_grammars(constraint, backend, is_alone=True)
-        return Compiled(free_program(), self._on_backend(backend, language), size)
+        # Parts are shared only without a backend, whose grammar is bound to its constraint.
+        part = self._document if backend else self._part
+        language = translate(constraint, self._vocabulary, self._document, part)
+        own = compile_program(language)
+        if backend is None or needs_the_matcher(language):
+            return Compiled(own, None, size)
+        return Compiled(own, self._on_backend(backend, language), size)
 
     def close(self) -> None:
         self._parts.clear()
-        for backend in list(self._backends.values()):
-            backend.close()
-
-    def reset_after_fork(self) -> None:
-        self._lock = threading.Lock()
+        if self._named:
+            self._named.close()
 
     def _document(self, schema: Any, **options: Any) -> EmbeddedDocument:
-        compiled = compile_document(lower(schema, **options), self.native_vocabulary, self._marks)
-        return EmbeddedDocument(compiled, NOTHING, {})
+        plan = lower(schema, **options)
+        compiled = compile_document(plan, self.native_vocabulary, self._marks)
+        if self._named is None or plan.is_marked:
+            return EmbeddedDocument(compiled, NOTHING, {})
+        rules = Rules(plan, self._named.max_unordered)
+        return EmbeddedDocument(compiled, rules.root, rules.origins)
 
     def _part(self, schema: Any, **options: Any) -> EmbeddedDocument:
         key = json.dumps([schema, options])
@@ -89,20 +71,6 @@ class Builder:
             part = self._document(schema, **options), len(key)
             self._parts.put(key, part)
         return part[0]
-
-    def _with_grammars(self, constraint: Constraint, backend: Backend, is_alone: bool) -> Expr:
-        document = partial(self._document_with_grammar, backend.max_unordered, is_alone)
-        return translate(constraint, self._vocabulary, document, document)
-
-    def _document_with_grammar(
-        self, max_unordered: int, is_alone: bool, schema: Any, **options: Any
-    ) -> EmbeddedDocument:
-        plan = lower(schema, **options)
-        compiled = compile_document(plan, self.native_vocabulary, self._marks)
-        if plan.is_marked:
-            return EmbeddedDocument(compiled, NOTHING, {})
-        rules = Rules(plan, max_unordered, is_alone)
-        return EmbeddedDocument(compiled, rules.root, rules.origins)
 
     def _on_backend(self, backend: Backend, language: Expr) -> BackendProgram:
         parts = sum(1 for _ in walk(language))
@@ -119,13 +87,6 @@ class Builder:
         if not row.any() and not matcher.is_complete():
             raise ConstraintError(UNSATISFIABLE)
         return BackendProgram(backend, matcher, parts * _BACKEND_BYTES_A_PART)
-
-    def _backend(self, name: str) -> Backend:
-        if name not in self._backends:
-            with off_the_clock(), self._lock:
-                if name not in self._backends:
-                    self._backends[name] = create_backend(name, self._vocabulary, self._threads)
-        return self._backends[name]
 
 
 def _located(error: TooManyStatesError, language: Expr) -> ConstraintError:

@@ -10,6 +10,7 @@ from ..language.dialects import grammar_language
 from ..language.expr import NOTHING, Expr, literals, optional, seq, text
 from ..language.markers import Markers
 from ..language.regex import regex_language
+from ..language.surroundings import Surroundings
 from ..language.tags import TagReader
 from ..schema.sources import unwrap
 from ..tokenizer.vocabulary import Vocabulary
@@ -44,7 +45,7 @@ def translate(
         case "choice":
             language = literals(json.loads(source))
         case "grammar":
-            language = grammar_language(source, markers.token)
+            language = grammar_language(source, Surroundings(markers, schema_in_a_tag))
         case "structural_tag":
             language = TagReader(schema_in_a_tag, markers).language(json.loads(source))
         case _:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from ..errors import ConstraintError
 from ..language.limits import MAX_SOURCE_CHARACTERS
-from ..language.regex_syntax import inline_flags
+from ..language.regex_classes import inline_flags
 from ..schema.python import PythonType, is_python_type
 from ..schema.sources import unwrap
 from .choices import options_of

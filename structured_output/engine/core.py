@@ -254,9 +254,7 @@ class Engine(Calls):
     def _append(self, request: Request, token: int) -> bool:
         """Record a token, and tell whether the request leaves the batch with it."""
         grammar = request.steering or request.grammar
-        if grammar and grammar.error and len(request.output) + 1 == request.max_tokens:
-            self._finish(request, "length")  # A budget cannot steer every grammar.
-        elif token < 0:
+        if token < 0:
             self._finish(request, "error", StructuredOutputError("the logits are not finite"))
         elif grammar and not request.accept(token):
             reason = grammar.error or f"the grammar rejected token {token}"

@@ -44,6 +44,10 @@ def size(members: CharSet) -> int:
     return sum(members[1::2]) - sum(members[::2])
 
 
+def is_single(members: CharSet) -> bool:
+    return len(members) == 2 and members[1] - members[0] == 1
+
+
 def contains(members: CharSet, code: int) -> bool:
     return bisect_right(members, code) & 1 == 1
 

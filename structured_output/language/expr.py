@@ -7,7 +7,7 @@ the same expression. Equality is therefore identity, and expressions are cheap d
 import itertools
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -154,12 +154,14 @@ class Lexeme(_Wrapper):
 class Rule(_Wrapper):
     """A placeholder whose `item` is set afterwards, which is how recursion is written."""
 
-    __slots__ = ()
+    __slots__ = ("max_tokens",)
     __match_args__ = ("item",)
 
     def __init__(self, *, regular: bool = False, nullable: bool = False) -> None:
         super().__init__(nullable, regular)
         self.item = NOTHING
+        #: After this many tokens, its item takes the shortest way to its end. That must be regular.
+        self.max_tokens: int | None = None
 
 
 class EmbeddedDocument(_Wrapper):
@@ -260,7 +262,7 @@ ANY_TEXT: Expr = _intern(Repeat, ANY_CHAR, 0, None)
 
 
 def chars(members: CharSet) -> Expr:
-    if len(members) == 2 and members[1] - members[0] == 1:
+    if charset.is_single(members):
         return _intern(Text, chr(members[0]))
     return _intern(Chars, members)
 
@@ -366,6 +368,26 @@ def containing(item: Expr) -> Expr:
 def shortest_match(item: Expr) -> Expr:
     """The texts of `item` that do not merely extend another of its texts."""
     return both(item, negate(seq(item, ANY_CHAR, ANY_TEXT)))
+
+
+def runs_of(chunks: Sequence[str]) -> Expr:
+    """Any number of neighbouring chunks, none included."""
+
+    def split(part: Sequence[str]) -> tuple[Expr, Expr, Expr]:
+        """The runs that start where the part does, those that end where it does, and all."""
+        if len(part) < 2:
+            only = optional(text("".join(part)))
+            return only, only, only
+        left, right = part[: len(part) // 2], part[len(part) // 2 :]
+        left_starts, left_ends, in_left = split(left)
+        right_starts, right_ends, in_right = split(right)
+        return (
+            alt(left_starts, seq(text("".join(left)), right_starts)),
+            alt(right_ends, seq(left_ends, text("".join(right)))),
+            alt(in_left, in_right, seq(left_ends, right_starts)),
+        )
+
+    return split(chunks)[2]
 
 
 def literals(values: Iterable[str], depth: int = 16) -> Expr:

@@ -84,6 +84,20 @@ class FreeText:
         longer = seq(greedy(self.run), repeat(after_a_control(self.run)), after_a_control(last))
         return alt(greedy(last), longer)
 
+    def with_parts(
+        self,
+        parts: Iterable[tuple[str, Expr]],
+        is_single: bool,
+        greedy: Callable[[Expr], Expr] = seq,
+    ) -> Expr:
+        """A trigger must go on as the marker and the language of a part. One may end the text."""
+        by_last_run: dict[Expr, list[Expr]] = {}
+        for begin, language in parts:
+            last, rest = self.split_at(begin)
+            by_last_run.setdefault(last, []).append(seq(rest, language))
+        part = alt(*(seq(self.ending_in(r, greedy), alt(*on)) for r, on in by_last_run.items()))
+        return alt(part, self.whole(greedy)) if is_single else seq(repeat(part), self.whole(greedy))
+
     def whole(self, greedy: Callable[[Expr], Expr] = seq) -> Expr:
         return self.ending_in(self.run, greedy)
 

@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from ..errors import ConstraintError
@@ -75,13 +74,3 @@ def before_long_call() -> None:
     limit = _current.get()
     if limit is not None and limit.turn is not None:
         raise OutOfTurn
-
-
-@contextmanager
-def off_the_clock() -> Iterator[None]:
-    """For slow work that is not the constraint's fault, such as importing a backend."""
-    before_long_call()
-    began = time.monotonic()
-    yield
-    if limit := _current.get():
-        limit.deadline += time.monotonic() - began

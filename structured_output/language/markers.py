@@ -6,8 +6,11 @@ from itertools import groupby
 
 from ..errors import ConstraintError
 from ..tokenizer.vocabulary import Vocabulary
-from .expr import Expr, Rule, Seq, Text, seq, text, token, tokens
+from .expr import Expr, Rule, Seq, Text, alt, seq, text, token, tokens
 from .walking import rebuilt, walk
+
+# Up to this many are read one by one, so that each ordinary one stands for its text.
+_FEW_TOKENS = 8
 
 
 class Markers:
@@ -42,6 +45,13 @@ class Markers:
         found = self.token_id(name)
         spelled = self.vocabulary.tokens[found]
         return text(spelled.decode(errors="surrogateescape")) if spelled else token(found)
+
+    def token_set(self, ids: Collection[int]) -> Expr:
+        """Any one of these tokens."""
+        if len(ids) <= _FEW_TOKENS:
+            return alt(*map(self.token, ids))
+        spelled = self.vocabulary.tokens
+        return tokens(ids, has_text=any([spelled[self.token_id(one)] for one in ids]))  # noqa: C419
 
     def any_token(self, excluded: Collection[int], texts: Iterable[str] = ()) -> Expr:
         """Any one token that is not `excluded`. No run of them spells one of `texts`."""
@@ -78,6 +88,8 @@ class Markers:
                     parts += map(changed, run)
             return seq(*parts)
 
-        for rule in [part for part in walk(language) if isinstance(part, Rule)]:
+        for rule in [
+            part for part in walk(language, enters_documents=False) if isinstance(part, Rule)
+        ]:
             rule.item = rule.item if rule.regular else changed(rule.item)
         return changed(language)

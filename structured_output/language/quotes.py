@@ -9,7 +9,7 @@ from ..errors import ConstraintError
 from .automaton import FEW
 from .expr import ANY_TEXT, And, Expr, Not, chars, negate, repeat
 from .limits import checkpoint
-from .regex_syntax import unicode_class
+from .regex_classes import unicode_class
 
 MAX_QUOTED_CHARACTERS = 1_000_000
 

@@ -1,14 +1,11 @@
-"""Regular expressions in Python's syntax, with anchors, `\\b` and look-arounds compiled away.
+"""The language of a regex, with anchors, `\\b` and look-arounds compiled away.
 
 An assertion depends on what surrounds it. What comes after is passed in as a continuation: the
 language of the rest of the text. What came before is reduced to a context: the start of the text,
 or the class of the previous character. Continuations are tuples, with one language a context.
 """
 
-import re
-from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
 
 from ..errors import ConstraintError
 from . import charset
@@ -32,195 +29,164 @@ from .expr import (
     shortest_match,
     text,
 )
-from .limits import MAX_REPEAT, checkpoint
-from .regex_syntax import Tree, members, parse, shorthand, sre
+from .limits import checkpoint
+from .regex_parser import parse
+from .regex_tree import (
+    Anchor,
+    Character,
+    Choice,
+    Look,
+    Loop,
+    Node,
+    Place,
+    Tree,
+    has_assertion,
+    nodes_of,
+)
 from .walking import walk
 
 _Rest = tuple[Expr, ...]
 
-_NEWLINE = charset.of("\n")
-_REPEATS = (sre.MAX_REPEAT, sre.MIN_REPEAT)
-_LOOKS = (sre.ASSERT, sre.ASSERT_NOT)
+_START, _END = Anchor(Place.START), Anchor(Place.END)
 _MAX_UNROLLED = 256
 _MAX_LOOP_STATES = 300
-_UNSUPPORTED = {
-    sre.GROUPREF: "a back-reference (\\{}) cannot be enforced; list the alternatives instead",
-    sre.GROUPREF_EXISTS: "a conditional group cannot be enforced; list the alternatives instead",
-    sre.ATOMIC_GROUP: "an atomic group cannot be enforced; use a plain group",
-    sre.POSSESSIVE_REPEAT: "a possessive quantifier cannot be enforced; use a plain one",
-}
+_BACKSLASH = Character(charset.of("\\"))
+# Lark ends a quoted string with this, after a lazy run of any characters.
+_NOT_ESCAPED = parse(r"(?<!\\)(\\\\)*?")
 
 
-def regex_language(pattern: str, *, search: bool = False, fragment: bool = False) -> Expr:
-    """The texts that `pattern` matches whole or, with `search`, anywhere.
-
-    A `fragment` is part of a longer text, which its assertions would have to see.
-    """
-    tree, flags = parse(pattern)
-    if fragment and _has_assertion(tree):
-        raise ConstraintError("an anchor or look-around cannot be enforced here; remove it")
-    if fragment:
-        return _with_lazy_ends(tree, flags)
-    if (inner := _between_anchors(tree, flags, search)) is not None:
+def regex_language(pattern: str, *, search: bool = False) -> Expr:
+    """The texts that `pattern` matches whole or, with `search`, anywhere."""
+    tree = parse(pattern)
+    if (inner := _between_anchors(tree, search)) is not None:
         return inner
-    language = _Translator(tree, flags, search).language
+    language = _Translator(tree, search).language
     subtle = any(isinstance(part, And | Not) for part in walk(language))
     return NOTHING if subtle and Automaton().is_empty(language) else language
 
 
-def _between_anchors(tree: Tree, flags: int, search: bool) -> Expr | None:
+def _between_anchors(tree: Tree, search: bool) -> Expr | None:
     """The language of the usual pattern, whose only assertions are anchors at its two ends."""
-    starts = bool(tree) and _anchors_start(*tree[0], flags)
-    ends = bool(tree) and tree[-1] == (sre.AT, sre.AT_END_STRING)
+    starts, ends = tree[:1] == [_START], tree[-1:] == [_END]
     inner = tree[starts : len(tree) - ends]
-    if _has_assertion(inner):
+    if has_assertion(inner):
         return None
     before, after = (ANY_TEXT if search and not anchored else EMPTY for anchored in (starts, ends))
-    return seq(before, _plain(inner, flags), after)
+    return seq(before, _plain(inner), after)
 
 
-def _with_lazy_ends(tree: Tree, flags: int) -> Expr:
-    """In a terminal, a lazy quantifier stops at the first match of the characters after it."""
-    items, nodes = [], list(tree)
-    while nodes:
-        op, argument = node = nodes.pop(0)
-        if op is sre.SUBPATTERN and (argument[1] | argument[2]) == 0:
-            nodes[:0] = argument[3]
-        elif op is sre.MIN_REPEAT:
-            closer = list(takewhile(lambda later: members(later[0], later[1], flags), nodes))
-            del nodes[: len(closer)]
-            lazy = _plain([node, *closer], flags)
+def terminal_language(tree: Tree) -> Expr:
+    """For a part of a longer text. A lazy repeat stops at the first match of what follows it."""
+    items, at = [], 0
+    while at < len(tree):
+        node, at = tree[at], at + 1
+        if isinstance(node, Loop) and node.is_lazy:
+            if tree[at : at + 2] == _NOT_ESCAPED and isinstance(node.body[0], Character):
+                node, at = _with_escapes(node.body[0]), at + 2
+            closer = _characters_from(tree, at)
+            at += len(closer)
+            lazy = _plain([node, *closer])
             items.append(shortest_match(lazy) if closer else lazy)
-        elif parts := [_with_lazy_ends(*subtree) for subtree in _subtrees(op, argument, flags)]:
-            items.append(repeat(parts[0], *_bounds(argument)) if op in _REPEATS else alt(*parts))
+        elif isinstance(node, Loop):
+            items.append(repeat(terminal_language(node.body), node.low, node.high))
+        elif isinstance(node, Choice):
+            items.append(alt(*map(terminal_language, node.options)))
         else:
-            items.append(_plain([node], flags))
+            run = _characters_from(tree, at)
+            at += len(run)
+            items.append(_plain([node, *run]))
     return seq(*items)
 
 
-def _subtrees(op: Any, argument: Any, flags: int) -> list[tuple[Tree, int]]:
-    if op is sre.SUBPATTERN:
-        _, added, removed, body = argument
-        if added & sre.SRE_FLAG_UNICODE:
-            removed |= sre.SRE_FLAG_ASCII
-        return [(body, (flags | added) & ~removed)]
-    if op is sre.BRANCH:
-        return [(branch, flags) for branch in argument[1]]
-    return [(argument[-1], flags)] if op in _REPEATS or op in _LOOKS else []
+def _characters_from(tree: Tree, start: int) -> Tree:
+    rest = (tree[index] for index in range(start, len(tree)))
+    return list(takewhile(lambda node: isinstance(node, Character), rest))
 
 
-def _nodes(tree: Tree, flags: int) -> Iterator[tuple[Any, Any, int]]:
-    for op, argument in tree:
-        yield op, argument, flags
-        for subtree in _subtrees(op, argument, flags):
-            yield from _nodes(*subtree)
+def _with_escapes(character: Character) -> Loop:
+    plain = Character(charset.difference(character.members, _BACKSLASH.members))
+    return Loop([Choice([[plain], [_BACKSLASH, character]])], 0, None)
 
 
-def _has_assertion(tree: Tree) -> bool:
-    for op, argument in tree:
-        if op is sre.LITERAL or op is sre.IN:
-            continue
-        if op is sre.AT or op in _LOOKS:
-            return True
-        if any(_has_assertion(subtree) for subtree, _ in _subtrees(op, argument, 0)):
-            return True
-    return False
-
-
-def _anchors_start(op: Any, argument: Any, flags: int) -> bool:
-    caret = argument is sre.AT_BEGINNING and not flags & re.MULTILINE
-    return op is sre.AT and (caret or argument is sre.AT_BEGINNING_STRING)
-
-
-def _bounds(argument: Any) -> tuple[int, int | None]:
-    low, high = argument[0], None if argument[1] is sre.MAXREPEAT else argument[1]
-    if max(low, high or 0) > MAX_REPEAT:
-        raise ConstraintError(f"a repeat count is above the limit of {MAX_REPEAT:,}; lower it")
-    return low, high
-
-
-def _plain(tree: Tree, flags: int) -> Expr:
+def _plain(tree: Tree) -> Expr:
     """The language of a tree that has no assertion."""
     items: list[Expr] = []
     literal: list[str] = []
     checkpoint()
-    for op, argument in tree:
-        if op is sre.LITERAL and not flags & sre.SRE_FLAG_IGNORECASE:
-            literal.append(chr(argument))
+    for node in tree:
+        if type(node) is Character and charset.is_single(node.members):
+            literal.append(chr(node.members[0]))
             continue
         if literal:
             items.append(text("".join(literal)))
             literal.clear()
-        if (found := members(op, argument, flags)) is not None:
-            items.append(chars(found))
-            continue
-        parts = [_plain(*subtree) for subtree in _subtrees(op, argument, flags)]
-        if op in _REPEATS:
-            items.append(repeat(parts[0], *_bounds(argument)))
-        elif parts or op is sre.FAILURE:
-            items.append(alt(*parts))
-        else:
-            raise ConstraintError(_UNSUPPORTED[op].format(argument))
+        match node:
+            case Character(members):
+                items.append(chars(members))
+            case Loop(body, low, high):
+                items.append(repeat(_plain(body), low, high))
+            case Choice(options):
+                items.append(alt(*map(_plain, options)))
+            case Expr():
+                items.append(node)
+            case _:
+                raise ConstraintError("an anchor or look-around cannot be enforced here; remove it")
     return seq(*items, text("".join(literal)) if literal else EMPTY)
 
 
-def _looks_behind_at(op: Any, argument: Any, flags: int) -> CharSet | None:
+def _looks_behind_at(node: Node) -> CharSet:
     """The set that a node tests the previous character against, if it tests one."""
-    if op is sre.AT and argument in (sre.AT_BOUNDARY, sre.AT_NON_BOUNDARY):
-        return shorthand("WORD", flags)
-    if op is sre.AT and argument is sre.AT_BEGINNING and flags & re.MULTILINE:
-        return _NEWLINE
-    if op in _LOOKS and argument[0] < 0 and len(argument[1]) == 1:
-        return members(argument[1][0][0], argument[1][0][1], flags)
-    return None
+    match node:
+        case Anchor(tested=members) | Look([Character(members)], is_ahead=False):
+            return members
+    return ()
 
 
 class _Translator:
-    def __init__(self, tree: Tree, flags: int, search: bool) -> None:
-        tested = frozenset(filter(None, (_looks_behind_at(*node) for node in _nodes(tree, flags))))
+    def __init__(self, tree: Tree, search: bool) -> None:
+        tested = frozenset(filter(None, map(_looks_behind_at, nodes_of(tree))))
         # Context 0 is the start of the text, where the previous character is in no set.
         self._contexts: tuple[CharSet, ...] = ((), *charset.partition(tested))
         self._recursive = False
-        self.language = self._top_level(tree, flags, search)
+        self.language = self._top_level(tree, search)
         if self._recursive:
             self.language = Automaton().without_recursion(self.language, _MAX_LOOP_STATES)
 
     def _everywhere(self, language: Expr) -> _Rest:
         return (language,) * len(self._contexts)
 
-    def _top_level(self, tree: Tree, flags: int, search: bool) -> Expr:
+    def _top_level(self, tree: Tree, search: bool) -> Expr:
         """The whole pattern. Only here is all that precedes a longer look-behind known."""
         head = ANY_TEXT if search else EMPTY
-        if tree and _anchors_start(*tree[0], flags):
+        if tree[:1] == [_START]:
             head, tree = EMPTY, tree[1:]
-        for index, (op, argument) in enumerate(tree):
-            behind = op in _LOOKS and argument[0] < 0 and not _has_assertion(argument[1])
-            if behind:
-                ending = seq(ANY_TEXT, _plain(argument[1], flags))
-                head = both(head, ending if op is sre.ASSERT else negate(ending))
-            elif _has_assertion([(op, argument)]):
+        for index, node in enumerate(tree):
+            if isinstance(node, Look) and not node.is_ahead and not has_assertion(node.body):
+                ending = seq(ANY_TEXT, _plain(node.body))
+                head = both(head, ending if node.is_positive else negate(ending))
+            elif has_assertion([node]):
                 end = self._everywhere(ANY_TEXT if search else EMPTY)
-                rest = self._sequence(tree[index:], flags, end, end)
+                rest = self._sequence(tree[index:], end, end)
                 return self._then(head, rest, rest)[0]
             else:
-                head = seq(head, _plain([(op, argument)], flags))
+                head = seq(head, _plain([node]))
         return seq(head, ANY_TEXT if search else EMPTY)
 
-    def _sequence(self, tree: Tree, flags: int, idle: _Rest, moved: _Rest) -> _Rest:
+    def _sequence(self, tree: Tree, idle: _Rest, moved: _Rest) -> _Rest:
         """`tree` followed by `idle` if it matched no character, and by `moved` otherwise."""
         nodes = list(tree)
         while nodes:
             checkpoint()
             run: Tree = []
-            while nodes and not _has_assertion(nodes[-1:]):
+            while nodes and not has_assertion(nodes[-1:]):
                 run.insert(0, nodes.pop())
             if run:
-                plain = _plain(run, flags)
+                plain = _plain(run)
                 idle, moved = self._then(plain, idle, moved), self._then(plain, moved, moved)
             else:
-                op, argument = nodes.pop()
-                after = self._node(op, argument, flags, moved, moved)
-                idle = after if idle == moved else self._node(op, argument, flags, idle, moved)
+                node = nodes.pop()
+                after = self._node(node, moved, moved)
+                idle = after if idle == moved else self._node(node, idle, moved)
                 moved = after
         return idle
 
@@ -239,17 +205,15 @@ class _Translator:
                 return tuple(simple if rest is moved[1] else alt(onward, rest) for rest in idle)
         return tuple(alt(onward, rest if plain.nullable else NOTHING) for rest in idle)
 
-    def _node(self, op: Any, argument: Any, flags: int, idle: _Rest, moved: _Rest) -> _Rest:
-        if op is sre.AT or op in _LOOKS:
-            return tuple(map(both, self._assertion(op, argument, flags), idle))
-        if op in _REPEATS:
-            return self._repeat(argument[2], flags, *_bounds(argument), idle, moved)
-        ways = [self._sequence(*sub, idle, moved) for sub in _subtrees(op, argument, flags)]
-        return tuple(map(alt, *ways))
+    def _node(self, node: Node, idle: _Rest, moved: _Rest) -> _Rest:
+        if isinstance(node, Look | Anchor):
+            return tuple(map(both, self._assertion(node), idle))
+        if isinstance(node, Loop):
+            return self._repeat(node.body, node.low, node.high, idle, moved)
+        assert isinstance(node, Choice)
+        return tuple(map(alt, *(self._sequence(option, idle, moved) for option in node.options)))
 
-    def _repeat(
-        self, body: Tree, flags: int, low: int, high: int | None, idle: _Rest, moved: _Rest
-    ) -> _Rest:
+    def _repeat(self, body: Tree, low: int, high: int | None, idle: _Rest, moved: _Rest) -> _Rest:
         if max(low, high or 0) > _MAX_UNROLLED:
             raise ConstraintError(
                 f"an assertion repeated more than {_MAX_UNROLLED} times cannot be enforced; "
@@ -260,25 +224,25 @@ class _Translator:
         if high is None:
             self._recursive = True
             rules = tuple(Rule(regular=True, nullable=way.nullable) for way in moved)
-            again = self._sequence(body, flags, never, rules)
+            again = self._sequence(body, never, rules)
             for rule, way_out, way_on in zip(rules, moved, again, strict=True):
                 rule.item = alt(way_out, way_on)
             rest = rules
         else:
             again = never
             for _ in range(high - low):
-                again = self._sequence(body, flags, never, rest)
+                again = self._sequence(body, never, rest)
                 rest = tuple(map(alt, moved, again))
-        return self._sequence([*body] * low, flags, tuple(map(alt, idle, again)), rest)
+        return self._sequence([*body] * low, tuple(map(alt, idle, again)), rest)
 
-    def _assertion(self, op: Any, argument: Any, flags: int) -> _Rest:
+    def _assertion(self, node: Look | Anchor) -> _Rest:
         """For each context, the remaining texts under which the assertion holds."""
-        tested = _looks_behind_at(op, argument, flags) or ()
+        tested = _looks_behind_at(node)
         after = [bool(last) and charset.contains(tested, last[0]) for last in self._contexts]
-        if op in _LOOKS:
-            if argument[0] > 0:
+        if isinstance(node, Look):
+            if node.is_ahead:
                 anything = self._everywhere(ANY_TEXT)
-                holds = self._sequence(argument[1], flags, anything, anything)
+                holds = self._sequence(node.body, anything, anything)
             elif tested:
                 holds = tuple(ANY_TEXT if hit else NOTHING for hit in after)
             else:
@@ -286,14 +250,14 @@ class _Translator:
                     "a look-behind of several characters cannot be enforced in this place; "
                     "use a look-ahead instead"
                 )
-            return holds if op is sre.ASSERT else tuple(map(negate, holds))
-        if argument in (sre.AT_BEGINNING, sre.AT_BEGINNING_STRING):
+            return holds if node.is_positive else tuple(map(negate, holds))
+        if node.place in (Place.START, Place.LINE_START):
             return (ANY_TEXT, *(ANY_TEXT if hit else NOTHING for hit in after[1:]))
-        if argument is sre.AT_END_STRING:
+        if node.place is Place.END:
             return self._everywhere(EMPTY)
-        if argument is sre.AT_END:
-            more = ANY_TEXT if flags & re.MULTILINE else EMPTY
+        if node.place in (Place.NEAR_END, Place.LINE_END):
+            more = ANY_TEXT if node.place is Place.LINE_END else EMPTY
             return self._everywhere(optional(seq(text("\n"), more)))
         word = seq(chars(tested), ANY_TEXT)
         other = optional(seq(chars(charset.complement(tested)), ANY_TEXT))
-        return tuple(other if hit == (argument is sre.AT_BOUNDARY) else word for hit in after)
+        return tuple(other if hit == (node.place is Place.BOUNDARY) else word for hit in after)

@@ -1,29 +1,28 @@
 """Turn named, possibly recursive definitions into one expression."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from ..errors import ConstraintError
-from .expr import EMPTY, NOTHING, Alt, Expr, Repeat, Rule
+from .expr import EMPTY, NOTHING, Alt, EmbeddedDocument, Expr, Repeat, Rule
 from .limits import checkpoint
+from .recursion import with_repeats
 from .walking import rebuilt, walk
 
 _MAX_INLINE_DEPTH = 60
 
 
-def link(root: Rule, named: Mapping[str, Rule]) -> Expr:
-    """`root`, with the rules that are not recursive written in place and the useless ones gone."""
+def link(root: Rule, name: str, changes: Mapping[Rule, Callable[[Expr], Expr]] = {}) -> Expr:
+    """`root`, with the rules that are not recursive written in place and the useless ones gone.
+
+    Each of `changes` is made to the body of its rule, once the rules in that body are in place.
+    """
     productive = _productive(root)
     if root not in productive:
-        stuck = next(name for name, rule in named.items() if rule is root)
-        raise ConstraintError(f"rule '{stuck}' can never finish; give it an alternative that ends")
+        raise ConstraintError(f"rule '{name}' can never finish; give it an alternative that ends")
     done: dict[Expr, Expr] = {}
     entered: set[Rule] = set()
-    kept: list[Rule] = []
-
-    def keep(rule: Rule) -> Rule:
-        if rule not in kept:
-            kept.append(rule)
-        return rule
+    kept: set[Rule] = set()
+    postponed: list[Rule] = []
 
     def inline(node: Expr, depth: int) -> Expr:
         if node not in productive:
@@ -34,16 +33,23 @@ def link(root: Rule, named: Mapping[str, Rule]) -> Expr:
             checkpoint()
             if isinstance(node, Rule):
                 if node in entered or depth > _MAX_INLINE_DEPTH:
-                    return keep(node)
+                    kept.add(node)
+                    postponed.append(node)
+                    return node
                 entered.add(node)
                 node.item = inline(node.item, depth + 1)
-                done[node] = node.item if node.item.regular else node
+                if node in kept:
+                    node.item = with_repeats(node)
+                if node in changes:
+                    node.item = changes[node](node.item)
+                stays = not node.item.regular or node.max_tokens is not None
+                done[node] = node if stays else node.item
             else:
                 done[node] = rebuilt(node, lambda child: inline(child, depth + 1))
         return done[node]
 
     result = inline(root, 0)
-    for rule in kept:
+    for rule in postponed:
         if rule not in entered:
             inline(rule, 0)
     return result
@@ -53,10 +59,14 @@ def _productive(root: Expr) -> set[Expr]:
     """The expressions that hold at least one finite text."""
     users: dict[Expr, list[Expr]] = {EMPTY: []}
     missing: dict[Expr, int] = {}
-    for node in walk(root):
+    for node in walk(root, enters_documents=False):
         for child in set(node.children):
             users.setdefault(child, []).append(node)
-        if node.regular or (isinstance(node, Repeat) and node.low == 0):
+        if (
+            node.regular
+            or isinstance(node, EmbeddedDocument)
+            or (isinstance(node, Repeat) and node.low == 0)
+        ):
             missing[node] = int(node is NOTHING)
         else:
             missing[node] = 1 if isinstance(node, Alt) else len(set(node.children))

@@ -22,6 +22,7 @@ from .free_text import FreeText, ends_at_first
 from .limits import checkpoint
 from .markers import Markers
 from .regex import regex_language
+from .surroundings import Surroundings
 from .tag_nodes import Node
 
 _TAG_STYLES = {"qwen_xml_parameter": "qwen_xml"}
@@ -73,7 +74,9 @@ class TagReader:
                     return markers.with_controls(regex_language(pattern))
             case "grammar":
                 with _reading(node, "grammar", str) as grammar:
-                    return markers.with_controls(grammar_language(grammar, markers.token))
+                    return markers.with_controls(
+                        grammar_language(grammar, Surroundings(markers, self._document))
+                    )
             case "token":
                 with _reading(node, "token", str | int) as name:
                     return markers.token(name)
@@ -195,13 +198,7 @@ class TagReader:
     ) -> Expr:
         """Free text, in which a trigger must go on as the marker and the language of a rule."""
         free = FreeText(self._markers, [*node.strings("excludes", []), *context.ends], triggers)
-        greedy: Callable[[Expr], Expr] = lexeme if context.room is _Room.END else seq
-        by_last_run: dict[Expr, list[Expr]] = {}
-        for begin, language in rules:
-            last, rest = free.split_at(begin)
-            by_last_run.setdefault(last, []).append(seq(rest, language))
-        part = alt(*(seq(free.ending_in(r, greedy), alt(*on)) for r, on in by_last_run.items()))
-        return alt(part, free.whole(greedy)) if is_single else seq(repeat(part), free.whole(greedy))
+        return free.with_parts(rules, is_single, lexeme if context.room is _Room.END else seq)
 
     def _among_tokens(self, node: Node, context: _Context) -> Expr:
         markers, is_needed = self._markers, node.get("at_least_one", bool, False)

@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from .expr import Alt, EmbeddedDocument, Expr, Repeat, Rule, Seq, Tokens, alt, repeat, seq
 
 
-def walk(root: Expr) -> Iterator[Expr]:
+def walk(root: Expr, enters_documents: bool = True) -> Iterator[Expr]:
     """Each expression that `root` reaches, once."""
     seen, stack = {root}, [root]
     while stack:
         node = stack.pop()
         yield node
-        for child in node.children:
+        for child in (
+            node.children if enters_documents or type(node) is not EmbeddedDocument else ()
+        ):
             if child not in seen:
                 seen.add(child)
                 stack.append(child)
@@ -30,11 +32,11 @@ def rebuilt(node: Expr, change: Callable[[Expr], Expr]) -> Expr:
 
 
 def _outline(root: Expr) -> set[Expr]:
-    """What `root` reaches without entering a regular part, a rule or a document."""
+    """What `root` reaches without entering a regular part or a document."""
     parts, pending = {root}, [root]
     while pending:
         node = pending.pop()
-        if not node.regular and not isinstance(node, EmbeddedDocument | Rule):
+        if not node.regular and not isinstance(node, EmbeddedDocument):
             fresh = set(node.children) - parts
             parts |= fresh
             pending += fresh

@@ -29,6 +29,10 @@ class Automaton:
     @property
     def is_empty(self) -> bool: ...
 
+class Grammar:
+    @property
+    def bytes(self) -> int: ...
+
 class AutomatonBuilder:
     """Each call adds an expression, and gives its number."""
 
@@ -44,7 +48,15 @@ class AutomatonBuilder:
     def quote(self, source: str, flags: builtins.bytes, /) -> int:
         """Its runs from a character with the flag 1 to one with the flag 2."""
 
+    def rule(self, index: int, characters: int, bytes: int, /) -> int:
+        """A text of the body `index` of a grammar. The counts are what `shortest` gives for it."""
+
+    def shortest(self, item: int, /) -> tuple[int, int] | None:
+        """The characters and the bytes of its shortest text, if it has a text."""
+
     def finish(self, start: int, /) -> Automaton: ...
+    def finish_grammar(self, bodies: Sequence[int], max_tokens: Sequence[int | None], /) -> Grammar:
+        """The first body is the whole text, which no rule may call."""
 
 class Multiples:
     def __init__(
@@ -127,7 +139,7 @@ class DocumentBuilder:
 class Program:
     def __init__(
         self,
-        text: Automaton | None,
+        text: Automaton | Grammar | None,
         documents: Sequence[Document],
         controls: Sequence[int],
         takes_whole_tokens: bool,

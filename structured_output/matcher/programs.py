@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.expr import EmbeddedDocument, Expr
+from ..language.walking import is_recursive
 from . import native
-from .automata import AutomatonWriter
 from .documents import CompiledDocument
+from .grammars import GrammarWriter
 
 
 class CompiledProgram(NamedTuple):
     program: native.Program
     #: What it holds, for measuring it: the bytes of its documents, and all its automata.
     document_bytes: int = 0
-    automata: tuple[native.Automaton, ...] = ()
+    automata: tuple[native.Automaton | native.Grammar, ...] = ()
 
     @property
     def size(self) -> int:
@@ -26,10 +27,13 @@ def free_program() -> CompiledProgram:
 
 
 def compile_program(language: Expr) -> CompiledProgram:
-    """For a language with no recursive rule. Raises `ConstraintError`."""
-    writer, text = AutomatonWriter(), None
+    """Raises `ConstraintError`."""
+    writer = GrammarWriter()
+    text: native.Automaton | native.Grammar | None = None
     if isinstance(language, EmbeddedDocument) and not language.compiled.is_marked:
         writer.documents.append(language)
+    elif is_recursive(language):
+        text = writer.write_grammar(language)
     elif (text := writer.write(language)).is_empty:
         raise ConstraintError(UNSATISFIABLE)
     parts: list[CompiledDocument] = [embedded.compiled for embedded in writer.documents]

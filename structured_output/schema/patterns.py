@@ -3,16 +3,18 @@
 import re
 from functools import lru_cache
 
+from ..errors import UnsupportedError
 from ..language import charset
 from ..language.expr import Expr
 from ..language.regex import regex_language
-from ..language.regex_syntax import class_body, unicode_class
+from ..language.regex_classes import class_body
+from ..language.scanner import SourceError
 
 _SPACE = charset.union(
     charset.of("\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"), (0x2000, 0x200B)
 )
 _SURROGATE_PAIR = r"u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
-_ESCAPE = rf"\\(?:[pP]\{{[^}}]*\}}|u\{{[0-9a-fA-F]{{1,6}}\}}|{_SURROGATE_PAIR}|c[A-Za-z]|k<|.)"
+_ESCAPE = rf"\\(?:[pP]\{{[^}}]*\}}|u\{{[0-9a-fA-F]{{1,6}}\}}|{_SURROGATE_PAIR}|c[A-Za-z]|.)"
 _OUTSIDE = re.compile(rf"{_ESCAPE}|\[(\^?)((?:[^\]\\]|\\.)*+)\]|\(\?<(?![=!])[^>]*>|[.$]", re.S)
 _INSIDE = re.compile(rf"{_ESCAPE}|.", re.S)
 _CLASS_ESCAPE = re.compile(r"\\[dDwWsSpP]")
@@ -21,7 +23,11 @@ _CLASS_ESCAPE = re.compile(r"\\[dDwWsSpP]")
 @lru_cache(maxsize=1024)
 def pattern_language(pattern: str) -> Expr:
     """The strings that have a match of `pattern` anywhere in them."""
-    return regex_language("(?a)" + _OUTSIDE.sub(_respell, pattern), search=True)
+    try:
+        return regex_language("(?a)" + _OUTSIDE.sub(_respell, pattern), search=True)
+    except SourceError as error:
+        # Its place is in the respelled pattern, which the user has never seen.
+        raise UnsupportedError(error.problem) from None
 
 
 def _respell(found: re.Match[str]) -> str:
@@ -31,9 +37,7 @@ def _respell(found: re.Match[str]) -> str:
             return r"[\s\S]" if found[1] else r"[^\s\S]"
         return f"[{found[1]}{_class_contents(found[2])}]"
     if piece[0] == "\\":
-        if piece in (r"\z", r"\k<"):
-            return r"\Z" if piece == r"\z" else r"\1"
-        return f"[{_escape(piece)}]" if piece[1] in "sSpP" else _escape(piece)
+        return f"[{_escape(piece)}]" if piece[1] in "sS" else _escape(piece)
     return {".": "[^\n\r\u2028\u2029]", "$": r"\Z"}.get(piece, "(")
 
 
@@ -54,13 +58,8 @@ def _class_contents(source: str) -> str:
 def _escape(piece: str) -> str:
     """An escape sequence, in a form that may stand inside a character class."""
     letter = piece[1]
-    if letter in "sS" or (letter in "pP" and len(piece) > 2):
-        members = _SPACE if letter in "sS" else unicode_class(r"\p" + piece[2:])
-        return class_body(charset.complement(members) if letter.isupper() else members)
-    if letter == "c" and len(piece) == 3:
-        return f"\\x{ord(piece[2]) % 32:02x}"
-    if piece.startswith("\\u{"):
-        return f"\\U{int(piece[3:-1], 16):08x}"
+    if letter in "sS":
+        return class_body(charset.complement(_SPACE) if letter == "S" else _SPACE)
     if letter == "u" and len(piece) == 12:
         pair = bytes.fromhex(piece[2:6] + piece[8:]).decode("utf-16-be")
         return f"\\U{ord(pair):08x}"

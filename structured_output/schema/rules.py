@@ -7,7 +7,6 @@ grammar can say, and what would take too many rules.
 from collections.abc import Hashable
 from functools import cache
 
-from ..errors import ConstraintError
 from ..language import charset
 from ..language.expr import (
     ANY_TEXT,
@@ -48,13 +47,10 @@ def punctuation(whitespace: int) -> dict[str, Expr]:
 
 
 class Rules:
-    """Up to `max_unordered` optional members of an object get exact rules for their order.
+    """Up to `max_unordered` optional members of an object get exact rules for their order."""
 
-    With `is_alone`, no matcher runs beside the backend, and the grammar must allow nothing invalid.
-    """
-
-    def __init__(self, plan: Plan, max_unordered: int, is_alone: bool) -> None:
-        self._max_unordered, self._is_alone = max_unordered, is_alone
+    def __init__(self, plan: Plan, max_unordered: int) -> None:
+        self._max_unordered = max_unordered
         self._marks = punctuation(plan.whitespace)
         self._rules = {value: Rule() for value in plan.values if not value.is_check}
         #: The JSON pointer of each string, for a backend that cannot enforce one.
@@ -65,12 +61,6 @@ class Rules:
             checkpoint()
             self._owner = value
             rule.item = self._value(value)
-        if is_alone and not self.is_exact:
-            raise ConstraintError(
-                "#: beside a recursive grammar, only what a grammar can say of a schema can be "
-                "enforced; close its objects, and do without uniqueItems, multipleOf, x-verbatim "
-                "and negations"
-            )
         self.root = self._rules[plan.root]
 
     def _value(self, value: Value) -> Expr:
@@ -167,7 +157,7 @@ class Rules:
         )
         if not has_fixed_order and can_float and optional <= self._max_unordered:
             items: Expr = UnorderedList(pairs, needed, extra, self._marks[","])
-        elif (has_fixed_order or self._is_alone) and top * len(members) <= _MAX_COUNTED_RULES:
+        elif has_fixed_order and top * len(members) <= _MAX_COUNTED_RULES:
             items = self._in_order(plan, pairs, extra, top)
         else:
             self.is_exact = False

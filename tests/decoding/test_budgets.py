@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from hypothesis import given, settings
 from schema_strategies import SCHEMAS
-from support import PERSON, run_at_random
+from support import PERSON, needed, run_at_random
 
 from structured_output import Constraint, ConstraintError
 
@@ -51,11 +51,6 @@ HARD = {
     "multipleOf": {"type": "integer", "multipleOf": 9973, "minimum": 1},
     "branches": {"anyOf": [{"type": "null"}, PERSON, {"type": "array", "minItems": 30}]},
 }
-
-
-def needed(on, constraint, **options):
-    error = on.manager.grammar_init(constraint, max_tokens=1, **options).exception()
-    return int(re.search(r"needs (\d+) tokens", str(error))[1]) if error else 1
 
 
 @pytest.mark.parametrize("name", HARD)
@@ -192,10 +187,10 @@ def test_forced_tokens_stay_within_the_budget(auto):
     assert count <= least and not grammar.error
 
 
-def test_a_recursive_grammar_is_not_steered_and_says_so_at_the_limit(auto):
-    grammar = auto.grammar(Constraint.grammar('root ::= "a" root "b" | "c"'), max_tokens=3)
-    assert grammar.accept(auto.encode("a") * 2)
-    assert auto.allowed(grammar) == {auto.stop} and "max_tokens=3" in grammar.error
+def test_a_recursive_grammar_opens_only_what_it_can_close(driver):
+    grammar = driver.grammar(Constraint.grammar('root ::= "1" root "2" | "3"'), max_tokens=6)
+    assert grammar.accept(driver.encode("11")) and not grammar.budget_forced
+    assert driver.allowed(grammar) == {*driver.encode("3")}
 
 
 def test_a_stop_token_that_is_ordinary_text_is_kept_out_of_endings(auto):

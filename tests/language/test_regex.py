@@ -4,6 +4,7 @@ import itertools
 import re
 
 import pytest
+import regex
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -66,14 +67,69 @@ def test_everyday_patterns(driver, pattern, good, bad):
     assert not driver.passes(Constraint.regex(pattern), bad)
 
 
+CLASS_PIECES = [*"ab-^]é ", r"\]", r"\\", r"\w", r"\D", r"\x2d", r"\141", r"\b", "a-c"]
+PIECES = [*r"ab.|()*+?^$ #{},1", "\n", "(?:", "(?i:", "(?P<n>", "(?#c)", "{2}", "{,1}", "(?-i:"]
+PIECES += [r"\.", r"\ ", r"\n", r"\0", r"\u00e9", r"\N{DIGIT ONE}", "\\"]
+CLASSES = st.lists(st.sampled_from(CLASS_PIECES), min_size=1, max_size=4).map("".join)
+SOUPS = st.lists(st.sampled_from(PIECES) | CLASSES.map("[{}]".format), max_size=5).map("".join)
+SHORT_TEXTS = [
+    "".join(t) for n in range(3) for t in itertools.product("abAé -]^\\{1,\n\b", repeat=n)
+]
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@settings(max_examples=1500)
+@given(st.sampled_from(["", "", "(?x)", "(?i)", "(?a)"]), SOUPS)
+def test_any_spelling_that_re_reads_means_the_same(flags, body):
+    try:
+        judge = re.compile(flags + body)
+    except re.error:
+        return
+    try:
+        language = regex_language(flags + body)
+    except ConstraintError as error:
+        assert "cannot be enforced" in str(error)
+        return
+    automaton = Automaton()
+    assert [
+        t for t in SHORT_TEXTS if automaton.matches(language, t) != bool(judge.fullmatch(t))
+    ] == []
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"(?<first>\p{Lu})\P{Lu}\z",
+        r"\pL\p{^Greek}?|\p{Script=Han}+",
+        r"[\p{Greek}\p{N}-]+",
+        r"[^\p{L}[:space:]]+",
+        r"[\p{L}--[a-z]][[:ascii:]&&[^a]]",
+        r"[^\w--\p{Lu}]+",
+        r"[[:^ascii:]]|[[:xdigit:][:blank:]]{2}",
+        r"a(?i)a|-",
+        r"[\w-]*+-|a{1,2}+a",
+    ],
+)
+def test_what_other_dialects_add_means_what_the_regex_module_says(pattern):
+    language, automaton = regex_language(pattern), Automaton()
+    texts = ["".join(t) for n in range(4) for t in itertools.product("aAzΩ世1 -", repeat=n)]
+    judge = regex.compile(pattern, regex.V1)
+    assert [t for t in texts if automaton.matches(language, t) != bool(judge.fullmatch(t))] == []
+
+
 @pytest.mark.parametrize(
     ("pattern", "message"),
     [
         (r"(a)\1", r"back-reference \(\\1\)"),
-        ("a++", "possessive"),
+        ("(ab)++", "possessive"),
         ("(a|(?<=bc))*", "look-behind"),
         ("a{2000000}", "limit of 1,000,000"),
         ("[a", "position 0"),
+        ("a\n(?>b)", r"line 2, column 1\): an atomic group"),
+        (r"a\p{Klingon}", r"column 2\): unknown Unicode property"),
+        ("[:alpha:]", r"write \[\[:alpha:\]\]"),
+        ("[[:letter:]]", "unknown POSIX class"),
+        (r"\q", "unknown escape"),
         ("(?=a)b", "no text can satisfy"),
         ("(" * 2000 + ")" * 2000, "nested too deeply"),
     ],

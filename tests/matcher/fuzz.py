@@ -112,7 +112,11 @@ def build_blindly(rng):
             lambda: builder.repeat(number(len(made)), number(), maybe()),
             lambda: builder.call(number(1), rng.choice(documents)),
         ]
+        has_rules = documents and flag()
+        calls += [lambda: builder.rule(number(), number(), number())] * (3 if has_rules else 0)
         try_some([lambda: made.append(rng.choice(calls)())], 8)
+        if has_rules:
+            return builder.finish_grammar(made[:-4:-1], [None, None, maybe()])
         return builder.finish(made[-1])
 
     def mark(text):

@@ -67,7 +67,7 @@ def walk_a_schema(on, backend, schema, rng, guide=(), **options):
         plan = lower(schema, **options)
     except ConstraintError:
         return 0
-    rules = Rules(plan, backend.max_unordered, is_alone=False)
+    rules = Rules(plan, backend.max_unordered)
     if not rules.is_exact:
         return 0
     language, constraint = (

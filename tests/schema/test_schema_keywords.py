@@ -145,7 +145,7 @@ def test_json_may_start_anywhere_in_free_text(small):
     assert not small.passes(after_text({"type": "object"}), '{So: {"a":1,"a":1}')
 
 
-def test_beside_a_recursive_grammar_a_schema_must_be_one_that_a_grammar_can_say(small):
+def test_beside_a_recursive_grammar_a_schema_keeps_its_guarantees(small):
     def after_brackets(schema):
         brackets = {"type": "grammar", "grammar": 'root ::= "(" root? ")"'}
         elements = [brackets, {"type": "json_schema", "json_schema": schema}]
@@ -153,8 +153,8 @@ def test_beside_a_recursive_grammar_a_schema_must_be_one_that_a_grammar_can_say(
 
     assert small.passes(after_brackets(PERSON), '(()){"name":"A","age":1}')
     assert not small.passes(after_brackets(PERSON), '(()){"name":"A"}')
-    with pytest.raises(ConstraintError, match="beside a recursive grammar"):
-        small.grammar(after_brackets({"type": "object"}))
+    assert small.passes(after_brackets({"type": "object"}), '(){"a":1,"b":1}')
+    assert not small.passes(after_brackets({"type": "object"}), '(){"a":1,"a":1}')
 
 
 @pytest.mark.parametrize(

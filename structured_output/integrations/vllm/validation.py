@@ -46,6 +46,8 @@ def validator(stock: _Validate) -> _Validate:
             # The stop tokens are not known yet, and do not bear on a refusal.
             manager.grammar_init(constraint_of(parameters, settings), stop_token_ids=[0]).result()
         except UnsupportedError as error:
+            if parameters.regex is not None or parameters.grammar is not None:
+                raise VLLMValidationError(str(error)) from None
             try:
                 stock(self, model_config, settings, tokenizer)
             except Exception:

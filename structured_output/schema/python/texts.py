@@ -9,7 +9,7 @@ from functools import lru_cache
 from pydantic_core import SchemaValidator, core_schema
 
 from ...language import charset
-from ...language.regex_syntax import inline_flags, unicode_class
+from ...language.regex_classes import inline_flags, unicode_class
 from ..formats import HEX
 from .basics import Core, Rule, class_of, counts, matching
 

@@ -137,10 +137,25 @@ class TestPlugin:
         reply = server.under("Count.", regex="one two three", extra={"stop_token_ids": [stop]})
         assert reply.message.content.startswith("one two three")
 
-    def test_a_regex_in_another_dialect_is_left_to_vllm(self, server):
-        assert server.under("Hi", regex=r"(?<n>a)b").message.content == "ab"
-        with pytest.raises(openai.BadRequestError, match="unterminated subpattern"):
+    @pytest.mark.parametrize(
+        "constraint",
+        [
+            {"regex": r"(?<n>\(){3}[[:digit:]]{9,99}\p{Pe}{3}\z"},
+            {"grammar": '%llguidance {}\nstart: "(" (start | /[0-9]/{9,99}) ")"'},
+            {"grammar": 'root ::= "(" (root | Regex("[0-9]{9,99}")) Substring(")") ")"'},
+        ],
+    )
+    def test_another_dialect_comes_to_the_plugin_and_so_gets_a_budget(self, server, constraint):
+        extra = {"vllm_xargs": {"token_budget": 1}}
+        reply = server.under("Write 100 digits.", max_tokens=14, extra=extra, **constraint)
+        assert re.fullmatch(r"\(+\d{9,}\W*\W", reply.message.content)
+        assert reply.stop_reason == "token_budget"
+
+    def test_syntax_that_is_not_supported_is_refused_and_not_left_to_vllm(self, server):
+        with pytest.raises(openai.BadRequestError, match="the group is not closed"):
             server.under("Hi", regex="(")
+        with pytest.raises(openai.BadRequestError, match=r"line 1, column 1: .*invalid_utf8"):
+            server.under("Hi", grammar='%llguidance {"allow_invalid_utf8": true}\nstart: "a"')
 
     def test_ignore_eos_goes_on_freely(self, server):
         reply = server.under("Hi", choice=["yes"], max_tokens=6, extra={"ignore_eos": True})

@@ -1,6 +1,7 @@
 // Building automata from Python. Every index is checked here.
 #include "binding/binding.h"
 #include "program/document.h"
+#include "program/grammar.h"
 
 namespace matcher::binding {
 namespace {
@@ -61,8 +62,30 @@ class AutomatonBuilder {
     const Expression* node = at(start);
     std::shared_ptr<Automaton> finished = std::move(automaton_);
     const OffGil off_gil;
+    require(own.rule_count() == 0, "a text with rules is a grammar");
     own.finish(node);
     return finished;
+  }
+
+  std::shared_ptr<Grammar> finish_grammar(const Indices& numbers,
+                                          const std::vector<Limit>& limits) {
+    std::vector<uint32_t> max_tokens;
+    max_tokens.reserve(limits.size());
+    for (const Limit limit : limits) max_tokens.push_back(limit.value_or(kNoLimit));
+    Automaton& own = automaton();
+    std::vector<const Expression*> bodies = at(numbers);
+    require(!bodies.empty(), "a grammar needs a rule");
+    std::shared_ptr<Automaton> finished = std::move(automaton_);
+    const OffGil off_gil;
+    own.finish(bodies[0], bodies);
+    return std::make_shared<Grammar>(std::move(finished), std::move(bodies), std::move(max_tokens));
+  }
+
+  std::optional<std::pair<uint32_t, uint32_t>> shortest(uint32_t number) {
+    automaton();
+    const Length length = at(number)->distance();
+    if (length.is_dead()) return std::nullopt;
+    return std::pair(length.characters, length.bytes);
   }
 
  private:
@@ -77,6 +100,7 @@ void bind_automata(nb::module_& module) {
       .def_prop_ro("bytes", &Automaton::bytes)
       .def_prop_ro("is_empty",
                    [](const Automaton& self) { return self.start()->distance().is_dead(); });
+  nb::class_<Grammar>(module, "Grammar").def_prop_ro("bytes", &Grammar::bytes);
   using Self = AutomatonBuilder;
   nb::class_<Self>(module, "AutomatonBuilder")
       .def(nb::init<bool>())
@@ -85,6 +109,8 @@ void bind_automata(nb::module_& module) {
       .def("quote", &Self::quote)
       .def("set",
            [](Self& self, const std::vector<Symbol>& bounds) {
+             require(bounds.empty() || bounds.back() <= kCall,
+                     "a set has only characters and tokens");
              return self.add(self.automaton().set(bounds));
            })
       .def("call",
@@ -94,6 +120,14 @@ void bind_automata(nb::module_& module) {
              return self.add(cost < kDead ? self.automaton().call(index, cost, document.starts())
                                           : self.automaton().nothing());
            })
+      .def("rule",
+           [](Self& self, uint32_t index, uint32_t characters, uint32_t bytes) {
+             require(characters <= bytes && (characters > 0 || bytes == 0), "that is no length");
+             return self.add(
+                 self.automaton().rule(index, {Length::capped(characters), Length::capped(bytes)}));
+           })
+      .def("shortest", &Self::shortest)
+      .def("finish_grammar", &Self::finish_grammar)
       .def("alt",
            [](Self& self, const Indices& items) {
              return self.add(self.automaton().alt(self.at(items)));

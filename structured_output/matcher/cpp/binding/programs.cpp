@@ -163,6 +163,25 @@ class DocumentBuilder {
   size_t unfinished_ = 0;
 };
 
+using Text = std::variant<std::shared_ptr<Automaton>, std::shared_ptr<Grammar>>;
+
+void make_program(Program* self, const std::optional<Text>& text,
+                  const std::vector<std::shared_ptr<Document>>& documents,
+                  std::vector<Token> controls, bool takes_whole_tokens) {
+  Program program{.documents = {documents.begin(), documents.end()},
+                  .controls = std::move(controls),
+                  .takes_whole_tokens = takes_whole_tokens};
+  if (text && text->index() == 1) program.grammar = std::get<1>(*text);
+  if (text) program.text = program.grammar ? program.grammar->automaton() : std::get<0>(*text);
+  require(std::ranges::none_of(documents,
+                               [](auto& each) { return !each || each->root().cost >= kDead; }),
+          "a document holds no value");
+  require(!program.text || is_live(program.text->start()), "the text is impossible");
+  require(program.text || documents.empty() || !documents[0]->is_marked(),
+          "a document with marks must stand in a text");
+  std::construct_at(self, std::move(program));
+}
+
 std::optional<Cost> cost_or_none(Cost cost) {
   return cost < kDead ? std::optional(cost) : std::nullopt;
 }
@@ -193,21 +212,7 @@ void bind_programs(nb::module_& module) {
       .def("prove", &DocumentBuilder::prove)
       .def("finish", &DocumentBuilder::finish);
   nb::class_<Program>(module, "Program")
-      .def("__init__",
-           [](Program* self, std::optional<std::shared_ptr<Automaton>> text,
-              const std::vector<std::shared_ptr<Document>>& documents, std::vector<Token> controls,
-              bool takes_whole_tokens) {
-             require(std::ranges::none_of(
-                         documents, [](auto& each) { return !each || each->root().cost >= kDead; }),
-                     "a document holds no value");
-             require(!text || !(*text)->start()->distance().is_dead(), "the text is impossible");
-             require(text || documents.empty() || !documents[0]->is_marked(),
-                     "a document with marks must stand in a text");
-             new (self) Program{.text = text.value_or(nullptr),
-                                .documents = {documents.begin(), documents.end()},
-                                .controls = std::move(controls),
-                                .takes_whole_tokens = takes_whole_tokens};
-           })
+      .def("__init__", make_program)
       .def_prop_ro("cost", [](const Program& self) {
         if (self.text) return Cost{self.text->start()->distance().bytes};
         return self.documents.empty() ? 0 : self.documents[0]->root().cost;

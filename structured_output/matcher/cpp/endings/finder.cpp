@@ -34,11 +34,11 @@ void EndingFinder::tidy() {
 void EndingFinder::add_token_moves(const Program& program, const Thread& thread) {
   for (const Token token : program.controls) moves_.push_back(kControl + token);
   if (thread.phase != Phase::kText) return;
-  for (const Edge& edge : thread.text->edges().from(kControl)) {
+  thread.text.for_each_edge(kControl, kCall - 1, [&](const Edge& edge, Cost /*after*/) {
     Symbol symbol = std::max(edge.first, kControl);
     while (symbol <= edge.last && speller_.is_stop(symbol - kControl)) ++symbol;
     if (symbol <= edge.last && speller_.has_token(symbol - kControl)) moves_.push_back(symbol);
-  }
+  });
 }
 
 // Calls `visit` with each move that is worth trying, where it leads, and what is then left to do.

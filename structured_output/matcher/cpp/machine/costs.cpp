@@ -28,13 +28,12 @@ bool has_plenty_of_endings(const Thread& thread) {
 
 Cost text_cost(const Thread& thread) {
   const Spelling& spelling = thread.lexer.spelling;
-  if (!spelling.is_partial()) return thread.text->distance().bytes;
+  if (!spelling.is_partial()) return thread.text.cost();
   Cost best = kDead;
-  for (const Edge& edge : thread.text->edges().from(spelling.first())) {
-    if (edge.first > spelling.last()) break;
-    const Length left = edge.target->distance();
-    if (!left.is_dead()) best = std::min(best, Cost{left.bytes} + spelling.fewest_bytes());
-  }
+  thread.text.for_each_edge(spelling.first(), spelling.last(),
+                            [&](const Edge& /*edge*/, Cost after) {
+                              best = std::min(best, after + spelling.fewest_bytes());
+                            });
   return best;
 }
 
@@ -195,7 +194,7 @@ Cost Machine::climb(const Frame* frame) {
     total = add(total, cheapest);
     if (frame->ways.size() == 1) {
       Cost tail = frame->tail.get();
-      if (frame->depth == 0) tail = frame->after == nullptr ? 0 : frame->after->distance().bytes;
+      if (frame->depth == 0) tail = frame->after.cost();
       if (tail != LazyCost::kUnknown) {
         total = add(total, tail);
         break;

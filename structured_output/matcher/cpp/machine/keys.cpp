@@ -38,7 +38,7 @@ void Machine::hash_frames(const Frame* frame) {
     const Frame& next = *fresh.back();
     Hash hash;
     if (next.parent == nullptr) {
-      hash.add(next.document->id()).add(next.after == nullptr ? 0 : next.after->id);
+      next.after.add_to(hash.add(next.document->id()));
     } else {
       hash.add(next.parent->duties.bits(), next.has_extra_keys ? 1 : 0);
     }
@@ -58,7 +58,7 @@ Hash Machine::local_key(const Thread& thread) const {
   hash.add(static_cast<uint32_t>(thread.phase) << 8U | flags, thread.whitespace);
   const Phase phase = thread.phase_after_marks();
   if (thread.phase == Phase::kMark) hash.add(thread.mark->id).add(static_cast<uint32_t>(phase));
-  if (phase == Phase::kText) hash.add(thread.text->id);
+  if (phase == Phase::kText) thread.text.add_to(hash);
   if (phase != Phase::kText && thread.lexer.candidates.empty()) return hash;
   if (phase != Phase::kText && thread.lexer.form->is_marked()) hash.add(thread.lexer.form->id);
   thread.lexer.add_to(hash, reach_);

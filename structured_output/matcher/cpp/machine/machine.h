@@ -50,6 +50,7 @@ struct Scratch {
   std::vector<std::pair<const Form*, Phase>> forms;
   ValueCosts inner;
   ValueCosts outer;
+  Parser parser;
 
   static Scratch& of_this_thread();
 };
@@ -93,6 +94,10 @@ class Machine {
   Cost cost(const Thread& thread);
   // Enough bytes to finish the output, unless the thread `needs_proof`.
   Cost bound(const Thread& thread);
+  // What the `rise` of its mask is counted from.
+  Cost base_of_rise(const Thread& thread) {
+    return thread.text.parse != nullptr ? thread.text.parse->dearest() : bound(thread);
+  }
   // Whether the thread could be a dead end, although no step has rejected it.
   static bool needs_proof(const Thread& thread);
   // Whether finishing the output from here could not make anything repeat, or fail any check.
@@ -111,13 +116,16 @@ class Machine {
   uint32_t outermost_read = kNoLimit;
   // The ways, candidates, words and checks that have been looked at. A search pays for these.
   int64_t work = 0;
+  // A grammar's step raises `LimitError` if it takes `work` past this.
+  int64_t work_limit = INT64_MAX;
 
  private:
   // step.cpp
   void step_one(std::vector<Thread>& threads, size_t index, Symbol symbol);
   void drop_twins(std::vector<Thread>& threads, size_t first);
-  void enter_document(Thread& thread, const Document& document, const Value& root,
-                      const Expression* after);
+  void enter_document(Thread& thread, const Document& document, const Value& root, TextState after);
+  TextState text_after(TextState text, Symbol symbol);
+  bool advance_text(Thread& thread, Symbol symbol);
   bool advance(Thread& thread, Symbol symbol);
   bool advance_between_values(Thread& thread, Symbol symbol);
   bool advance_string(Thread& thread, Symbol symbol);

@@ -37,8 +37,11 @@ void insert_edges(ByteSet& bytes, const Edges& edges) {
 ByteSet punctuation(const Thread& thread) {
   ByteSet bytes;
   if (thread.frame == nullptr) {
-    const bool has_calls = thread.text != nullptr && !thread.text->edges().calls.empty();
-    return has_calls ? thread.text->automaton->call_starts() : bytes;
+    if (!thread.text.exists() || !thread.text.has_documents()) return bytes;
+    thread.text.for_each_expression(kCall, [&](const Expression& state, Cost /*after*/) {
+      bytes = state.automaton->call_starts();
+    });
+    return bytes;
   }
   const Frame& frame = *thread.frame;
   if (thread.is_in_string()) return thread.lexer.form->closers;
@@ -105,7 +108,10 @@ ByteSet possible_bytes(const Thread& thread) {
   if (thread.phase == Phase::kFree || thread.lexer.spelling.is_escape()) return ByteSet::all();
   if (thread.lexer.spelling.is_partial()) return {{0, 0, UINT64_MAX, 0}};
   ByteSet bytes = punctuation(thread);
-  if (thread.phase == Phase::kText) insert_edges(bytes, thread.text->edges());
+  if (thread.text.regular != nullptr) insert_edges(bytes, thread.text.regular->edges());
+  if (thread.text.parse != nullptr) {
+    for (const Reading& each : thread.text.parse->readings) bytes.insert(each.set->bytes);
+  }
   if (thread.frame == nullptr) return bytes;
   bytes.insert_all(thread.is_in_string() ? "\\" : " \t\n\r");
   insert_words(bytes, thread, false);
@@ -129,7 +135,11 @@ void list_moves(const Thread& thread, std::span<const uint8_t, 256> ranks,
   if (thread.lexer.spelling.is_escape()) {
     bytes.insert_all(kEscapeBytes);
   } else if (thread.phase == Phase::kText) {
-    insert_examples(bytes, thread, *thread.text, ranks, false);
+    thread.text.for_each_expression(0, [&](const Expression& state, Cost after) {
+      const bool is_cheapest = add(state.distance().bytes, after) <= thread.text.cost();
+      if (is_cheapest || thread.lexer.spelling.is_partial())
+        insert_examples(bytes, thread, state, ranks, false);
+    });
   } else if (thread.frame != nullptr && thread.phase != Phase::kMark) {
     // To differ from earlier values, or to reach a multiple, any character may be the one.
     const bool must_differ = (thread.may_repeat && thread.phase == Phase::kKey) ||

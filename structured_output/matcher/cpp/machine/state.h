@@ -10,6 +10,7 @@
 
 #include "machine/lexer.h"
 #include "machine/memory.h"
+#include "machine/text_state.h"
 
 namespace matcher {
 
@@ -87,7 +88,7 @@ struct Frame {
   // That of all its ways. None at the root.
   const Form* form = nullptr;
   // At the root: the state of the text after the document, if any follows.
-  const Expression* after = nullptr;
+  TextState after;
   std::span<const Way> ways;
   uint32_t depth = 0;
   bool is_object = false;
@@ -114,7 +115,7 @@ struct Frame {
 
 struct Thread {
   const Frame* frame = nullptr;
-  const Expression* text = nullptr;  // In `kText`.
+  TextState text;  // In `kText`.
   // In `kMark`. The other fields are as they will be after it, but for the phase.
   const Expression* mark = nullptr;
   Lexer lexer;
@@ -158,7 +159,7 @@ struct Thread {
 
   [[nodiscard]] bool is_complete() const {
     return phase == Phase::kFree || phase == Phase::kDone ||
-           (phase == Phase::kText && text->nullable && !lexer.spelling.is_partial());
+           (phase == Phase::kText && text.is_complete() && !lexer.spelling.is_partial());
   }
 };
 

@@ -5,25 +5,11 @@
 namespace matcher {
 namespace {
 
+// What one step of a grammar may spend, in units of `Machine::work`.
+constexpr int64_t kMaxParserWork = 500'000;
+
 bool is_whitespace(Symbol symbol) {
   return symbol == ' ' || symbol == '\n' || symbol == '\t' || symbol == '\r';
-}
-
-bool is_live(const Expression* state) { return state != nullptr && !state->distance().is_dead(); }
-
-bool advance_text(Thread& thread, Symbol symbol) {
-  Spelling& spelling = thread.lexer.spelling;
-  const Edges& edges = thread.text->edges();
-  if (symbol >= kControl ? spelling.is_partial() : !spelling.feed(symbol, false)) return false;
-  if (!spelling.is_partial()) {
-    thread.text = edges.target(symbol >= kControl ? symbol : spelling.first());
-    return is_live(thread.text);
-  }
-  for (const Edge& edge : edges.from(spelling.first())) {
-    if (edge.first > spelling.last()) break;
-    if (is_live(edge.target)) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -37,16 +23,17 @@ Thread Machine::start() {
   Thread thread;
   if (program_.text) {
     thread.phase = Phase::kText;
-    thread.text = program_.text->start();
+    thread.text = program_.grammar ? TextState{.parse = Parser::start(*program_.grammar, arena_)}
+                                   : TextState{program_.text->start()};
   } else if (!program_.documents.empty()) {
-    enter_document(thread, *program_.documents[0], program_.documents[0]->root(), nullptr);
+    enter_document(thread, *program_.documents[0], program_.documents[0]->root(), {});
   }
   return thread;
 }
 
 std::vector<Thread> Machine::start_inside(const Document& document, const Container& container) {
   Thread thread;
-  enter_document(thread, document, *container.owner, nullptr);
+  enter_document(thread, document, *container.owner, {});
   scratch_.ways.assign(1, start_of(container));
   scratch_.inner.clear(document);
   scratch_.values.clear();
@@ -58,10 +45,10 @@ std::vector<Thread> Machine::start_inside(const Document& document, const Contai
 }
 
 void Machine::enter_document(Thread& thread, const Document& document, const Value& root,
-                             const Expression* after) {
+                             TextState after) {
   const std::span<const Way> ways(arena_.make(Way{.awaited = &root}), 1);
   thread.frame = arena_.make(Frame{.document = &document, .after = after, .ways = ways});
-  thread.text = nullptr;
+  thread.text = {};
   thread.phase = Phase::kBeforeValue;
   thread.whitespace = 0;
 }
@@ -69,13 +56,17 @@ void Machine::enter_document(Thread& thread, const Document& document, const Val
 bool Machine::step_token(std::vector<Thread>& threads, Token token, std::string_view text) {
   if (!program_.takes_whole_tokens || text.empty()) {
     step_bytes(threads, token, text);
-    return !threads.empty();
+  } else {
+    std::vector<Thread> whole = threads;
+    step_bytes(whole, token, {});
+    step_bytes(threads, token, text);
+    threads.insert(threads.end(), whole.begin(), whole.end());
+    drop_twins(threads, 0);
   }
-  std::vector<Thread> whole = threads;
-  step_bytes(whole, token, {});
-  step_bytes(threads, token, text);
-  threads.insert(threads.end(), whole.begin(), whole.end());
-  drop_twins(threads, 0);
+  for (Thread& thread : threads) {
+    if (thread.text.parse == nullptr || thread.lexer.spelling.is_partial()) continue;
+    thread.text.parse = scratch_.parser.after_token(*thread.text.parse, arena_);
+  }
   return !threads.empty();
 }
 
@@ -114,18 +105,19 @@ void Machine::step_one(std::vector<Thread>& threads, size_t index, Symbol symbol
   threads.push_back(threads[index]);
   try_last();
   if (threads[index].phase != Phase::kText || threads[index].lexer.spelling.is_partial()) return;
-  for (const Edge& call : threads[index].text->edges().calls) {
-    if (!is_live(call.target)) continue;
+  const TextState text = threads[index].text;
+  if (!text.has_documents()) return;
+  text.for_each_edge(kCall, kRule - 1, [&](const Edge& call, Cost /*after*/) {
     const Document& document = *program_.documents.at(call.first - kCall);
     Thread inside = threads[index];
-    enter_document(inside, document, document.root(), call.target);
+    enter_document(inside, document, document.root(), text_after(text, call.first));
     if (document.is_marked()) {
       unfold_and_step(threads, inside, symbol);
     } else {
       threads.push_back(inside);
       try_last();
     }
-  }
+  });
 }
 
 void Machine::drop_twins(std::vector<Thread>& threads, size_t first) {
@@ -160,6 +152,29 @@ bool Machine::advance(Thread& thread, Symbol symbol) {
     default:
       return advance_between_values(thread, symbol);
   }
+}
+
+// After a character, a token or a document. It does not exist if that cannot come.
+TextState Machine::text_after(TextState text, Symbol symbol) {
+  if (text.parse != nullptr) {
+    const int64_t limit = std::min(work_limit, work + kMaxParserWork);
+    return {.parse = scratch_.parser.step(*text.parse, symbol, arena_, work, limit)};
+  }
+  const Expression* next = text.regular->edges().target(symbol);
+  return {is_live(next) ? next : nullptr};
+}
+
+bool Machine::advance_text(Thread& thread, Symbol symbol) {
+  Spelling& spelling = thread.lexer.spelling;
+  if (symbol >= kControl ? spelling.is_partial() : !spelling.feed(symbol, false)) return false;
+  if (!spelling.is_partial()) {
+    thread.text = text_after(thread.text, symbol >= kControl ? symbol : spelling.first());
+    return thread.text.exists();
+  }
+  bool can_go_on = false;
+  thread.text.for_each_edge(spelling.first(), spelling.last(),
+                            [&](const Edge&, Cost) { can_go_on = true; });
+  return can_go_on;
 }
 
 bool Machine::advance_between_values(Thread& thread, Symbol symbol) {

@@ -144,7 +144,7 @@ bool Machine::end_value(Thread& thread, uint64_t identity) {
   if (frame.depth == 0) {
     thread.frame = nullptr;
     thread.text = frame.after;
-    thread.phase = frame.after == nullptr ? Phase::kDone : Phase::kText;
+    thread.phase = frame.after.exists() ? Phase::kText : Phase::kDone;
     thread.memory = {};
     return fits(frame.ways[0]);
   }

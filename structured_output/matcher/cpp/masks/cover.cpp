@@ -21,23 +21,31 @@ Cover cover_of(const Thread& thread, RunChoice choose) {
   if (thread.frame != nullptr && lexer.candidates.empty()) return whitespace_cover(thread);
   Cover best;
   if (lexer.spelling.is_partial()) return best;
-  const auto consider = [&](const Expression& state, uint32_t room) {
+  const auto consider = [&](const Expression& state, uint32_t room, Cost after) {
     const Run* run = choose(state);
     if (run == nullptr || run->characters.size() <= best.characters.size()) return;
     const uint32_t length = std::min(run->length, room - std::min(room, run->farthest.characters));
     if (length == 0) return;
-    const bool is_uniform = run->is_uniform && lexer.candidates.size() <= 1;
+    const bool is_uniform =
+        run->is_uniform && lexer.candidates.size() <= 1 && thread.text.parse == nullptr;
     // A token may end inside a character, which then has up to three bytes to come.
     best = {.characters = run->characters,
             .length = length,
-            .farthest = Cost{run->farthest.bytes} + 3,
+            .farthest = add(Cost{run->farthest.bytes} + 3, after),
             .is_uniform = is_uniform,
             .wide = run->wide,
             .has_other_wide = run->has_other_wide || !is_uniform};
   };
-  if (thread.phase == Phase::kText) consider(*thread.text, kNoLimit);
+  if (thread.text.regular != nullptr) consider(*thread.text.regular, kNoLimit, 0);
+  if (thread.text.parse != nullptr) {
+    for (const auto& [set, origin] : thread.text.parse->readings) {
+      if (set->items.empty()) continue;
+      consider(*set->widest().rest, kNoLimit, origin->cost_after(set->widest().returns));
+    }
+  }
   for (const Candidate& each : lexer.candidates) {
-    if (each.state != nullptr && !each.lexeme->multiples) consider(*each.state, lexer.room(each));
+    if (each.state != nullptr && !each.lexeme->multiples)
+      consider(*each.state, lexer.room(each), 0);
   }
   if (thread.is_in_string()) {
     lexer.form->closers.for_each([&](uint32_t byte) {

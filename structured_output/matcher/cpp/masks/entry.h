@@ -38,6 +38,8 @@ struct FrontierNode {
   uint8_t byte;
   // The text ends inside a character.
   bool is_partial;
+  // It has nothing but word characters.
+  bool is_a_word;
 };
 
 struct Entry {
@@ -55,7 +57,8 @@ struct Entry {
   // Whether a request with room to spare can use the mask as it is, and it allows something.
   bool is_final = false;
 
-  // Only the entries of interiors, of groups and of slices have these.
+  // Only the entries of interiors, of groups and of slices have these. For a round of a `Horizon`,
+  // the frontier has the subtrees that it left to the next.
   std::vector<Exit> exits;
   std::vector<Group> groups;
   std::vector<FrontierNode> frontier;

@@ -10,7 +10,7 @@ enum class Purpose : uint8_t { kInterior = 1, kGroups };
 Hash lexeme_key(Purpose purpose, const Thread& thread, uint32_t reach) {
   Hash key = Hash().add(UINT64_MAX).add(static_cast<uint64_t>(purpose));
   if (thread.phase == Phase::kText) {
-    key.add(thread.text->id);
+    thread.text.add_to(key);
   } else {
     const Form& form = *thread.lexer.form;
     for (const uint64_t word : form.closers.words) key.add(word);
@@ -58,6 +58,37 @@ struct InteriorVisitor {
   }
 };
 
+// The characters that leave a parse just as it is.
+Cover loop_of(const Thread& thread, Machine& machine) {
+  const Parse& parse = *thread.text.parse;
+  const Cover widest = cover_of(thread);
+  Cover loop{.length = kNoLimit};
+  std::vector<Thread> threads;
+  for (Symbol code = CharSet::kFirstOrdinary; code < 0x80; ++code) {
+    if (!widest.characters.has(code)) continue;
+    const auto differs = [&](const Reading& each) {
+      return each.set->after(code) != each.set->after(loop.example());
+    };
+    if (loop.characters.size() > 0 && !parse.any_of(differs)) {
+      loop.characters.insert(code);
+      continue;
+    }
+    threads.assign(1, thread);
+    machine.step(threads, 0, 1, code);
+    if (threads.size() == 2 && threads[1].text.parse->hash == parse.hash)
+      loop.characters.insert(code);
+  }
+  if (loop.characters.size() == 0) return {};
+  bool takes_wide = widest.characters.has(CharSet::kNonAscii);
+  thread.text.for_each_expression(0, [&](const Expression& state, Cost /*after*/) {
+    const Edges& edges = state.edges();
+    takes_wide = takes_wide && edges.target(loop.example()) == edges.wide_target &&
+                 (edges.wide_target == nullptr || edges.all_wide_lead_to(edges.wide_target));
+  });
+  if (takes_wide) loop.characters.insert(CharSet::kNonAscii);
+  return loop;
+}
+
 struct GroupVisitor {
   static constexpr bool kTakesSlices = false;
   // A token with a closer in it has two readings, and so belongs to no group.
@@ -70,6 +101,7 @@ struct GroupVisitor {
   };
 
   const Vocabulary& vocabulary;
+  Machine& machine;
   std::vector<PendingGroup> groups;
   std::unordered_map<Hash, uint32_t, HashHasher> numbers;
 
@@ -87,10 +119,13 @@ struct GroupVisitor {
     if (missing > 0) lexer.spelling = {};
     if (lexer.candidates.size() > 1) {
       lexer.add_to(key, vocabulary.reach());
+    } else if (const TextState text = state.thread.text; text.parse != nullptr) {
+      if (!state.thread.is_complete()) text.add_to(key);
+      lexer.spelling.add_to(key);
     } else {
       // One pattern takes its shortest way out, which is none at all if it can end here.
       const Expression& pattern =
-          *(lexer.candidates.empty() ? state.thread.text : lexer.candidates[0].state);
+          *(lexer.candidates.empty() ? state.thread.text.regular : lexer.candidates[0].state);
       key.add(pattern.nullable && !lexer.spelling.is_partial() ? 0 : pattern.id);
       lexer.spelling.add_to(key);
     }
@@ -102,7 +137,8 @@ struct GroupVisitor {
     return groups[state.tag];
   }
 
-  static Cover cover(const Thread& thread) {
+  [[nodiscard]] Cover cover(const Thread& thread) const {
+    if (thread.text.parse != nullptr) return loop_of(thread, machine);
     const auto& candidates = thread.lexer.candidates;
     const auto is_unlimited = [](const Candidate& each) {
       return each.is_free() && each.lexeme->longest == kNoLimit;
@@ -159,7 +195,7 @@ EntryPtr groups_of(const Context& context, Machine& machine, const Thread& threa
   const Vocabulary& vocabulary = *context.vocabulary;
   const Hash key = lexeme_key(Purpose::kGroups, thread, vocabulary.reach());
   if (EntryPtr known = context.cache->find(key)) return known;
-  GroupVisitor visitor{vocabulary};
+  GroupVisitor visitor{vocabulary, machine};
   // Where a token may also be taken whole, its bytes do not tell where it leads.
   const bool is_read_twice = thread.phase == Phase::kText && machine.program().takes_whole_tokens;
   if (LexemeWalk walk(machine, context, thread); !walk.states()[0].has_calls && !is_read_twice)

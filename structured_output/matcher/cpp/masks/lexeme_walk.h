@@ -34,7 +34,8 @@ class LexemeWalk {
         context_(context),
         vocabulary_(*context.vocabulary),
         scope_(machine.arena()),
-        holds_closers_(start.is_in_string() && !start.lexer.form->closers_are_final) {
+        holds_closers_(start.is_in_string() && !start.lexer.form->closers_are_final),
+        can_pass_over_text_(start.text.parse == nullptr || machine.program().documents.empty()) {
     Thread first = start;
     const std::span candidates = machine.arena().copy(start.lexer.candidates);
     for (uint32_t index = 0; index < candidates.size(); ++index) candidates[index].owner = index;
@@ -57,6 +58,24 @@ class LexemeWalk {
   template <class Concrete>
   void run(Concrete& visitor) {
     descend(vocabulary_.trie().nodes()[0], 0, 0, visitor);
+    finish(visitor);
+  }
+
+  // The same for only the subtrees that an earlier walk left `undecided`.
+  template <class Concrete>
+  void resume(std::span<const FrontierNode> subtrees, Concrete& visitor) {
+    for (const FrontierNode& next : subtrees) {
+      if (next.index != 0) schedule(next, replay(0, next, 0), 0);
+    }
+    finish(visitor);
+  }
+
+  // The subtrees whose tokens depend on a part of a grammar's stack that the start does not have.
+  std::vector<FrontierNode> undecided;
+
+ private:
+  template <class Concrete>
+  void finish(Concrete& visitor) {
     while (!levels_.empty()) {
       Level& level = levels_.back();
       const std::span<const Trie::Node> rest = level.children;
@@ -77,7 +96,6 @@ class LexemeWalk {
     }
   }
 
- private:
   static constexpr uint32_t kUnknown = UINT32_MAX;
   static constexpr uint32_t kRejected = UINT32_MAX - 1;
   static constexpr uint32_t kCloses = UINT32_MAX - 2;
@@ -113,6 +131,11 @@ class LexemeWalk {
     if (next >= kCloses || (is_shared && !Concrete::kPassesClosers)) return;
     if (node.has_tokens) visitor.tokens(states_[next], vocabulary_.trie().own_tokens(node));
     if (node.children == 0) return;
+    if (states_[next].thread.text.is_cut()) {
+      const auto index = static_cast<uint32_t>(&node - vocabulary_.trie().nodes().data());
+      undecided.push_back({.index = index, .bytes = depth, .byte = node.byte});
+      return;
+    }
     states_[next].has_calls ? visitor.exit(states_[next], node, depth)
                             : descend(node, next, depth + 1, visitor);
   }
@@ -123,7 +146,8 @@ class LexemeWalk {
     if (!states_[number].cover && node.end - node.begin > kTokensWorthACover) {
       states_[number].cover = visitor.cover(states_[number].thread);
     }
-    if (!Concrete::kTakesSlices || node.end - node.begin < kTokensWorthASlice ||
+    if (!Concrete::kTakesSlices || !can_pass_over_text_ ||
+        node.end - node.begin < kTokensWorthASlice ||
         !is_worth_a_slice(node, *states_[number].cover)) {
       levels_.push_back({trie.children(node), number, depth});
       return;
@@ -134,18 +158,36 @@ class LexemeWalk {
     std::vector<uint32_t> chain{number};
     while (cover.is_uniform && chain.size() <= slice->frontier_depth)
       chain.push_back(after(chain.back(), cover.example()));
+    // Thousands of tokens are a word and an accented letter, which few grammars take.
+    const Parse* parse = states_[number].thread.text.parse;
+    const bool skips_wide = parse != nullptr && !parse->reaches_wide();
     for (const FrontierNode& next : slice->frontier) {
-      uint32_t state = number;
-      if (cover.is_uniform && !next.is_partial) {
-        state = chain[next.depth];
-      } else {
-        const Token below = trie.tokens()[trie.nodes()[next.index].begin];
-        for (const char byte : vocabulary_.text(below).substr(depth, next.bytes)) {
-          if (state < kCloses) state = after(state, static_cast<uint8_t>(byte));
-        }
-      }
-      if (state >= kCloses || !may_take(states_[state], next.byte)) continue;
-      levels_.push_back({trie.nodes().subspan(next.index, 1), state, depth + next.bytes});
+      if (skips_wide && next.is_a_word && next.byte >= 0x80) continue;
+      const bool is_chained = cover.is_uniform && !next.is_partial;
+      schedule(next, is_chained ? chain[next.depth] : replay(number, next, depth), depth);
+    }
+  }
+
+  // The state before the byte of `next`, from the state after the first `depth` bytes of its
+  // tokens.
+  uint32_t replay(uint32_t state, const FrontierNode& next, uint32_t depth) {
+    const Trie& trie = vocabulary_.trie();
+    const Token below = trie.tokens()[trie.nodes()[next.index].begin];
+    for (const char byte : vocabulary_.text(below).substr(depth, next.bytes)) {
+      if (state >= kCloses || states_[state].thread.text.is_cut()) break;
+      const auto code = static_cast<uint8_t>(byte);
+      state = may_take(states_[state], code) ? after(state, code) : kRejected;
+    }
+    return state;
+  }
+
+  void schedule(const FrontierNode& next, uint32_t state, uint32_t depth) {
+    if (state >= kCloses) return;
+    if (states_[state].thread.text.is_cut()) {
+      undecided.push_back({.index = next.index, .bytes = depth + next.bytes, .byte = next.byte});
+    } else if (may_take(states_[state], next.byte)) {
+      levels_.push_back(
+          {vocabulary_.trie().nodes().subspan(next.index, 1), state, depth + next.bytes});
     }
   }
 
@@ -166,8 +208,8 @@ class LexemeWalk {
     if (!is_new) return entry->second;
     const Spelling& spelling = thread.lexer.spelling;
     State state{.thread = thread, .transitions = static_cast<uint32_t>(table_.size())};
-    state.has_calls = thread.phase == Phase::kText && !spelling.is_partial() &&
-                      !thread.text->edges().calls.empty();
+    state.has_calls =
+        thread.phase == Phase::kText && !spelling.is_partial() && thread.text.has_documents();
     if (spelling.is_partial() && !spelling.is_escape()) {
       state.first_byte = 0x80;
       state.last_byte = 0xBF;
@@ -186,6 +228,8 @@ class LexemeWalk {
   const Vocabulary& vocabulary_;
   ArenaScope scope_;
   bool holds_closers_;
+  // In a grammar, a document could start anywhere in the text of a slice.
+  bool can_pass_over_text_;
   std::vector<Level> levels_;
   std::vector<State> states_;
   std::vector<uint32_t> table_;

@@ -1,5 +1,6 @@
 #include "masks/shared_masks.h"
 
+#include "masks/horizon.h"
 #include "masks/interior.h"
 #include "masks/lexeme_walk.h"
 #include "masks/walk.h"
@@ -9,6 +10,8 @@ namespace {
 
 // An entry that read more frames than this is found only by its whole stack.
 constexpr uint32_t kMaxPartialFrames = 6;
+// What one mask of a grammar may spend, in units of `Machine::work`: some tens of milliseconds.
+constexpr int64_t kMaxMaskWork = 2'000'000;
 
 uint32_t frame_count(const Thread& thread) {
   return thread.frame == nullptr ? 0 : thread.frame->depth + 1;
@@ -24,7 +27,7 @@ class SharedMasks::Collector : public Visitor {
         trie(&vocabulary.trie()),
         machine_(machine),
         measures_(measures),
-        start_bound_(measures ? machine.bound(start) : 0),
+        start_bound_(measures ? machine.base_of_rise(start) : 0),
         may_repeat_its_key_(start.phase == Phase::kKey && start.may_repeat &&
                             start.frame->has_extra_keys) {}
 
@@ -87,9 +90,10 @@ class SharedMasks::Collector : public Visitor {
   }
 
   // Takes note of a state that is at most `more` bytes dearer than `thread`.
-  void measure(const Thread& thread, Cost more) {
+  void measure(const Thread& thread, Cost more) { measure(add(machine_.bound(thread), more)); }
+
+  void measure(Cost bound) {
     // A dead state needs a proof, which makes its token risky.
-    const Cost bound = add(machine_.bound(thread), more);
     if (bound < kDead) entry.rise = std::max(entry.rise, bound - start_bound_);
   }
 
@@ -155,7 +159,9 @@ EntryPtr SharedMasks::find(const Thread& thread) {
 
 EntryPtr SharedMasks::entry_of(const Thread& thread) {
   if (thread.phase == Phase::kFree) return context_.free;
+  machine_.work_limit = machine_.work + kMaxMaskWork;
   if (EntryPtr known = find(thread)) return known;
+  if (thread.text.parse != nullptr) return compute_in_rounds(thread);
   ++context_.cache->counts.computed;
   const ArenaScope scope(machine_.arena());
   Thread start = thread;
@@ -191,7 +197,50 @@ EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) 
     collector.follows_words = thread.is_in_string();
     walk(machine_, context_, vocabulary.trie(), thread, collector);
   }
-  collector.subtrees.allow_in(collector.mask, vocabulary);
+  const EntryPtr shared = finish(thread, collector);
+  context_.cache->insert(key_of(thread, shared->frames), shared, bound_of(thread));
+  return shared;
+}
+
+EntryPtr SharedMasks::compute_in_rounds(const Thread& thread) {
+  MaskCache& cache = *context_.cache;
+  EntryPtr entry;
+  bool is_new = false;
+  for (Horizon horizon(*thread.text.parse); !entry || !entry->frontier.empty(); horizon.deepen()) {
+    Hash key = Hash(horizon.key()).add(context_.key).add(measures_ ? 1 : 0);
+    thread.lexer.spelling.add_to(key);
+    if (EntryPtr known = cache.find(key)) {
+      entry = std::move(known);
+      continue;
+    }
+    const ArenaScope scope(machine_.arena());
+    Thread top = thread;
+    top.text.parse = horizon.copy(machine_.arena());
+    top.has_gaps = true;
+    if (top.text.is_cut()) continue;
+    entry = compute_round(top, entry.get());
+    cache.insert(key, entry);
+    is_new = true;
+  }
+  if (is_new) ++cache.counts.computed;
+  cache.insert(key_of(thread, 0), entry, bound_of(thread));
+  return entry;
+}
+
+EntryPtr SharedMasks::compute_round(const Thread& thread, const Entry* last_round) {
+  Collector collector(*context_.vocabulary, machine_, thread, measures_);
+  if (last_round != nullptr) {
+    collector.entry.rise = last_round->rise;
+    collector.mask.allow(*last_round->mask);
+  }
+  walk_text(thread, collector, last_round);
+  return finish(thread, collector);
+}
+
+// Adds the tokens that no walk meets, and seals the entry.
+EntryPtr SharedMasks::finish(const Thread& thread, Collector& collector) {
+  Entry& entry = collector.entry;
+  collector.subtrees.allow_in(collector.mask, *context_.vocabulary);
   if (thread.phase == Phase::kText) try_token_sets(thread, collector);
   for (const Token stop : context_.stops) collector.mask.set(stop, thread.is_complete());
   try_control_tokens(thread, collector);
@@ -202,9 +251,7 @@ EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) 
   if (thread.frame != nullptr) {
     entry.frames = std::max(entry.frames, frame_count(thread) - machine_.outermost_read);
   }
-  const auto shared = std::make_shared<const Entry>(std::move(entry));
-  context_.cache->insert(key_of(thread, shared->frames), shared, bound_of(thread));
-  return shared;
+  return std::make_shared<const Entry>(std::move(entry));
 }
 
 void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
@@ -226,7 +273,7 @@ void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
   }
 }
 
-void SharedMasks::walk_text(const Thread& thread, Collector& collector) {
+void SharedMasks::walk_text(const Thread& thread, Collector& collector, const Entry* last_round) {
   const Vocabulary& vocabulary = *context_.vocabulary;
   TextVisitor visitor{{machine_, context_, vocabulary.trie(), collector}, collector};
   LexemeWalk text(machine_, context_, thread);
@@ -234,7 +281,8 @@ void SharedMasks::walk_text(const Thread& thread, Collector& collector) {
     visitor.exit(text.states()[0], vocabulary.trie().nodes()[0], 0);
     return;
   }
-  text.run(visitor);
+  last_round == nullptr ? text.run(visitor) : text.resume(last_round->frontier, visitor);
+  collector.entry.frontier = std::move(text.undecided);
   for (size_t index = 0; measures_ && index < text.states().size(); ++index) {
     const LexemeWalk::State& state = text.states()[index];
     collector.measure(state.thread, state.cover ? state.cover->farthest : 0);
@@ -243,15 +291,13 @@ void SharedMasks::walk_text(const Thread& thread, Collector& collector) {
 
 void SharedMasks::try_token_sets(const Thread& thread, Collector& collector) {
   if (thread.lexer.spelling.is_partial()) return;
-  for (const Edge& edge : thread.text->edges().from(kControl)) {
-    if (edge.first >= kCall) break;
-    if (edge.target->distance().is_dead()) continue;
+  thread.text.for_each_edge(kControl, kCall - 1, [&](const Edge& edge, Cost after) {
     const Token last = std::min(edge.last - kControl, context_.vocabulary->size() - 1);
     for (Token token = std::max(edge.first, kControl) - kControl; token <= last; ++token) {
       collector.mask.allow(token);
     }
-    if (measures_) collector.measure({.text = edge.target, .phase = Phase::kText}, 0);
-  }
+    if (measures_) collector.measure(after);
+  });
 }
 
 void SharedMasks::try_control_tokens(const Thread& thread, Collector& collector) {
@@ -262,6 +308,8 @@ void SharedMasks::try_control_tokens(const Thread& thread, Collector& collector)
     if (context_.is_stop(token)) {
       // A tag may name the stop token as its own last marker.
       if (std::ranges::any_of(threads, &Thread::is_complete)) collector.mask.allow(token);
+      // Whether it does may be for another round to say. The root stands for no subtree.
+      if (!threads.empty() && threads[0].text.is_cut()) collector.entry.frontier.emplace_back();
     } else if (is_legal) {
       collector.allow(threads, {&token, 1});
     } else {

@@ -25,11 +25,14 @@ class SharedMasks {
   struct TextVisitor;
 
   Hash key_of(const Thread& thread, uint32_t frames);
-  Cost bound_of(const Thread& thread) { return measures_ ? machine_.bound(thread) : 0; }
+  Cost bound_of(const Thread& thread) { return measures_ ? machine_.base_of_rise(thread) : 0; }
   EntryPtr find(const Thread& thread);
   EntryPtr compute(const Thread& thread, const Entry* without_words);
+  EntryPtr compute_in_rounds(const Thread& thread);
+  EntryPtr compute_round(const Thread& thread, const Entry* last_round);
+  EntryPtr finish(const Thread& thread, Collector& collector);
   void walk_string(const Thread& thread, Collector& collector);
-  void walk_text(const Thread& thread, Collector& collector);
+  void walk_text(const Thread& thread, Collector& collector, const Entry* last_round = nullptr);
   void try_token_sets(const Thread& thread, Collector& collector);
   void try_control_tokens(const Thread& thread, Collector& collector);
 

@@ -36,10 +36,11 @@ EntryPtr slice_of(const Context& context, const Trie::Node& node, const Cover& c
     // The whole characters so far, and the one that is under way.
     uint32_t depth;
     PartialCharacter partial;
+    bool is_a_word;
   };
-  std::vector<Level> levels{{trie.children(node), 0, {}}};
+  std::vector<Level> levels{{trie.children(node), 0, {}, true}};
   while (!levels.empty()) {
-    auto [children, depth, partial] = levels.back();
+    auto [children, depth, partial, is_a_word] = levels.back();
     if (children.empty()) {
       levels.pop_back();
       continue;
@@ -58,10 +59,11 @@ EntryPtr slice_of(const Context& context, const Trie::Node& node, const Cover& c
     if (is_inside && depth < length &&
         (!is_wide || (partial.feed(next.byte) && takes_any(*cover.wide, partial)))) {
       mask.allow(trie.own_tokens(next));
-      levels.push_back({trie.children(next), depth + (partial.missing == 0 ? 1 : 0), partial});
+      levels.push_back({trie.children(next), depth + (partial.missing == 0 ? 1 : 0), partial,
+                        is_a_word && is_word_character(next.byte)});
     } else if (!is_inside || (depth == length ? !cover.ends_there : cover.has_other_wide)) {
-      entry->frontier.push_back(
-          {index_of(next), depth, static_cast<uint32_t>(levels.size() - 1), next.byte, is_partial});
+      entry->frontier.push_back({index_of(next), depth, static_cast<uint32_t>(levels.size() - 1),
+                                 next.byte, is_partial, is_a_word});
       entry->frontier_depth = std::max(entry->frontier_depth, depth);
     }
   }

@@ -95,7 +95,7 @@ MaskPtr Steering::mask_of(const Thread& thread) {
   const EntryPtr entry = shared_.entry_of(thread);
   if (thread.phase == Phase::kFree) return entry->mask;
   const Cost margin = budget_ && budget_->bad_words != nullptr ? kBadWordsMargin : 0;
-  is_tight_ = budget_ && add(machine_.bound(thread), entry->rise + margin) > budget_->room;
+  is_tight_ = budget_ && add(machine_.base_of_rise(thread), entry->rise + margin) > budget_->room;
   const bool wants_all =
       is_tight_ || (thread.frame != nullptr && thread.frame->duties.needs_search);
   if (!wants_all && !thread.may_repeat && entry->risky.empty()) return entry->mask;

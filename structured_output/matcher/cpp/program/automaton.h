@@ -30,6 +30,8 @@ class Automaton {
   // The start of the document `index`, which takes at least `cost` bytes, the first of them
   // one of `starts`.
   Node call(uint32_t index, Cost cost, const ByteSet& starts);
+  // A text of the rule `index` of a `Grammar`, whose shortest text has this length.
+  Node rule(uint32_t index, Length shortest);
   Node concat(Node head, Node tail);
   Node alt(std::span<const Node> items);
   Node both(std::span<const Node> items);
@@ -39,7 +41,9 @@ class Automaton {
   Node quote(const std::u32string& text, std::span<const uint8_t> flags);
 
   // Does now the work that could stall a request. Raises `LimitError` if there is too much.
-  void finish(Node start);
+  // `others` are the bodies of rules.
+  void finish(Node start, std::span<const Node> others = {});
+  [[nodiscard]] size_t rule_count() const { return rule_count_; }
   [[nodiscard]] Node start() const { return start_; }
   [[nodiscard]] const ByteSet& call_starts() const { return call_starts_; }
   [[nodiscard]] size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
@@ -49,6 +53,8 @@ class Automaton {
   Length compute_distance(Node node);
   const Run& compute_run(Node node);
   const Run& compute_widest_run(Node node);
+  // The texts of a live state that have the fewest characters. Any thread may ask.
+  Node shortest_texts(Node node);
 
  private:
   using Kind = Expression::Kind;
@@ -84,7 +90,9 @@ class Automaton {
   std::mutex lock_;
   Arena arena_;
   std::unordered_map<Hash, Node, HashHasher> interned_;
-  std::unordered_map<Symbol, uint32_t> call_costs_;
+  // Of the documents and the rules.
+  std::unordered_map<Symbol, Length> call_lengths_;
+  size_t rule_count_ = 0;
   std::vector<Source> sources_;
   ByteSet call_starts_;
   std::atomic<size_t> bytes_{0};
@@ -102,6 +110,10 @@ inline const Edges& Expression::edges() const {
 inline Length Expression::distance() const {
   const Length known = known_distance.load(std::memory_order_relaxed);
   return known != Length::unknown() ? known : automaton->compute_distance(this);
+}
+
+inline bool is_live(const Expression* state) {
+  return state != nullptr && !state->distance().is_dead();
 }
 
 inline const Run& Expression::run() const {

@@ -8,7 +8,7 @@ namespace {
 
 void append_edge(std::vector<Edge>& edges, const Edge& edge) {
   if (edge.target->kind == Expression::Kind::kNothing) return;
-  // Each document keeps an edge of its own.
+  // Each document and each rule keeps an edge of its own.
   if (!edges.empty() && edges.back().target == edge.target && edges.back().last + 1 == edge.first &&
       edge.first < kControl) {
     edges.back().last = edge.last;
@@ -61,7 +61,7 @@ const Edges& Automaton::edges_of(Node node) {
     if (top->known_edges.load(std::memory_order_relaxed) != nullptr) continue;
     Edges edges;
     edges.list = top->kind == Kind::kSet ? top->ranges : arena_.copy<Edge>(derive(top));
-    edges.calls = edges.from(kCall);
+    edges.calls = {edges.from(kCall).begin(), edges.from(kRule).begin()};
     uint8_t number = 0;
     for (const Edge& edge : edges.list) {
       if (edge.first >= 0x80) break;

@@ -34,9 +34,10 @@ uint64_t effort_of(const Expression* node) {
 
 Length Automaton::length_of(const Edge& edge) const {
   if (edge.first >= kCall) {
-    const auto found = call_costs_.find(edge.first);
-    require(found != call_costs_.end(), "a set names an unknown document");
-    return {found->second, found->second};
+    const auto found = call_lengths_.find(edge.first);
+    require(found != call_lengths_.end() && edge.first == edge.last,
+            "a set names an unknown document or rule");
+    return found->second;
   }
   uint32_t bytes = width(edge.first, escaped_);
   for (Symbol code = edge.first; bytes > 1 && code <= std::min(edge.last, 0x7FU); ++code) {
@@ -58,6 +59,13 @@ Length Automaton::distance_from_parts(Node node) const {
 Length Automaton::compute_distance(Node node) {
   const std::scoped_lock guard(lock_);
   return distance_of(node);
+}
+
+Automaton::Node Automaton::shortest_texts(Node node) {
+  const std::scoped_lock guard(lock_);
+  const uint32_t count = distance_of(node).characters;
+  const Node shortest = both(std::array{node, repeat(any_text_->parts[0], count, count)});
+  return distance_of(shortest).is_dead() ? node : shortest;
 }
 
 Length Automaton::distance_of(Node node) {
@@ -175,10 +183,11 @@ void Automaton::explore(Node start) {
   }
 }
 
-void Automaton::finish(Node start) {
+void Automaton::finish(Node start, std::span<const Node> others) {
   const std::scoped_lock guard(lock_);
   start_ = start;
-  std::vector<Node> stack{start};
+  std::vector<Node> stack(others.begin(), others.end());
+  stack.push_back(start);
   std::unordered_set<Node> seen;
   const size_t limit = interned_.size() + 4 * kExploredExpressions;
   while (!stack.empty()) {

@@ -183,10 +183,20 @@ Automaton::Node Automaton::set(std::span<const Symbol> bounds) {
 }
 
 Automaton::Node Automaton::call(uint32_t index, Cost cost, const ByteSet& starts) {
-  require(index < kCall, "too many documents");
+  require(index < kRule - kCall, "too many documents");
   call_starts_.insert(starts);
-  call_costs_[kCall + index] = Length::capped(static_cast<uint64_t>(cost));
+  const uint32_t bytes = Length::capped(static_cast<uint64_t>(cost));
+  call_lengths_[kCall + index] = {bytes, bytes};
   return set(std::array{kCall + index, kCall + index + 1});
+}
+
+Automaton::Node Automaton::rule(uint32_t index, Length shortest) {
+  require(index < kRule - kCall && !shortest.is_dead(), "a rule is out of range");
+  rule_count_ = std::max<size_t>(rule_count_, index + 1);
+  call_lengths_[kRule + index] = shortest;
+  const Node called = set(std::array{kRule + index, kRule + index + 1});
+  // The parser takes a rule to end only after some text, so an empty one is passed over.
+  return shortest.characters == 0 ? alt(std::array{called, empty_}) : called;
 }
 
 Automaton::Node Automaton::quote(const std::u32string& text, std::span<const uint8_t> flags) {

@@ -48,7 +48,7 @@ struct Edge {
 // The transitions out of one state, in the order of their symbols.
 struct Edges {
   std::span<const Edge> list;
-  // The last few of `list`, which start documents.
+  // Those of `list` that start documents.
   std::span<const Edge> calls;
   // For each ASCII character, one more than the index of its edge, or 0.
   std::array<uint8_t, 128> ascii{};
@@ -64,6 +64,15 @@ struct Edges {
   // The edges from the first that could hold `symbol` on.
   [[nodiscard]] std::span<const Edge> from(Symbol symbol) const {
     return {std::ranges::lower_bound(list, symbol, {}, &Edge::last), list.end()};
+  }
+  // Whether every character past ASCII does.
+  [[nodiscard]] bool all_wide_lead_to(const Expression* state) const {
+    Symbol next = 0x80;
+    for (const Edge& edge : from(next)) {
+      if (edge.first > next || edge.target != state) break;
+      next = edge.last == 0xD7FF ? 0xE000 : edge.last + 1;
+    }
+    return next >= kControl;
   }
   [[nodiscard]] const Expression* target(Symbol symbol) const {
     if (symbol < ascii.size()) return ascii[symbol] == 0 ? nullptr : list[ascii[symbol] - 1].target;
@@ -86,6 +95,9 @@ struct Run {
   bool is_uniform = true;
   bool loops_at_once = false;
   bool can_always_end = true;
+
+  // Higher for a run that spares a walk more work.
+  [[nodiscard]] int breadth() const;
 };
 
 struct Expression {
@@ -101,7 +113,7 @@ struct Expression {
   uint64_t id = 0;
   Kind kind = Kind::kNothing;
   bool nullable = false;
-  bool is_text = true;      // It has no control token and no document.
+  bool is_text = true;      // It has no control token, document or rule.
   bool is_counted = false;  // It has a repeat with a bound.
   bool has_an_and = false;
   bool has_a_quote = false;

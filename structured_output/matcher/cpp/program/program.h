@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "program/document.h"
+#include "program/grammar.h"
 
 namespace matcher {
 
@@ -12,6 +13,8 @@ struct Program {
   uint64_t id = fresh_id();
   // Without one, the output is just the first document, or with no document, anything at all.
   std::shared_ptr<Automaton> text;
+  // Where the text has recursive rules. They are expressions of `text`.
+  std::shared_ptr<const Grammar> grammar;
   // The text names these by their index.
   std::vector<std::shared_ptr<const Document>> documents;
   // The control tokens that the text or a document names.

@@ -5,16 +5,10 @@ namespace matcher {
 namespace {
 
 constexpr uint32_t kMaxRunSteps = 24;
-constexpr size_t kMaxTriedParts = 16;
+constexpr size_t kMaxTriedParts = 32;
 // A run whose texts lead to different states is dearer to use, so it must be wider by this much.
 constexpr int kUniformBonus = 3;
 constexpr int kWideBonus = 32;
-
-int breadth_of(const Run& run) {
-  const int size = run.characters.size() + (run.wide == nullptr ? 0 : kWideBonus);
-  return size * static_cast<int>(std::min(run.length, 8U)) +
-         (run.is_uniform ? 8 * kUniformBonus : 0);
-}
 
 // The characters that lead to `target`.
 CharSet leading_to(const Edges& edges, const Expression* target) {
@@ -22,16 +16,25 @@ CharSet leading_to(const Edges& edges, const Expression* target) {
   for (uint32_t code = CharSet::kFirstOrdinary; code < 0x80; ++code) {
     if (edges.target(code) == target) found.insert(code);
   }
-  Symbol next = 0x80;
-  for (const Edge& edge : edges.from(next)) {
-    if (edge.first > next || edge.target != target) break;
-    next = edge.last == 0xD7FF ? 0xE000 : edge.last + 1;
-  }
-  if (next >= kControl) {
+  if (edges.all_wide_lead_to(target)) {
     found.insert(CharSet::kNonAscii);
     found.insert(CharSet::kUnfinished);
   }
   return found;
+}
+
+// Whether the characters that lead to the `wide_target` of `model` all lead to `target`. Those that
+// can start a name are among those that can go on with it.
+bool takes_wide(const Edges& edges, const Edges& model, const Expression* target) {
+  if (edges.wide_target != target) return false;
+  return edges.wide_hash == model.wide_hash ||
+         std::ranges::all_of(model.from(0x80), [&](const Edge& edge) {
+           if (edge.target != model.wide_target || edge.first >= kControl) return true;
+           const Symbol first = std::max(edge.first, 0x80U);
+           const auto own = edges.from(first);
+           return !own.empty() && own[0].first <= first && own[0].last >= edge.last &&
+                  own[0].target == target;
+         });
 }
 
 // The state that most of `characters` lead to. Small letters count for more, as most tokens are
@@ -57,6 +60,11 @@ const Expression* busiest_target(const Edges& edges, const CharSet& characters) 
 
 }  // namespace
 
+int Run::breadth() const {
+  const int size = characters.size() + (wide == nullptr ? 0 : kWideBonus);
+  return size * static_cast<int>(std::min(length, 8U)) + (is_uniform ? 8 * kUniformBonus : 0);
+}
+
 const Run& Automaton::compute_run(Node node) {
   const std::scoped_lock guard(lock_);
   return run_of(node);
@@ -67,17 +75,22 @@ const Run& Automaton::compute_run(Node node) {
 const Run& Automaton::compute_widest_run(Node node) {
   const std::scoped_lock guard(lock_);
   Run best = run_of(node);
-  const auto consider = [&](Node part, Length after) {
-    if (after.is_dead()) return;
+  // Each with the length of what follows it.
+  std::vector<std::pair<Node, Length>> parts;
+  if (node->is_text || rule_count_ > 0) parts.emplace_back(node, Length{});
+  for (size_t index = 0; index < std::min(parts.size(), kMaxTriedParts); ++index) {
+    const auto [part, after] = parts[index];
     Run run = run_of(part);
     run.farthest = run.farthest + after;
     run.is_uniform = false;
-    if (!run.farthest.is_dead() && breadth_of(run) > breadth_of(best)) best = run;
-  };
-  const auto parts = node->kind == Kind::kAlt ? node->parts : std::span<const Node>(&node, 1);
-  for (const Node part : parts.first(node->is_text ? std::min(parts.size(), kMaxTriedParts) : 0)) {
-    consider(part, {});
-    if (part->kind == Kind::kConcat) consider(part->parts[0], distance_of(part->parts[1]));
+    if (!run.farthest.is_dead() && run.breadth() > best.breadth()) best = run;
+    if (part->kind == Kind::kAlt) {
+      for (const Node option : part->parts.first(std::min(part->parts.size(), kMaxTriedParts)))
+        parts.emplace_back(option, after);
+    } else if (part->kind == Kind::kConcat) {
+      parts.emplace_back(part->parts[0], distance_of(part->parts[1]) + after);
+      if (part->parts[0]->nullable && rule_count_ > 0) parts.emplace_back(part->parts[1], after);
+    }
   }
   const Run* stored = arena_.make(best);
   node->known_widest_run.store(stored, std::memory_order_release);
@@ -97,9 +110,9 @@ const Run& Automaton::run_of(Node node) {
     if (run.length > 0 && 2 * kept.size() < run.characters.size()) break;
     run.characters = kept;
     if (run.length == 0) run.wide = &edges_of(node);
-    if (edges_of(state).wide_target != next ||
-        edges_of(state).wide_hash != edges_of(node).wide_hash)
-      run.wide = nullptr;
+    if (run.wide != nullptr && !takes_wide(edges_of(state), *run.wide, next)) run.wide = nullptr;
+    run.has_other_wide =
+        run.has_other_wide || edges_of(state).wide_hash != edges_of(node).wide_hash;
     run.farthest.characters = std::max(run.farthest.characters, distance_of(next).characters);
     run.farthest.bytes = std::max(run.farthest.bytes, distance_of(next).bytes);
     run.can_always_end = run.can_always_end && next->nullable;

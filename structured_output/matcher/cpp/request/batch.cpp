@@ -54,8 +54,7 @@ void Batch::ask_followers() {
     // Waiting for one lock while holding others could deadlock with another batch.
     std::unique_lock guard(request.lock, std::try_to_lock);
     if (!guard.owns_lock()) continue;
-    if (const auto key = request.follower_key(*miss.point); key && !keys.insert(*key).second)
-      continue;
+    if (!keys.insert(request.follower_key(*miss.point)).second) continue;
     if (auto question = request.question_at(*miss.point)) {
       questions.push_back(std::move(*question));
       askers.push_back(&miss);

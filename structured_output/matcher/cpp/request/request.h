@@ -65,7 +65,7 @@ class Request {
   std::optional<Follower::Question> question_at(const Point& point);
   void take_answer(const Point& point, Follower::Answer answer);
   // Equal for points at which the follower's mask can be shared.
-  std::optional<Hash> follower_key(const Point& point);
+  Hash follower_key(const Point& point);
 
   // forced.cpp. The bytes that every continuation starts with, and whether the output ends there.
   std::pair<std::string, bool> forced_text();

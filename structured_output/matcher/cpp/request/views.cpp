@@ -135,9 +135,8 @@ void Request::view_answer(const Point& point, View& view) {
 }
 
 // The follower allows all that this matcher does, so its mask at one text serves for any other
-// that has the same state here. With no program, there is no state to go by.
-std::optional<Hash> Request::follower_key(const Point& point) {
-  if (point.threads[0].phase == Phase::kFree) return std::nullopt;
+// that has the same state here.
+Hash Request::follower_key(const Point& point) {
   Machine own = machine(arena_);
   Hash key = Hash(context_->key).add(settings_->program->id);
   for (const Thread& thread : point.threads) key.add(own.mask_key(thread));
@@ -147,11 +146,9 @@ std::optional<Hash> Request::follower_key(const Point& point) {
 std::optional<Follower::Question> Request::question_at(const Point& point) {
   if (!follower_ || has_failed() || point.is_thinking() || point.has_stopped) return std::nullopt;
   if (answer_ && answer_->first == point.history) return std::nullopt;
-  if (const auto key = follower_key(point)) {
-    if (const EntryPtr known = context_->cache->find(*key)) {
-      answer_ = {point.history, {known->mask, {}}};
-      return std::nullopt;
-    }
+  if (const EntryPtr known = context_->cache->find(follower_key(point))) {
+    answer_ = {point.history, {known->mask, {}}};
+    return std::nullopt;
   }
   return follower_->move_to(point);
 }
@@ -161,11 +158,10 @@ void Request::take_answer(const Point& point, Follower::Answer answer) {
     answer = {nullptr, "the backend gave a row of the wrong width"};
   } else if (!answer.mask) {
     follower_->restart();
-  } else if (const auto key = follower_key(point)) {
-    answer.mask = context_->cache->share(*answer.mask);
-    context_->cache->insert(*key, std::make_shared<const Entry>(Entry{.mask = answer.mask}));
   } else {
-    ++context_->cache->counts.computed;
+    answer.mask = context_->cache->share(*answer.mask);
+    context_->cache->insert(follower_key(point),
+                            std::make_shared<const Entry>(Entry{.mask = answer.mask}));
   }
   answer_ = {point.history, std::move(answer)};
 }

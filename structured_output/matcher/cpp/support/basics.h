@@ -12,10 +12,11 @@ using Token = uint32_t;
 
 // What the matcher steps over: a byte, or `kControl` plus the id of a control token.
 // Automata have code points where the matcher has bytes, and also `kCall` plus the index of a
-// document that may start there.
+// document that may start there, and `kRule` plus that of a rule.
 using Symbol = uint32_t;
 constexpr Symbol kControl = 0x110000;
 constexpr Symbol kCall = 0x40000000;
+constexpr Symbol kRule = 0x60000000;
 constexpr Symbol kNoSymbol = UINT32_MAX;
 
 constexpr uint32_t kNoLimit = UINT32_MAX;

@@ -32,6 +32,11 @@ struct CharSet {
   }
 };
 
+inline bool is_word_character(uint32_t code) {
+  return ((code | 0x20U) >= 'a' && (code | 0x20U) <= 'z') || (code >= '0' && code <= '9') ||
+         code == '_';
+}
+
 // A set of bytes.
 struct ByteSet {
   std::array<uint64_t, 4> words{};
@@ -49,6 +54,13 @@ struct ByteSet {
   }
   [[nodiscard]] bool has(uint32_t byte) const {
     return (words[byte >> 6U] >> (byte & 63U) & 1U) != 0;
+  }
+  // How many of its bytes are less than `end`, which is at most 0x80.
+  [[nodiscard]] size_t ascii_below(uint32_t end) const {
+    const auto count = [](uint64_t word, uint32_t bits) {
+      return static_cast<size_t>(std::popcount(bits == 0 ? 0 : word << (64 - bits)));
+    };
+    return end <= 64 ? count(words[0], end) : count(words[0], 64) + count(words[1], end - 64);
   }
   template <class Visit>
   void for_each(Visit visit) const {

@@ -1,0 +1,55 @@
+"""What the readers of regexes and grammars share: a place in a text, and errors that name it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from ..errors import ConstraintError, UnsupportedError
+
+
+class SourceError(UnsupportedError):
+    """An error that names its line and column. `problem` is the message without them."""
+
+    problem = ""
+
+
+class Scanner:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.at = 0
+
+    def peek(self, pattern: str) -> re.Match[str] | None:
+        return re.compile(pattern).match(self.source, self.at)
+
+    def take(self, pattern: str) -> re.Match[str] | None:
+        found = self.peek(pattern)
+        if found:
+            self.at = found.end()
+        return found
+
+    def expect(self, pattern: str, what: str) -> re.Match[str]:
+        return self.take(pattern) or self.fail(f"expected {what}")
+
+    def fail(self, problem: str, at: int | None = None) -> NoReturn:
+        error = SourceError(f"{self.describe(self.at if at is None else at)}: {problem}")
+        error.problem = problem
+        raise error from None
+
+    @contextmanager
+    def blaming(self, at: int) -> Iterator[None]:
+        """Gives that place to an error from a part of the text, such as a regex in a grammar."""
+        try:
+            yield
+        except ConstraintError as error:
+            if str(error).startswith("grammar line"):
+                raise
+            self.fail(error.problem if isinstance(error, SourceError) else str(error), at)
+
+    def describe(self, at: int) -> str:
+        return f"grammar {self.line_and_column(at)}"
+
+    def line_and_column(self, at: int) -> str:
+        line = self.source.count("\n", 0, at) + 1
+        column = at - self.source.rfind("\n", 0, at)
+        return f"line {line}, column {column}"

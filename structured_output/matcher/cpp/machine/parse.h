@@ -1,0 +1,98 @@
+// Where an output stands in a grammar: one set of an Earley parser, with the stacks below it.
+//
+// The stacks form a graph that never changes, so parses share them. Its nodes are told apart by
+// their contents, not by their places in the text. So readings that differ only in where they split
+// a word fall together, and equal parses of different requests have one key in the cache.
+#pragma once
+
+#include "program/grammar.h"
+
+namespace matcher {
+
+struct Origin;
+
+// Items, and the place where they began.
+struct Reading {
+  const ItemSet* set;
+  const Origin* origin;
+};
+
+// A place where rules were called.
+struct Origin {
+  // They all have the same calls. There are none at the start of the text.
+  std::span<const Reading> callers;
+  // For each call, the bytes that finish the output once that rule has ended.
+  std::span<const Cost> costs;
+  // The highest of those costs, here or further down.
+  Cost dearest = 0;
+  Hash hash;
+  // As for an `ItemSet`, here or further down.
+  bool reaches_wide = false;
+  // In the copy that a `Horizon` makes: its callers were left out; some further down may have been.
+  bool is_cut = false;
+  bool is_incomplete = false;
+
+  // The bytes that finish the output by the best of these returns.
+  [[nodiscard]] Cost cost_after(std::span<const Return> returns) const {
+    Cost best = kDead;
+    for (const Return& each : returns) best = std::min(best, add(each.cost, costs[each.call]));
+    return best;
+  }
+};
+
+struct Parse {
+  // Those that can take a symbol.
+  std::span<const Reading> readings;
+  Hash hash;
+  // The bytes that it takes to finish the output.
+  Cost cost = kDead;
+  bool is_complete = false;
+  // In a copy: what may follow depends on a part of the stack that was left out.
+  bool is_cut = false;
+
+  template <class Test>
+  [[nodiscard]] bool any_of(Test test) const {
+    return std::ranges::any_of(readings, test);
+  }
+  [[nodiscard]] bool has_documents() const {
+    return any_of([](const Reading& each) { return each.set->has_documents; });
+  }
+  [[nodiscard]] bool reaches_wide() const {
+    return any_of(
+        [](const Reading& each) { return each.set->reaches_wide || each.origin->reaches_wide; });
+  }
+  // The mask at a document follows it to its end and beyond, and so needs the whole stack.
+  [[nodiscard]] bool lacks_the_stack_of_a_document() const {
+    return any_of(
+        [](const Reading& each) { return each.set->has_documents && each.origin->is_incomplete; });
+  }
+  [[nodiscard]] Cost dearest() const {
+    Cost most = 0;
+    for (const Reading& each : readings) most = std::max(most, each.origin->dearest);
+    return most;
+  }
+};
+
+// Makes parses. It keeps its working memory between calls.
+class Parser {
+ public:
+  static const Parse* start(const Grammar& grammar, Arena& arena);
+  // Null if the symbol cannot come. It adds to `work`, and raises `LimitError` if that passes
+  // `limit`, or if there are too many readings.
+  const Parse* step(const Parse& parse, Symbol symbol, Arena& arena, int64_t& work, int64_t limit);
+
+  // At the end of a token, which some rules count.
+  const Parse* after_token(const Parse& parse, Arena& arena);
+
+ private:
+  void add(const ItemSet& set, const Origin* origin);
+  void return_from(const Reading& reading, Parse& next, int64_t& work);
+  static const Origin* origin_of(std::span<const Reading> callers, Arena& arena, int64_t& work);
+
+  // In order, without repeats; and those of them that have yet to be looked at.
+  std::vector<Reading> readings_;
+  std::vector<Reading> pending_;
+  std::vector<Reading> callers_;
+};
+
+}  // namespace matcher
