@@ -5,17 +5,17 @@ from pydantic import BaseModel
 from structured_output import Engine, Verbatim
 
 
-class Booking(BaseModel):
+class Person(BaseModel):
     name: Verbatim | None = None
     city: Verbatim | None = None
-    hotel: Verbatim | None = None
+    job: Verbatim | None = None
 
 
-texts = ["Grace needs a room in Lisbon.", "A room at the Savoy for Alan, please."]
+texts = ["Grace lives in Lisbon.", "Alan lives in Oslo."]
 with Engine() as engine:
     for text in texts:
-        prompt = f"Extract the details of this booking as JSON.\n\n{text}"
-        result = engine.generate(prompt, Booking, source=text, logprobs=True)
+        prompt = f"Extract the details of this person as JSON.\n\n{text}"
+        result = engine.generate(prompt, Person, source=text, logprobs=True)
         # Where fields quote the same words, the one that the model was surest of wins.
         taken = set()
         for pointer in sorted(result.quotes, key=result.confidence.get, reverse=True):

@@ -19,7 +19,7 @@ _GAP = r"(?:\s|#[^\r\n]*+)*+"
 _NAME = r"[A-Za-z0-9_-]++"
 # xgrammar's names may have dots, where llama.cpp reads a dot as any character.
 _DOTTED_NAME = re.compile(rf"{_NAME}(?:\.{_NAME})*+")
-_OPTIONS = r'\[\s*+[a-z_]++\s*+(?:[,=](?:"(?:[^"\\]|\\.)*+"|[^]"])*+)?\]'
+_OPTIONS = r'\[\s*+[a-z_]++\s*+(?:[,=](?:"(?:[^"\\]|\\.)*+"|[^]"\n])*+)?\]'
 _HEAD = re.compile(rf"({_DOTTED_NAME.pattern})(?:{_OPTIONS})?{_GAP}::=")
 _ESCAPE = r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U([0-9a-fA-F]{8})|(.))"
 _NAMED_ESCAPES = dict(zip("nrtabfve0", "\n\r\t\a\b\f\v\x1b\0", strict=True))
@@ -53,7 +53,7 @@ class _Parser(Scanner):
             defined.add(name)
             self.at += len(name)
             self._definition(self._rule(name))
-        for name in self._rules.keys() - defined:
+        for name in (name for name in self._rules if name not in defined):
             self.fail(f"rule '{name}' is not defined", self._first_use[name])
         if "root" not in defined:
             raise ConstraintError("the grammar has no rule named 'root'; add 'root ::= ...'")

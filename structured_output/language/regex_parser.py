@@ -50,8 +50,8 @@ class _Parser(Scanner):
         super().__init__(source)
         self._flags = flags
 
-    def describe(self, at: int) -> str:
-        return f"regex position {at} ({self.line_and_column(at)})"
+    def message(self, problem: str, at: int) -> str:
+        return f"{problem} (at position {at}: {self.line_and_column(at)})"
 
     def parse(self) -> Tree:
         tree = self._choice()

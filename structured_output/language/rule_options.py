@@ -26,7 +26,7 @@ def binding_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: min(value, MAX_REPEAT) if name.startswith("max_") else value
         for name, value in options.items()
-        if name in _BINDING
+        if name in _BINDING and value is not False
     }
 
 

@@ -32,7 +32,7 @@ class Scanner:
         return self.take(pattern) or self.fail(f"expected {what}")
 
     def fail(self, problem: str, at: int | None = None) -> NoReturn:
-        error = SourceError(f"{self.describe(self.at if at is None else at)}: {problem}")
+        error = SourceError(self.message(problem, self.at if at is None else at))
         error.problem = problem
         raise error from None
 
@@ -46,8 +46,8 @@ class Scanner:
                 raise
             self.fail(error.problem if isinstance(error, SourceError) else str(error), at)
 
-    def describe(self, at: int) -> str:
-        return f"grammar {self.line_and_column(at)}"
+    def message(self, problem: str, at: int) -> str:
+        return f"grammar {self.line_and_column(at)}: {problem}"
 
     def line_and_column(self, at: int) -> str:
         line = self.source.count("\n", 0, at) + 1

@@ -19,6 +19,7 @@ LLGUIDANCE = [
     ('start: word ";b" word ";"\nword[stop=";"]: /a*/', "ab;"),
     ('start: word END\nword[stop=END, temperature=0.5]: /[a;]*/\nEND: ";;"', "a;"),
     ('start: call* TEXT\nTEXT: /[ab<1]*/\nhead[lazy]: TEXT "<"\ncall: head "1"', "a<1"),
+    ('start: "a" n word | "b" n "a;a"\nword[suffix=";"]: /[a;]*/\nn: "1"', "ab1;"),
     ("start: WORD\nWORD: /[ab]+/ & ~/.*aa.*/ | /c/ & /.+/", "abc"),
     ('start: %regex {"substring_chunks": ["ab", "c", "ab", "d"]} "!"', "abcd!"),
     ('start: %regex {"substring_words": "a bb, a"} "!"', "ab ,!"),
@@ -103,6 +104,13 @@ def test_any_token_but_one_comes_before_that_one(auto, source):
     assert auto.allowed(grammar) >= set(range(3, 49152))
     assert grammar.accept([1000, 5, 20000, 3])
     assert [auto.pieces[token] for token in auto.allowed(grammar)] == [b"a"]
+
+
+@pytest.mark.parametrize("rest", ['"a"', 'rest\nrest: "(" rest? ")"'])
+def test_a_stop_token_in_the_middle_never_passes_for_an_ending(on, rest):
+    grammar = on.grammar(Constraint.grammar(f'start: "x" <end> {rest}'))
+    assert grammar.accept(on.encode("x")) and on.allowed(grammar) == {on.stop}
+    assert "no token can continue" in grammar.error
 
 
 def test_a_named_token_stands_in_a_recursive_rule(driver):

@@ -48,6 +48,10 @@ def test_gbnf_means_what_xgrammars_own_parser_says(drivers, sentencepiece, backe
         'start: list{"a", "+"} ["1"]\nlist{x, sep}: x (sep x)*',
         'start: "a" "1"\nC: /\\+[^\\n]*/\n%ignore C\n%ignore " "',
         'start: X "a" | "(" start~1..2 ")"\nX.2: "a"+',
+        'start: NUMBER | "+" INT\n%import common (NUMBER, INT)\n%override INT: "a"',
+        'start: x INT\nx: "a"\n%extend x: "+"\n%import common . INT\n%extend INT: "("',
+        'start: e{"a"}\ne{x}: x | "(" e{"1"} ")"',
+        'start: a{b, "1"}\na{f, x}: f{x}\nb{x}: x x',
     ],
 )
 def test_lark_means_what_lark_says(drivers, sentencepiece, backend, source):
@@ -80,6 +84,7 @@ def test_a_lark_string_ends_at_its_first_unescaped_quote(driver):
             "a#b",
         ),
         ('start: "a" "\\n" "b"\n%import common.SH_COMMENT\n%ignore SH_COMMENT', "a#x\nb", "a\n#b"),
+        ('start: "a" "b"\n%ignore /#[^\\r\\n]*/\n%ignore /\\s+/', "a#x\r\nb", "a#xb"),
         ('start: /".*?"[a-z]*/', '"a"bc', '"a"b"'),
         ("start: /a.*?b|xy+/", "xyy", "abb"),
         ("start: C_COMMENT\n%import common.C_COMMENT", "/* a\n*/", "/**/ */"),
@@ -107,6 +112,8 @@ def test_a_lark_grammar_cannot_read_files(auto, tmp_path, monkeypatch):
         ('root ::= "a"{3,2}', "repeat counts"),
         ("root ::= <nothing>", "not in the vocabulary"),
         ("start: missing", "missing"),
+        ('start: "\\U000g0000"', "lacks its digits"),
+        pytest.param('start: "a"{1' + " " * 50_000 + "x", "end of the line", id="spaces"),
         ("start: /a(?=b)/ /b/", "look-around"),
         ("", "no rule named 'start'"),
     ],

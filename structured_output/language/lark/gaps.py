@@ -22,39 +22,41 @@ from ..expr import (
     optional,
     repeat,
     seq,
-    text,
 )
 from ..limits import checkpoint
-
-_NEW_LINE = seq(text("\n"), ANY_TEXT)
 
 
 class Gaps:
     """With `is_single`, a gap holds at most one of the ignored terminals."""
 
     def __init__(self, ignored: list[Expr], is_single: bool) -> None:
-        comments = [item for item in ignored if _is_a_line_comment(item)]
-        others = alt(*(item for item in ignored if item not in comments))
-        self._comment = alt(*comments)
-        # Only a line break ends a line comment.
-        ended = seq(self._comment, both(others, _NEW_LINE))
-        self._gap = optional(others) if is_single else repeat(alt(others, ended))
+        #: Each line comment, with the texts that can follow it: only a line break ends one.
+        self._comments = {item: after for item in ignored if (after := _after_comment(item))}
+        others = alt(*(item for item in ignored if item not in self._comments))
+        self._gap = optional(others) if is_single else repeat(self._commented(others))
 
     def before(self, terminal: Expr) -> Expr:
         """The terminal, with what may be ignored before it. `EMPTY` stands for the end."""
         if terminal is EMPTY:
-            return seq(self._gap, optional(self._comment))
-        breaks = terminal.regular and SHARED.step(terminal, 10) is not NOTHING
-        commented = seq(self._comment, both(terminal, _NEW_LINE)) if breaks else NOTHING
-        return seq(self._gap, alt(terminal, commented))
+            return seq(self._gap, alt(EMPTY, *self._comments))
+        return seq(self._gap, self._commented(terminal))
+
+    def _commented(self, terminal: Expr) -> Expr:
+        """The terminal alone or, if it can start with a line break, after a comment."""
+        if not terminal.regular or all(SHARED.step(terminal, ord(c)) is NOTHING for c in "\r\n"):
+            return terminal
+        comments = self._comments.items()
+        return alt(terminal, *(seq(one, both(terminal, after)) for one, after in comments))
 
 
-def _is_a_line_comment(item: Expr) -> bool:
-    """Whether it takes all of the rest of its line."""
-    rest_of_line = repeat(chars(charset.complement((10, 11))))
-    return SHARED.is_empty(both(seq(item, rest_of_line), negate(item))) and SHARED.is_empty(
-        both(item, containing(text("\n")))
-    )
+def _after_comment(item: Expr) -> Expr | None:
+    """If it takes all of the rest of its line: the texts that start with a line break."""
+    for breaks in map(charset.of, ("\n", "\r\n")):
+        longer = seq(item, repeat(chars(charset.complement(breaks))))
+        has_no_break = SHARED.is_empty(both(item, containing(chars(breaks))))
+        if has_no_break and SHARED.is_empty(both(longer, negate(item))):
+            return seq(chars(breaks), ANY_TEXT)
+    return None
 
 
 def without_first_gap(root: Expr, bare: Mapping[Expr, Expr]) -> Expr:

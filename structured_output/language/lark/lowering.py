@@ -109,7 +109,7 @@ class _Lowering:
     def _bare_terminals(self, start: Expr) -> dict[Expr, Expr]:
         """The language of each use, without a gap."""
         uses = self._uses
-        lazy = [rule for rule, use in uses.items() if use.is_lazy]
+        lazy: set[Expr] = {rule for rule, use in uses.items() if use.is_lazy}
         rivals = rivals_of(start, uses, lazy) if lazy else {}
         bare: dict[Expr, Expr] = {}
         for rule, use in uses.items():
@@ -144,7 +144,7 @@ class _Lowering:
                 return alt(*(self._expression(option, scope) for option in options))
             case Loop(item, low, high):
                 return repeat(self._expression(item, scope), low, high)
-            case Name(name) if name in (arguments := dict(scope.arguments)):
+            case Name(name, _, []) if name in (arguments := dict(scope.arguments)):
                 return self._expression(*arguments[name])
             case Name():
                 return self._reference(node, scope)
@@ -175,21 +175,18 @@ class _Lowering:
         return node
 
     def _resolve(self, node: Name, scope: _Scope) -> tuple[Definition, _Scope]:
-        fail, name = scope.grammar.scanner.fail, node.name
-        definition = scope.grammar.definitions.get(name) or fail(
-            f"'{name}' is not defined", node.at
-        )
+        fail, outer = scope.grammar.scanner.fail, dict(scope.arguments)
+        # The name may be a placeholder, whose argument is a template.
+        called, home = outer.get(node.name, (node, scope))
+        name = called.name if isinstance(called, Name) else node.name
+        definition = home.grammar.definitions.get(name) or fail(f"'{name}' is not defined", node.at)
         if definition.body is None:
             fail(f"terminal {name} is declared but has no pattern", node.at)
         if len(node.arguments) != len(definition.placeholders):
             fail(f"'{name}' takes {len(definition.placeholders)} arguments", node.at)
         if definition.has_parameter != bool(node.parameter):
             fail(f"'{name}' takes {'a' if definition.has_parameter else 'no'} parameter", node.at)
-        outer = dict(scope.arguments)
-        arguments = [
-            outer.get(one.name if isinstance(one, Name) else "", _Argument(one, scope))
-            for one in node.arguments
-        ]
+        arguments = [_argument(one, scope) for one in node.arguments]
         parameter = node.parameter(scope.parameter) if node.parameter else 0
         named = tuple(zip(definition.placeholders, arguments, strict=True))
         return definition, _Scope(definition.grammar, named, parameter)
@@ -255,7 +252,7 @@ class _Lowering:
             case Special(kind):
                 what = "a token" if kind == "token" else f"%{kind}"
                 scanner.fail(f"{what} cannot be in a terminal, or a rule with options", node.at)
-            case Name(name) if name in (arguments := dict(scope.arguments)):
+            case Name(name, _, []) if name in (arguments := dict(scope.arguments)):
                 return self._tree(*arguments[name])
         assert isinstance(node, Name)
         key = definition, own = self._resolve(node, scope)
@@ -273,6 +270,22 @@ class _Lowering:
         if known is None:
             scanner.fail(f"'{node.name}' is in a terminal, so it cannot be recursive", node.at)
         return known
+
+
+def _argument(node: Node, scope: _Scope) -> _Argument:
+    """The same for every call that means the same, so that a recursive template has an end."""
+    outer = dict(scope.arguments)
+    if isinstance(node, Name) and node.name in outer and not node.arguments:
+        return outer[node.name]
+
+    def needs_scope(part: Node) -> bool:
+        if isinstance(part, Name):
+            return (
+                part.name in outer or bool(part.parameter) or any(map(needs_scope, part.arguments))
+            )
+        return not isinstance(part, Pattern | Special)
+
+    return _Argument(node, scope if needs_scope(node) else _Scope(scope.grammar))
 
 
 def _place_of(node: Node) -> int:

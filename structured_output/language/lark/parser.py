@@ -62,11 +62,16 @@ class _Parser:
             old = self._grammar.definitions.get(change.name)
             if old is None or old.body is None or change.body is None:
                 scanner.fail(f"cannot %{kind} '{change.name}', which is not defined", change.at)
+            if kind == "override" and change.is_terminal:
+                # A library's own terminals keep the one that they were written with.
+                self._grammar.definitions[change.name] = change
+                continue
             # Each body uses the names of its own grammar, so each becomes a definition of its own.
             parts = [Definition(**vars(old))] * (kind == "extend") + [change]
             names = [f"{change.name} {change.at} {index}" for index in range(len(parts))]
             old.grammar.definitions |= dict(zip(names, parts, strict=True))
             arguments: list[Node] = [Name(one, old.at) for one in old.placeholders]
+            old.options = {}
             old.body = Choice([Name(name, old.at, arguments) for name in names])
         return self._grammar
 
@@ -110,7 +115,7 @@ class _Parser:
 
     def _import(self, at: int) -> None:
         """Lark's own libraries only: a request's grammar must not read the server's files."""
-        path = self._expect(r"[\w.]+", "a name such as common.INT")[0]
+        path = "".join(self._expect(r"[\w. ]+", "a name such as common.INT")[0].split())
         if listed := self._take(r"\(([\w\s,]*)\)"):
             names = [(name, name) for name in listed[1].replace(",", " ").split()]
         else:
@@ -191,7 +196,9 @@ class _Parser:
         if symbol := self._take("[*+?]"):
             return int(symbol[0] == "+"), 1 if symbol[0] == "?" else None
         found = self._take(r"~\s*(\d{1,18})(?:\s*(\.\.)\s*(\d{1,18}))?")
-        if not found and (found := self._take(r"\{\s*(?=[\d,])(\d{,18})\s*(,?)\s*(\d{,18})\s*\}")):
+        if not found and (
+            found := self._take(r"\{\s*+(?=[\d,])(\d{,18}+)\s*+(,?)\s*+(\d{,18})\s*+\}")
+        ):
             self._extension()
         if not found:
             return None
@@ -270,7 +277,7 @@ class _Library(Scanner):
 
     def __init__(self, source: str, importer: Scanner, imported_at: int) -> None:
         super().__init__(source)
-        self._place = importer.describe(imported_at)
+        self._importer, self._imported_at = importer, imported_at
 
-    def describe(self, at: int) -> str:
-        return self._place
+    def message(self, problem: str, at: int) -> str:
+        return self._importer.message(problem, self._imported_at)

@@ -12,7 +12,9 @@ from ..regex_tree import Anchor, Character, Place, Tree
 from ..surroundings import Surroundings
 from .syntax import Pattern
 
-_ESCAPE = re.compile(r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U(00(?:0.|10)[0-9a-fA-F]{4})|(.))")
+_ESCAPE = re.compile(
+    r"\\(?:x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|U(00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4})|(.))"
+)
 _LARK_ESCAPES = dict(zip('nftr"\\', '\n\f\t\r"\\', strict=True))
 _JSON_ESCAPES = _LARK_ESCAPES | {"/": "/", "b": "\b"}
 _ENDS = ([Anchor(Place.END)], [Anchor(Place.NEAR_END)])

@@ -6,61 +6,63 @@ would allow any text at all.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
-from itertools import pairwise
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 from ..expr import Alt, Expr, Repeat, Rule, Seq
 from ..limits import checkpoint
+from ..walking import walk
 
-_Moves = defaultdict[Hashable, list[Hashable]]
+_Uses = frozenset[Expr]
 
 
-def rivals_of(root: Expr, uses: Collection[Expr], lazy: Iterable[Expr]) -> dict[Expr, list[Expr]]:
+class _Edges(NamedTuple):
+    """The uses of terminals that a part can start with, and can go on with where it could end."""
+
+    first: _Uses = frozenset()
+    onward: _Uses = frozenset()
+    can_be_empty: bool = False
+
+
+def rivals_of(root: Expr, uses: Collection[Expr], lazy: set[Expr]) -> dict[Expr, set[Expr]]:
     """For each use of a terminal, the `lazy` uses that can come in its place."""
-    forward, backward = _empty_moves(root, uses)
-    rivals: defaultdict[Expr, list[Expr]] = defaultdict(list)
-    for use in lazy:
-        for place in _reached(forward, _reached(backward, [(use, "start")])):
-            match place:
-                case (Expr() as other, "start") if other in uses and other is not use:
-                    rivals[other].append(use)
+    parts = [part for part in walk(root) if part not in uses][::-1]
+    edges = defaultdict(_Edges, {use: _Edges(frozenset([use])) for use in uses})
+    contests: set[tuple[_Uses, _Uses]] = set()
+    has_changed = True
+    while has_changed:
+        has_changed, contests = False, set()
+        for part in parts:
+            checkpoint()
+            found = _edges_of(part, (edges[child] for child in part.children), contests)
+            has_changed |= found != edges[part]
+            edges[part] = found
+    rivals: defaultdict[Expr, set[Expr]] = defaultdict(set)
+    for one, other in contests:
+        for losers, winners in ((one, other & lazy), (other, one & lazy)):
+            for use in losers if winners else ():
+                rivals[use] |= winners - {use}
     return rivals
 
 
-def _empty_moves(root: Expr, uses: Collection[Expr]) -> tuple[_Moves, _Moves]:
-    """The moves between the starts and the ends of the parts that take no terminal, both ways."""
-    forward: _Moves = defaultdict(list)
-    backward: _Moves = defaultdict(list)
-    parts, seen = [root], {root}
-    for part in parts:
-        checkpoint()
-        if part in uses:
-            continue
-        start, end = (part, "start"), (part, "end")
-        moves = []
+def _edges_of(part: Expr, children: Iterator[_Edges], contests: set[tuple[_Uses, _Uses]]) -> _Edges:
+    """Adds to `contests` each two sets of uses that the part lets come in one place."""
+    first = onward = frozenset[Expr]()
+    can_be_empty = not isinstance(part, Alt | Rule)
+    for child in children:
         if isinstance(part, Seq):
-            moves += [(start, (part.items[0], "start")), ((part.items[-1], "end"), end)]
-            moves += [((one, "end"), (other, "start")) for one, other in pairwise(part.items)]
-        elif isinstance(part, Alt | Rule | Repeat):
-            for child in part.children:
-                moves += [(start, (child, "start")), ((child, "end"), end)]
-        if isinstance(part, Repeat) and part.high != 1:
-            moves.append(((part.item, "end"), (part.item, "start")))
-        if part.nullable:
-            moves.append((start, end))
-        for source, target in moves:
-            forward[source].append(target)
-            backward[target].append(source)
-        parts += [child for child in part.children if child not in seen]
-        seen.update(part.children)
-    return forward, backward
-
-
-def _reached(moves: _Moves, starts: Iterable[Hashable]) -> list[Hashable]:
-    order = list(starts)
-    seen = set(order)
-    for place in order:
-        checkpoint()
-        order += [target for target in moves[place] if target not in seen]
-        seen.update(moves[place])
-    return order
+            contests.add((onward, child.first))
+            first |= child.first if can_be_empty else set()
+            onward = child.onward | (onward if child.can_be_empty else set())
+            can_be_empty &= child.can_be_empty
+        elif isinstance(part, Repeat):
+            again = child.first if part.high != 1 else frozenset()
+            contests.add((child.onward, again))
+            first, onward = child.first, child.onward | again
+            can_be_empty = child.can_be_empty or part.low == 0
+        else:
+            contests.add((first, child.first))
+            first, onward = first | child.first, onward | child.onward
+            can_be_empty |= child.can_be_empty
+    can_be_empty &= bool(part.children) or part.nullable
+    return _Edges(first, onward | first if can_be_empty else onward, can_be_empty)

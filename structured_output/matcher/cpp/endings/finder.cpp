@@ -61,6 +61,10 @@ void EndingFinder::for_each_move(Machine& machine, const Thread& thread, Visit v
     machine.work += work;
     // Where a number may end its document, the reading in which it has comes last, and is the best.
     for (size_t index = threads_.size() - 1; index > 0; --index) {
+      // Nothing can follow a stop token.
+      if (symbol >= kControl && speller_.is_stop(symbol - kControl) &&
+          !threads_[index].is_complete())
+        continue;
       const Cost cost = machine.cost(threads_[index]);
       if (cost < kDead) visit(symbol, threads_[index], cost);
     }
