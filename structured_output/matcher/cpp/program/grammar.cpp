@@ -68,7 +68,7 @@ const ItemSet& Grammar::compute_predicted(std::span<const uint32_t> calls) {
   Prediction& prediction = predictions_.emplace_back();
   for (uint32_t call = 0; call < calls.size(); ++call) predict(prediction, call, calls[call]);
   std::vector<Item> items;
-  // NOLINTNEXTLINE(*-nondeterministic-*): the items are sorted later.
+  items.reserve(prediction.rules.size());
   for (const auto& [rule, unused] : prediction.rules) items.push_back({rule, bodies_[rule]});
   for (const Item& item : items) {
     for_each_called(*item.rest, [&](uint32_t first, const Expression* rest) {
@@ -154,6 +154,7 @@ const ItemSet& Grammar::intern(const Prediction& prediction, std::vector<Item> i
     }
   }
   std::vector<Return> returns;
+  returns.reserve(cheapest.size());
   for (const auto [call, cost] : cheapest) returns.push_back({call, cost});
   std::erase_if(items, [](const Item& item) { return item.rest->edges().list.empty(); });
 
