@@ -174,11 +174,11 @@ def test_a_budget_closes_the_output_unless_it_is_switched_off(engine):
     cut = engine.add_request(prompt, story, max_tokens=5, budget=False)
     refused = engine.add_request(prompt, Constraint.json_schema(PERSON), max_tokens=3)
     nested = Constraint.grammar('root ::= "(((" root ")" | "1 2 3 4"')
-    unsteered = engine.add_request(prompt, nested, max_tokens=3)
+    recursive = engine.add_request(prompt, nested, max_tokens=8)
     roomy = engine.add_request("Is water wet?", Constraint.choice(["yes", "no"]))
     results = drain(engine)
     assert results[steered].budget_forced and isinstance(results[steered].value, str)
-    assert results[cut].finish_reason == results[unsteered].finish_reason == "length"
+    assert results[cut].finish_reason == "length" and results[recursive].text == "1 2 3 4"
     assert "needs" in str(results[refused].error)
     assert results[roomy].finish_reason == "stop" and not results[roomy].budget_forced
 

@@ -153,7 +153,7 @@ def test_a_rule_that_cannot_end_at_its_last_token_takes_the_shortest_way_there(o
         ("start: A\nA: <filename>", "line 2, column 4: a token cannot be in a terminal"),
         ('start: "a"\n  | /(b)\\1/', "line 2, column 5: a back-reference"),
         ('start: %json {"type": }', "line 1, column 23: invalid JSON"),
-        ('start: %json {"type": "text"}', "line 1, column 8: #/type"),
+        ('start: %json {"type": "texts"}', "line 1, column 8: #/type"),
         ('%llguidance {"allow_invalid_utf8": true}', "column 1: the setting 'allow_invalid_utf8'"),
         ('start: ("a"\nother: "b"', r"line 1, column 8: expected a '\)'"),
         ("start: <[9-1]>", "line 1, column 8: expected the ids of tokens"),
