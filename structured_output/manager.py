@@ -19,6 +19,7 @@ from .decoding.batch import MaskBatch
 from .decoding.reasoning import Reasoning
 from .errors import ConstraintError, TokenizerError, UsageError
 from .grammar import Drafts, Grammar, batch_of
+from .kernels.apply import warm_up_kernel
 from .kernels.buffers import Buffers
 from .stats import Stats
 from .tokenizer import load_tokenizer
@@ -135,18 +136,22 @@ class StructuredOutputManager:
         return runtime.stats() if (runtime := self._runtime) else Stats()
 
     def warm_up(self, constraints: Iterable[Constraint] = ()) -> None:
-        """Load the tokenizer and the backend, and compile `constraints`, before requests come."""
-        self._start()
+        """Load the tokenizer and the backend, and compile `constraints`, before requests come.
+
+        In a process that already uses CUDA, it also compiles the kernel that applies masks.
+        """
+        warm_up_kernel(self._start().vocabulary.size)
         for future in [self.grammar_init(constraint) for constraint in constraints]:
             future.result()
 
     def close(self) -> None:
-        """Fail the compiles that are under way and stop every thread. It may be called again."""
+        """Fail the compiles under way, stop every thread, free all masks. It may be repeated."""
         with self._lock:
             self._closed = True
             runtime, self._runtime = self._runtime, None
         if runtime:
             runtime.close()
+        self._buffers.release()
 
     def __enter__(self) -> Self:
         return self

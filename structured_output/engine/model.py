@@ -79,6 +79,18 @@ def _is_causal(module: Any) -> bool:
     return cache_argument(module) is not None
 
 
+def weights_dtype(device: Any, is_gguf: bool) -> Any:
+    import torch
+
+    if device.type == "cpu":
+        return torch.float32  # Most CPUs have no fast half-precision arithmetic.
+    if not is_gguf:
+        return "auto"
+    # A GGUF file names no type for its unpacked weights, so "auto" would mean float32.
+    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.bfloat16 if has_bfloat16 else torch.float16
+
+
 def _load(name: str, device: str | None) -> Any:
     import torch
     from transformers import AutoModelForCausalLM
@@ -87,11 +99,11 @@ def _load(name: str, device: str | None) -> Any:
 
     try:
         target = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        # Most CPUs have no fast half-precision arithmetic.
-        dtype = torch.float32 if target.type == "cpu" else "auto"
+        location = locate(name)
+        dtype = weights_dtype(target, is_gguf=location is not None)
         with no_lasting_progress_bars(), ExitStack() as stack:
             source, options = os.path.expanduser(name), {}
-            if location := locate(name):
+            if location:
                 path = stack.enter_context(whole_file(location))
                 source, options = str(path.parent), {"gguf_file": str(path)}
             loaded: Any = AutoModelForCausalLM.from_pretrained(

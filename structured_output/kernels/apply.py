@@ -1,13 +1,14 @@
 """Check the arguments of `apply_bitmask`, and choose the kernel for the device."""
 
+import sys
+import warnings
 from collections.abc import Sequence
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from ..errors import UsageError
+from ..errors import UsageError, summarise
 from . import cpu
 from .buffers import Buffers
 from .rows import Rows
@@ -25,7 +26,8 @@ def apply_bitmask(logits: Any, bitmask: Any, *, indices: Sequence[int] | Any = N
         indices: The rows to mask, each with the bitmask row of the same number. By default, all.
 
     On the CPU it releases the GIL. On CUDA it does not wait for the device, and the bitmask may be
-    overwritten as soon as it returns.
+    overwritten as soon as it returns. While a CUDA graph is captured, the bitmask and the indices
+    must already be on the device.
     """
     logits = _matrix("logits", logits, _FLOATS)
     bitmask = _matrix("bitmask", bitmask, ("int32",))
@@ -34,6 +36,8 @@ def apply_bitmask(logits: Any, bitmask: Any, *, indices: Sequence[int] | Any = N
         logits = logits.detach()
     if 0 in logits.shape or (rows is not None and len(rows) == 0):
         return
+    if not all(getattr(value, "is_cuda", value is None) for value in (bitmask, rows)):
+        _refuse_capture(logits)
     if isinstance(logits, np.ndarray) or logits.is_cpu:
         cpu.apply(logits, _on_host(bitmask), None if rows is None else _on_host(rows))
     elif logits.is_cuda and _has_triton():
@@ -52,6 +56,7 @@ def apply_masks(logits: Any, batch: Rows, words: int, buffers: Buffers) -> None:
     _rows(None, len(logits), batch.rows)
     if getattr(logits, "requires_grad", False):
         logits = logits.detach()
+    _refuse_capture(logits)
     addresses = batch.addresses()
     if not any(addresses):
         return
@@ -68,13 +73,43 @@ def apply_masks(logits: Any, batch: Rows, words: int, buffers: Buffers) -> None:
         apply_bitmask(logits, bitmask, indices=np.flatnonzero(addresses))
 
 
+def warm_up_kernel(width: int) -> None:
+    """Compile the CUDA kernel if this process uses CUDA. It neither imports torch nor starts it."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized() and _has_triton():
+        from . import cuda
+
+        cuda.compile_kernels(width, torch.device("cuda"))
+
+
+def _refuse_capture(logits: Any) -> None:
+    """A graph would record the copy from the host, and replay it from memory that was reused."""
+    if getattr(logits, "is_cuda", False):
+        import torch
+
+        if torch.cuda.is_current_stream_capturing():
+            raise UsageError(
+                "masks on the host cannot be applied while a CUDA graph is captured; capture "
+                "apply_bitmask with a bitmask and indices on the device, or mask after the replay"
+            )
+
+
 @cache
 def _has_triton() -> bool:
-    if find_spec("triton") is None:
-        return False
-    from . import cuda
+    """Triton builds its launcher with a C compiler, which a slim image may not have."""
+    try:
+        import triton
 
-    return cuda.is_usable()
+        triton.runtime.driver.active.get_current_target()
+    except Exception as error:
+        warnings.warn(
+            f"Triton cannot run ({summarise(error)}), so masks are applied with plain torch "
+            "operations, which are slower; install triton and a C compiler",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+        return False
+    return True
 
 
 def _matrix(name: str, value: Any, dtypes: tuple[str, ...]) -> Any:

@@ -62,7 +62,7 @@ def _raw_bits(logits: Any) -> tuple[NDArray[Any], int]:
 
 
 def _apply_row(values: NDArray[Any], words: NDArray[np.int32], fill: int) -> None:
-    allowed = np.unpackbits(
-        words.astype("<i4", copy=False).view(np.uint8), count=len(values), bitorder="little"
-    )
-    np.putmask(values.view(f"u{values.itemsize}"), allowed == 0, fill)
+    bits = values.view(f"u{values.itemsize}")
+    allowed = np.unpackbits(words.astype("<i4").view(np.uint8), bitorder="little")[: len(bits)]
+    np.putmask(bits[: len(allowed)], allowed == 0, fill)
+    bits[len(allowed) :] = fill

@@ -1,14 +1,11 @@
 """Apply a bitmask on a CUDA device, without ever making the host wait for it."""
 
 import threading
-import warnings
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
-import triton
 
 from .device_table import DeviceTable
 from .rows import Mask
@@ -16,17 +13,6 @@ from .staging import Staging
 from .triton_kernel import launch
 
 _local = threading.local()
-
-
-@cache
-def is_usable() -> bool:
-    """Triton builds its launcher with a C compiler, which a slim image may not have."""
-    try:
-        triton.runtime.driver.active.get_current_target()
-    except Exception as error:
-        warnings.warn(f"Triton cannot run, so masks use plain torch: {error}", stacklevel=1)
-        return False
-    return True
 
 
 def apply(logits: torch.Tensor, bitmask: Any, rows: Any) -> None:
@@ -60,3 +46,13 @@ def apply_staged(staging: Staging, logits: torch.Tensor, bitmask: Any, rows: Any
         launch(logits, words, targets, targets if host_rows is None else None)
     else:
         launch(logits, bitmask.to(device).contiguous(), targets, targets)
+
+
+def compile_kernels(width: int, device: torch.device) -> None:
+    """Launch every variant that logits of this width need, so that Triton compiles it now."""
+    bitmask = torch.zeros((1, -(-width // 32)), dtype=torch.int32, device=device)
+    short, long = (torch.zeros(1, dtype=t, device=device) for t in (torch.int32, torch.int64))
+    for dtype in (torch.float32, torch.float16, torch.bfloat16):
+        logits = torch.empty((1, width), dtype=dtype, device=device)
+        for targets, sources in ((None, None), (short, None), (short, short), (long, long)):
+            launch(logits, bitmask, targets, sources)

@@ -19,27 +19,39 @@ class DeviceTable:
     def __init__(self, staging: Staging, words: int, rows: int = DEFAULT_ROWS) -> None:
         self._staging = staging
         self._words = words
-        self._capacity = rows
+        self._rows = rows
         self._table: torch.Tensor | None = None
-        self._slots: OrderedDict[Mask, int] = OrderedDict()
+        #: The row of each mask, least recently used first. The keys are serial numbers, so that a
+        #: mask that the cache has evicted is not kept alive here.
+        self._slots: OrderedDict[int, int] = OrderedDict()
+        self._free: list[int] = []
 
     def apply(self, logits: torch.Tensor, masks: Sequence[Mask | None]) -> None:
-        device, wanted = logits.device, dict.fromkeys(filter(None, masks))
-        if self._table is None or len(wanted) > self._capacity:
-            self._capacity, self._slots = max(self._capacity, len(wanted)), OrderedDict()
+        """If it raises, as when the device is out of memory, it may be called again."""
+        device, wanted = logits.device, {mask.serial: mask for mask in masks if mask}
+        table = self._table_for(len(wanted), device)
+        for serial in wanted.keys() & self._slots.keys():
+            self._slots.move_to_end(serial)
+        if fresh := [mask for serial, mask in wanted.items() if serial not in self._slots]:
+            self._upload(table, fresh)
+        pairs = [(row, self._slots[mask.serial]) for row, mask in enumerate(masks) if mask]
+        targets, sources = self._staging.upload(device, np.array(pairs).T)
+        launch(logits, table, targets, sources)
+
+    def _table_for(self, count: int, device: torch.device) -> torch.Tensor:
+        if self._table is None or count > len(self._table):
+            rows = max(self._rows, count)
             with torch.inference_mode(False):
-                shape = self._capacity, self._words
-                self._table = torch.empty(shape, dtype=torch.int32, device=device)
-        slots = self._slots
-        for mask in wanted.keys() & slots.keys():
-            slots.move_to_end(mask)
-        if fresh := [mask for mask in wanted if mask not in slots]:
-            for mask in fresh:
-                slots[mask] = len(slots) if len(slots) < self._capacity else slots.popitem(False)[1]
-            rows = np.frombuffer(b"".join(mask.data for mask in fresh), np.int32)
-            places = self._staging.upload(device, np.array([slots[mask] for mask in fresh]))
-            uploaded = self._staging.upload(device, rows.reshape(-1, self._words))
-            self._table.index_copy_(0, places.long(), uploaded)
-        pairs = np.array([(row, slots[mask]) for row, mask in enumerate(masks) if mask])
-        targets, sources = self._staging.upload(device, pairs.T)
-        launch(logits, self._table, targets, sources)
+                self._table = torch.empty((rows, self._words), dtype=torch.int32, device=device)
+            self._slots, self._free = OrderedDict(), list(range(rows))
+        return self._table
+
+    def _upload(self, table: torch.Tensor, masks: list[Mask]) -> None:
+        # A row names no mask while it is written, so a failed upload leaves no wrong entry.
+        while len(self._free) < len(masks):
+            self._free.append(self._slots.popitem(last=False)[1])
+        places = self._staging.upload(table.device, np.array(self._free[: -len(masks) - 1 : -1]))
+        words = np.frombuffer(b"".join(mask.data for mask in masks), np.int32)
+        rows = self._staging.upload(table.device, words.reshape(-1, self._words))
+        table.index_copy_(0, places.long(), rows)
+        self._slots.update((mask.serial, self._free.pop()) for mask in masks)

@@ -11,6 +11,10 @@ class Mask(Protocol):
     """One row of a bitmask. It never changes, and equal rows are mostly the same object."""
 
     @property
+    def serial(self) -> int:
+        """A number that no other mask has had in this process."""
+
+    @property
     def data(self) -> bytes: ...
 
 

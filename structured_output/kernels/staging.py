@@ -24,7 +24,7 @@ class _Slot:
 def _pinned(size: int) -> torch.Tensor:
     # A buffer made in inference mode could not be written outside it.
     with torch.inference_mode(False):
-        return torch.empty(size, dtype=torch.int32, pin_memory=True)
+        return torch.empty(size, dtype=torch.int32, device="cpu", pin_memory=True)
 
 
 def _send(source: torch.Tensor, device: torch.device) -> tuple[torch.Tensor, Event]:

@@ -10,7 +10,11 @@ BLOCK = 4096
 WARPS = 4
 
 
-@triton.jit(do_not_specialize=["logit_rows", "mask_rows"])  # type: ignore[untyped-decorator]
+# These change with the batch, and Triton would otherwise compile again in the middle of serving.
+@triton.jit(  # type: ignore[untyped-decorator]
+    do_not_specialize=["logit_rows", "mask_rows"],
+    do_not_specialize_on_alignment=["bitmask", "targets", "sources"],
+)
 def mask_logits(  # type: ignore[no-untyped-def]
     logits,
     bitmask,

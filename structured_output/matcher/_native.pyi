@@ -229,6 +229,8 @@ class Request:
 
 class Mask:
     @property
+    def serial(self) -> int: ...
+    @property
     def data(self) -> builtins.bytes: ...
 
 class Batch:

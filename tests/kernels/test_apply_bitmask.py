@@ -63,3 +63,10 @@ def test_bad_arguments_are_refused_before_anything_is_written(logits, bitmask, i
     with pytest.raises(StructuredOutputError, match=message):
         apply_bitmask(logits, bitmask, indices=indices)
     assert not logits.any()
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, torch.float64])
+def test_a_bitmask_of_no_width_bans_everything(dtype):
+    logits = torch.zeros(2, 70, dtype=dtype)
+    apply_bitmask(logits, np.zeros((2, 0), np.int32))
+    assert logits.isneginf().all()

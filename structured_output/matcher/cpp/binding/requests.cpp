@@ -190,9 +190,10 @@ void bind_shared(nb::module_& module) {
       .def_prop_ro("size", &Marker::size)
       .def("state_after", &Marker::state_after)
       .def("ending", &Marker::ending);
-  nb::class_<Mask>(module, "Mask").def_prop_ro("data", [](const Mask& self) {
-    return nb::bytes(self.words().data(), self.bytes());
-  });
+  nb::class_<Mask>(module, "Mask")
+      .def_prop_ro("serial", &Mask::serial)
+      .def_prop_ro("data",
+                   [](const Mask& self) { return nb::bytes(self.words().data(), self.bytes()); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <functional>
 #include <memory>
@@ -19,6 +20,8 @@ class Mask {
   explicit Mask(size_t words) : words_(words) {}
   explicit Mask(std::span<const uint32_t> words) : words_(words.begin(), words.end()) {}
 
+  // No other shared mask has had this number, so it can stand for this one after it is freed.
+  [[nodiscard]] uint64_t serial() const { return serial_.number; }
   [[nodiscard]] std::span<const uint32_t> words() const { return words_; }
   [[nodiscard]] size_t bytes() const { return words_.size() * sizeof(uint32_t); }
 
@@ -49,7 +52,7 @@ class Mask {
   [[nodiscard]] bool is_empty() const {
     return std::ranges::all_of(words_, [](uint32_t word) { return word == 0; });
   }
-  bool operator==(const Mask&) const = default;
+  bool operator==(const Mask& other) const { return words_ == other.words_; }
 
   // Calls `visit` with each allowed token, until it returns false. Returns whether it got through.
   template <class Visit>
@@ -81,7 +84,19 @@ class Mask {
   }
 
  private:
+  // A copy gets a number of its own.
+  struct Serial {
+    Serial() = default;
+    Serial(const Serial& /*other*/) noexcept {}
+    // NOLINTNEXTLINE(*-self-assignment, cert-oop54-cpp)
+    Serial& operator=(const Serial& /*other*/) noexcept { return *this; }
+
+    static inline std::atomic<uint64_t> next;
+    uint64_t number = next.fetch_add(1, std::memory_order_relaxed);
+  };
+
   std::vector<uint32_t> words_;
+  Serial serial_;
 };
 
 using MaskPtr = std::shared_ptr<const Mask>;
