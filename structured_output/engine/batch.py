@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
+from .heap import trim_if_grown
 from .model import cache_argument
 
 # What a pass costs whatever its size, in the time of one more token.
@@ -83,6 +84,8 @@ class Batch:
             **{name: value for name, value in optional.items() if name in self._accepted},
         )
         self._cache = output[self._cache_name]
+        if device.type == "cpu":
+            trim_if_grown()
         last: torch.Tensor = output.logits[:, -1]
         return last
 

@@ -1,3 +1,4 @@
+import platform
 import re
 import threading
 
@@ -5,7 +6,7 @@ import jsonschema
 import pytest
 import torch
 import transformers
-from support import PERSON
+from support import PERSON, run_python
 
 from structured_output import (
     Constraint,
@@ -190,3 +191,19 @@ def test_a_result_parts_reasoning_from_the_answer(engine):
     jsonschema.validate(result.value, PERSON)
     whole = engine._model.tokenizer.decode(result.token_ids[:-1])
     assert result.reasoning and whole == f"{result.reasoning}</think>{result.text}"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc keeps such holes")
+def test_holes_in_the_heap_go_back_to_the_system():
+    code = """
+        import psutil
+        from structured_output.engine.heap import trim_if_grown
+
+        trim_if_grown()
+        blocks = [b"x" * 100_000 for _ in range(4000)]
+        del blocks[:-1]
+        before = psutil.Process().memory_info().rss
+        trim_if_grown()
+        print(before - psutil.Process().memory_info().rss)
+    """
+    assert int(run_python(code).stdout) > 300_000_000
