@@ -6,6 +6,7 @@
 #pragma once
 
 #include "machine/parse.h"
+#include "support/local_memory.h"
 
 namespace matcher {
 
@@ -72,9 +73,10 @@ class Horizon {
 
   const Parse& parse_;
   Hash key_;
+  LocalMemory<4 << 10> memory_;
   // In the order in which they were met. The callers of those before `opened_` are in the key.
-  std::vector<const Origin*> origins_;
-  std::unordered_map<Hash, size_t, HashHasher> numbers_;
+  std::pmr::vector<const Origin*> origins_{&memory_};
+  std::pmr::unordered_map<Hash, size_t, HashHasher> numbers_{&memory_};
   size_t opened_ = 0;
   size_t depth_ = 0;
 };

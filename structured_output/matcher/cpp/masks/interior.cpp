@@ -39,7 +39,7 @@ struct InteriorVisitor {
 
   static Cover cover(const Thread& thread) { return cover_of(thread); }
   void covered(const State& /*state*/, const Trie::Node& node) { subtrees.add(node); }
-  void sliced(const Mask& slice) { mask.allow(slice); }
+  void sliced(const MaskPtr& slice) { mask.allow(*slice); }
   void tokens(const State& /*state*/, std::span<const Token> tokens) { mask.allow(tokens); }
 
   void exit(const State& state, const Trie::Node& node, size_t depth) {
@@ -151,7 +151,7 @@ struct GroupVisitor {
     cover.characters.erase(CharSet::kUnfinished);
     return cover;
   }
-  static void sliced(const Mask& /*slice*/) {}
+  static void sliced(const MaskPtr& /*slice*/) {}
   void covered(State& state, const Trie::Node& node) { group_of(state).subtrees.add(node); }
   void tokens(State& state, std::span<const Token> tokens) {
     for (const Token token : tokens) group_of(state).tokens.push_back(token);

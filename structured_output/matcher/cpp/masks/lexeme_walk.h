@@ -9,6 +9,7 @@
 #include "machine/machine.h"
 #include "machine/moves.h"
 #include "masks/slices.h"
+#include "support/local_memory.h"
 
 namespace matcher {
 
@@ -41,10 +42,12 @@ class LexemeWalk {
     for (uint32_t index = 0; index < candidates.size(); ++index) candidates[index].owner = index;
     first.lexer.candidates = candidates;
     first.lexer.keeps_text = first.may_repeat = false;
+    states_.reserve(kUsualStates);
+    table_.reserve(kUsualStates * 256);
     number_of(first);
   }
 
-  [[nodiscard]] const std::vector<State>& states() const { return states_; }
+  [[nodiscard]] std::span<const State> states() const { return states_; }
 
   // The visitor has these methods:
   //   cover(thread): what may be taken at once from there.
@@ -99,6 +102,7 @@ class LexemeWalk {
   static constexpr uint32_t kUnknown = UINT32_MAX;
   static constexpr uint32_t kRejected = UINT32_MAX - 1;
   static constexpr uint32_t kCloses = UINT32_MAX - 2;
+  static constexpr size_t kUsualStates = 32;
   // A smaller subtree is quicker to walk than a cover is to work out.
   static constexpr uint32_t kTokensWorthACover = 128;
 
@@ -154,10 +158,12 @@ class LexemeWalk {
     }
     const Cover cover = *states_[number].cover;
     const EntryPtr slice = slice_of(context_, node, cover);
-    visitor.sliced(*slice->mask);
+    visitor.sliced(slice->mask);
     std::vector<uint32_t> chain{number};
-    while (cover.is_uniform && chain.size() <= slice->frontier_depth)
-      chain.push_back(after(chain.back(), cover.example()));
+    while (cover.is_uniform && chain.size() <= slice->frontier_depth) {
+      const uint32_t last = chain.back();
+      chain.push_back(states_[last].thread.text.is_cut() ? last : after(last, cover.example()));
+    }
     // Thousands of tokens are a word and an accented letter, which few grammars take.
     const Parse* parse = states_[number].thread.text.parse;
     const bool skips_wide = parse != nullptr && !parse->reaches_wide();
@@ -214,11 +220,15 @@ class LexemeWalk {
       state.first_byte = 0x80;
       state.last_byte = 0xBF;
     }
-    // Most bytes can be ruled out without a step.
-    const ByteSet possible = possible_bytes(thread);
-    table_.resize(table_.size() + state.last_byte - state.first_byte + 1, kRejected);
-    possible.for_each(
-        [&](uint32_t byte) { table_[state.transitions + byte - state.first_byte] = kUnknown; });
+    if (thread.text.is_cut()) {
+      // Another round goes on from here, so this walk needs no transitions.
+      state.first_byte = state.last_byte + 1;
+    } else {
+      // Most bytes can be ruled out without a step.
+      table_.resize(table_.size() + state.last_byte - state.first_byte + 1, kRejected);
+      possible_bytes(thread).for_each(
+          [&](uint32_t byte) { table_[state.transitions + byte - state.first_byte] = kUnknown; });
+    }
     states_.push_back(state);
     return entry->second;
   }
@@ -230,10 +240,11 @@ class LexemeWalk {
   bool holds_closers_;
   // In a grammar, a document could start anywhere in the text of a slice.
   bool can_pass_over_text_;
-  std::vector<Level> levels_;
-  std::vector<State> states_;
-  std::vector<uint32_t> table_;
-  std::unordered_map<Hash, uint32_t, HashHasher> numbers_;
+  LocalMemory<64 << 10> memory_;
+  std::pmr::vector<Level> levels_{&memory_};
+  std::pmr::vector<State> states_{&memory_};
+  std::pmr::vector<uint32_t> table_{&memory_};
+  std::pmr::unordered_map<Hash, uint32_t, HashHasher> numbers_{kUsualStates, &memory_};
   std::vector<Thread> threads_;
 };
 

@@ -1,5 +1,6 @@
 #include "masks/shared_masks.h"
 
+#include "masks/draft.h"
 #include "masks/horizon.h"
 #include "masks/interior.h"
 #include "masks/lexeme_walk.h"
@@ -22,9 +23,9 @@ uint32_t frame_count(const Thread& thread) {
 // Builds one entry from the tokens that a walk accepts.
 class SharedMasks::Collector : public Visitor {
  public:
-  Collector(const Vocabulary& vocabulary, Machine& machine, const Thread& start, bool measures)
-      : mask(vocabulary.words()),
-        trie(&vocabulary.trie()),
+  Collector(const Context& context, Machine& machine, const Thread& start, bool measures)
+      : mask(context),
+        trie(&context.vocabulary->trie()),
         machine_(machine),
         measures_(measures),
         start_bound_(measures ? machine.base_of_rise(start) : 0),
@@ -50,7 +51,7 @@ class SharedMasks::Collector : public Visitor {
     if (measures_) measure(before, cover.farthest);
   }
 
-  void sliced(const Thread& before, const Cover& cover, const Mask& slice) {
+  void sliced(const Thread& before, const Cover& cover, const MaskPtr& slice) {
     mask.allow(slice);
     if (measures_) measure(before, cover.farthest);
   }
@@ -63,7 +64,7 @@ class SharedMasks::Collector : public Visitor {
       return each.state == nullptr && thread.lexer.is_whole(each);
     });
     // What follows a word may differ from what follows other text.
-    if (is_a_word) mask.ban(trie->all_tokens(node));
+    if (is_a_word) mask.whole().ban(trie->all_tokens(node));
     return !is_a_word;
   }
 
@@ -98,7 +99,7 @@ class SharedMasks::Collector : public Visitor {
   }
 
   Entry entry;
-  Mask mask;
+  MaskDraft mask;
   Subtrees subtrees;
   const Trie* trie;
   bool follows_words = false;
@@ -121,7 +122,7 @@ struct SharedMasks::TextVisitor {
 
   static Cover cover(const Thread& thread) { return cover_of(thread); }
   void covered(const State& /*state*/, const Trie::Node& node) { collector.subtrees.add(node); }
-  void sliced(const Mask& slice) { collector.mask.allow(slice); }
+  void sliced(const MaskPtr& slice) { collector.mask.allow(slice); }
   void tokens(const State& /*state*/, std::span<const Token> tokens) {
     collector.mask.allow(tokens);
   }
@@ -181,11 +182,11 @@ EntryPtr SharedMasks::entry_of(const Thread& thread) {
 EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) {
   const Vocabulary& vocabulary = *context_.vocabulary;
   machine_.outermost_read = thread.frame == nullptr ? 0 : thread.frame->depth;
-  Collector collector(vocabulary, machine_, thread, measures_);
+  Collector collector(context_, machine_, thread, measures_);
   Entry& entry = collector.entry;
   if (without_words != nullptr) {
     entry = *without_words;
-    collector.mask.allow(*without_words->mask);
+    collector.mask.allow(without_words->mask);
     // Without its words the thread may be dearer, and that is what the rise was measured from.
     if (measures_) collector.measure(matcher::without_words(thread, machine_.arena()), entry.rise);
   }
@@ -228,10 +229,10 @@ EntryPtr SharedMasks::compute_in_rounds(const Thread& thread) {
 }
 
 EntryPtr SharedMasks::compute_round(const Thread& thread, const Entry* last_round) {
-  Collector collector(*context_.vocabulary, machine_, thread, measures_);
+  Collector collector(context_, machine_, thread, measures_);
   if (last_round != nullptr) {
     collector.entry.rise = last_round->rise;
-    collector.mask.allow(*last_round->mask);
+    collector.mask.allow(last_round->mask);
   }
   walk_text(thread, collector, last_round);
   return finish(thread, collector);
@@ -240,14 +241,14 @@ EntryPtr SharedMasks::compute_round(const Thread& thread, const Entry* last_roun
 // Adds the tokens that no walk meets, and seals the entry.
 EntryPtr SharedMasks::finish(const Thread& thread, Collector& collector) {
   Entry& entry = collector.entry;
-  collector.subtrees.allow_in(collector.mask, *context_.vocabulary);
+  collector.mask.allow(collector.subtrees);
   if (thread.phase == Phase::kText) try_token_sets(thread, collector);
   for (const Token stop : context_.stops) collector.mask.set(stop, thread.is_complete());
   try_control_tokens(thread, collector);
-  entry.mask = context_.cache->share(collector.mask);
+  entry.mask = collector.mask.share();
   const bool needs_search = thread.frame != nullptr && thread.frame->duties.needs_search;
   entry.is_final =
-      !needs_search && !thread.may_repeat && entry.risky.empty() && !collector.mask.is_empty();
+      !needs_search && !thread.may_repeat && entry.risky.empty() && !entry.mask->is_empty();
   if (thread.frame != nullptr) {
     entry.frames = std::max(entry.frames, frame_count(thread) - machine_.outermost_read);
   }
@@ -256,7 +257,7 @@ EntryPtr SharedMasks::finish(const Thread& thread, Collector& collector) {
 
 void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
   const EntryPtr interior = interior_of(context_, machine_, thread);
-  collector.mask.allow(*interior->mask);
+  collector.mask.allow(interior->mask);
   for (size_t index = 0; measures_ && index < thread.lexer.candidates.size(); ++index) {
     // A token may leave any one of the candidates.
     Thread alone = thread;
@@ -313,7 +314,7 @@ void SharedMasks::try_control_tokens(const Thread& thread, Collector& collector)
     } else if (is_legal) {
       collector.allow(threads, {&token, 1});
     } else {
-      collector.mask.ban(token);
+      collector.mask.set(token, false);
     }
   }
 }

@@ -18,7 +18,7 @@ struct Visitor {
   static void covered(const Thread& /*before*/, const Cover& /*cover*/,
                       const Trie::Node& /*node*/) {}
   // The same for the tokens of a slice.
-  static void sliced(const Thread& /*before*/, const Cover& /*cover*/, const Mask& /*mask*/) {}
+  static void sliced(const Thread& /*before*/, const Cover& /*cover*/, const MaskPtr& /*mask*/) {}
   // Whether to pass over a node, before its byte is stepped.
   static bool skips(Threads /*before*/, const Trie::Node& /*node*/) { return false; }
   // A node was accepted. Returns whether to go on to its children.
@@ -120,7 +120,7 @@ class Walk {
       }
       if (!level.cover.ends_there) level.bytes.insert(visitor_.bytes_to_try(threads_.back()));
     }
-    visitor_.sliced(threads_[level.first], level.cover, *slice->mask);
+    visitor_.sliced(threads_[level.first], level.cover, slice->mask);
     level.children = {};
     level.frontier = slice->frontier;
     slices_.push_back(std::move(slice));
