@@ -65,7 +65,7 @@ class MaskDraft {
   }
 
   const Context& context_;
-  LocalMemory<8 << 10> memory_;
+  LocalMemory<8U << 10U> memory_;
   std::pmr::vector<MaskPtr> parts_{&memory_};
   std::pmr::vector<Token> tokens_{&memory_};
   std::optional<Mask> whole_;

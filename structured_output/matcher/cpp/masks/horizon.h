@@ -73,7 +73,7 @@ class Horizon {
 
   const Parse& parse_;
   Hash key_;
-  LocalMemory<4 << 10> memory_;
+  LocalMemory<4U << 10U> memory_;
   // In the order in which they were met. The callers of those before `opened_` are in the key.
   std::pmr::vector<const Origin*> origins_{&memory_};
   std::pmr::unordered_map<Hash, size_t, HashHasher> numbers_{&memory_};

@@ -240,7 +240,7 @@ class LexemeWalk {
   bool holds_closers_;
   // In a grammar, a document could start anywhere in the text of a slice.
   bool can_pass_over_text_;
-  LocalMemory<64 << 10> memory_;
+  LocalMemory<64U << 10U> memory_;
   std::pmr::vector<Level> levels_{&memory_};
   std::pmr::vector<State> states_{&memory_};
   std::pmr::vector<uint32_t> table_{&memory_};
