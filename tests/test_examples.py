@@ -2,12 +2,10 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import pytest
+from install.manual import PAGES, ROOT, apply_diff, blocks_of, run_python
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTS = {
     "agent.py": "get_temperature({'city': 'Rome'}) gave '21 degrees'\nanswer:",
     "bad_words.py": "free: The capital of France is Paris",
@@ -25,11 +23,8 @@ PRINTS = {
 }
 # That one needs an interpreter of its own: see tests/integrations/in_llama_cpp.
 EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"in_llama_cpp.py"})
-BLOCKS = [
-    pytest.param(code, id=page.name)
-    for page in PAGES
-    for code in re.findall(r"(?s)```python\n(.*?)```", page.read_text())
-]
+WITH_PYTHON = [page for page in PAGES if any(blocks_of(page, "python"))]
+DIFFS = [block for page in PAGES for block in blocks_of(page, "diff")]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -38,11 +33,16 @@ def test_an_example_runs(name, capsys):
     assert PRINTS[name] in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("code", BLOCKS)
-def test_the_python_of_a_page_prints_what_it_says(code, capsys):
-    exec(code, {"__name__": "page"})
-    printed = capsys.readouterr().out
-    assert printed and all(said in printed for said in re.findall(r"print\(.*\)  # (.*)", code))
+@pytest.mark.parametrize("page", WITH_PYTHON, ids=lambda page: page.name)
+def test_the_python_of_a_page_prints_what_it_says(page):
+    variables = {"__name__": "page"}
+    for block in blocks_of(page, "python"):
+        run_python(block, variables)
+
+
+@pytest.mark.parametrize("block", DIFFS, ids=lambda block: block.place)
+def test_a_diff_of_a_page_applies_to_the_source(block):
+    apply_diff(block, ROOT, "--check")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
