@@ -1,4 +1,8 @@
-"""Both libraries recurse for each rule of a chain, and a stack overflow kills the process."""
+"""Compile on a large stack.
+
+xgrammar and llguidance recurse once for each rule of a chain, and a stack overflow kills the
+process.
+"""
 
 import threading
 from collections.abc import Callable

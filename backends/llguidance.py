@@ -46,7 +46,7 @@ class _Tokenizer:
 
 
 class LLGuidanceBackend:
-    max_unordered = 64  # A rule's parameter has a bit for each.
+    max_unordered = 64  # A rule's 64-bit parameter has a bit for each property.
 
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         self._pool = NativePool(llguidance.LLExecutor, threads)
@@ -99,8 +99,9 @@ class _Matcher:
     def rollback(self, count: int) -> None:
         if count:
             self._matcher.rollback(count)
-            # llguidance keeps its last mask under the lexer's state and depth alone, and would give
-            # it again on another branch of that depth. Computing one here replaces it.
+            # llguidance caches its last mask by the lexer's state and the depth alone. After a
+            # rollback it could return that mask for a different text of the same depth. Computing a
+            # mask here replaces the cached one.
             self._matcher.compute_bitmask()
             self._check()
 

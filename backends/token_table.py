@@ -1,7 +1,7 @@
 """The vocabulary as both libraries are given it.
 
-Each library insists on an end token of its own, and treats it in its own way. They get one that
-does not exist, one past the last id, so that real stop tokens never reach them.
+xgrammar and llguidance each require an end token, and treat it differently. Both are given a
+made-up one, one past the last id, so that real stop tokens never reach them.
 """
 
 import numpy as np

@@ -16,7 +16,7 @@ from .token_table import TokenTable
 
 
 class XGrammarBackend:
-    max_unordered = 5  # Each set of them costs a rule.
+    max_unordered = 5  # Each subset of the optional properties costs a rule.
 
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         self._table = TokenTable(vocabulary)

@@ -44,8 +44,8 @@ class Matcher(Protocol):
 class Backend(Protocol):
     """Compiles languages for one vocabulary, from any number of threads."""
 
-    #: Up to this many optional properties of an object may come in any order. In EBNF, each set
-    #: of them costs a rule.
+    #: The most optional properties for which the backend wants exact rules for any order. In EBNF,
+    #: each subset of them costs a rule. A larger object gets a looser grammar.
     max_unordered: int
 
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:

@@ -21,7 +21,7 @@ class Pool:
         return self._executor.submit(work, *arguments)
 
     def close(self) -> None:
-        """Wait for the work in hand, unless the caller is part of it, as a callback may be."""
+        """Wait for the queued work, unless this is one of the pool's threads, as in a callback."""
         self._executor.shutdown(wait=self._process == os.getpid() and not vars(self._local))
 
     def _open(self) -> None:

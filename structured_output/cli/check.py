@@ -53,7 +53,7 @@ def _explain(constraint: Constraint, given: str) -> int:
 
 
 def _tools_in(source: Any) -> Any:
-    """Of a list of tools, a request that has one, or a single tool. `None` for a schema."""
+    """The tools in a list, a request body or a single definition. `None` for a schema."""
     if not isinstance(source, dict):
         return source if isinstance(source, list) else None
     if isinstance(source.get("tools"), list) and not source.keys() & FORMS.keys():

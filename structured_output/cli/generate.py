@@ -55,7 +55,7 @@ def json_source(value: str) -> Path | str:
 
 
 def text_of(value: str | None) -> str | None:
-    """That of a file, without the line break at its end, or else the value itself."""
+    """The text of the file `value`, less final line breaks, or `value` if it is not a file."""
     if value is None or not os.path.isfile(value):
         if value and re.fullmatch(r"[^\s{}]+\.(txt|md|json)", value):
             raise UsageError(f"cannot read {value}: there is no such file")

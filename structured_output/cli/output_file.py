@@ -1,4 +1,4 @@
-"""A batch's output file, from which a run that was stopped goes on."""
+"""A batch's output file, which lets a stopped run be resumed."""
 
 import fcntl
 import json
@@ -13,7 +13,7 @@ _START = b'{"line": '
 
 
 class OutputFile:
-    """Each record has the digest of its request, so that another job's is not taken for done.
+    """Each record has its request's digest, so that another job's results are not reused.
 
     Args:
         digests: That of each row, by its line.
@@ -46,7 +46,11 @@ class OutputFile:
         self._file.close()
 
     def _keeps(self, number: int, line: bytes) -> bool:
-        """A record that a kill cut off is dropped. So is the failure of a row that has changed."""
+        """Whether to keep a line of the file, which is then noted in `done`.
+
+        Two kinds are dropped: a record that was cut off when the process was killed, and the
+        failure of a row that has changed since.
+        """
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
@@ -69,7 +73,7 @@ class OutputFile:
         return bool(is_same)
 
     def _replace(self, content: bytes) -> None:
-        """In one step, so that a kill here loses nothing."""
+        """Replace the file atomically, so that nothing is lost if the process is killed."""
         spare = self._path.with_name(self._path.name + ".new")
         file = self._locked(spare)
         file.truncate(0)

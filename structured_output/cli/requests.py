@@ -26,7 +26,7 @@ _UNSUPPORTED = {"n": 1, "repetition_penalty": 1, "top_k": -1} | dict.fromkeys(
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """What the command line says of every row."""
+    """The command line's options, which apply to every row."""
 
     #: Arguments of `add_request`.
     defaults: dict[str, Any]

@@ -115,7 +115,7 @@ def _table_rows(name: str, lines: list[str], columns: Collection[str]) -> Iterat
 
 
 def _titles(cells: list[str], columns: Collection[str]) -> list[str]:
-    """As the template spells them, where only their case differs."""
+    """A header's titles. One that matches a column apart from case gets the column's spelling."""
     titles = [cell.strip() for cell in cells]
     missing = {column.casefold(): column for column in ("id", *columns) if column not in titles}
     return [t if t in columns else missing.get(t.casefold(), t) for t in titles]
@@ -135,7 +135,7 @@ def _check_header(name: str, header: list[str], columns: Collection[str]) -> Non
 
 
 def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | str]]:
-    """The number of the first line of each, and its cells or what is wrong with it."""
+    """Each CSV record's line number, with its cells or with the reason why it is malformed."""
     while start < len(lines):
         rest = map(lines.__getitem__, range(start, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True)

@@ -43,7 +43,8 @@ class Builder:
     def build(self, constraint: Constraint) -> Compiled:
         """Raises `ConstraintError`."""
         backend, size = self._named, len(source_of(constraint))
-        # Parts are shared only without a backend, whose grammar is bound to its constraint.
+        # Cached parts are used only without a backend: they do not include a backend's grammar,
+        # which belongs to one constraint.
         part = self._document if backend else self._part
         language = translate(constraint, self._vocabulary, self._document, part)
         own = compile_program(language)

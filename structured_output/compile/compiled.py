@@ -9,7 +9,7 @@ from ..matcher.programs import CompiledProgram
 
 class BackendProgram(NamedTuple):
     backend: Backend
-    #: Requests fork it.
+    #: The backend's matcher at the start of the output. Each request gets a fork of it.
     start: Matcher
     #: A guess, in bytes.
     size: int

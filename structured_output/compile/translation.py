@@ -23,9 +23,11 @@ def translate(
     document: Callable[..., Expr],
     shared_document: Callable[..., Expr],
 ) -> Expr:
-    """Both functions take the arguments of `lower`, and give the language of that schema.
+    """The language of a constraint of any kind. Raises `ConstraintError`.
 
-    The second is for schemas that are parts of a constraint, and so may come again in another.
+    `document` and `shared_document` take the arguments of `lower`, and give the language of a
+    schema. The second may cache its result. It is used for schemas inside tools, tags and grammars,
+    which often recur in other constraints.
     """
     kind, source = kind_of(constraint), source_of(constraint)
     if kind == "json_schema":

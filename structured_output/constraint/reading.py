@@ -1,4 +1,4 @@
-"""Text and JSON as people save them."""
+"""Read text, JSON and YAML from files in any common encoding."""
 
 import json
 import math

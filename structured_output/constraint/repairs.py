@@ -1,7 +1,7 @@
 """Read a tool's schema as it was meant, where that is evident.
 
-Little here changes what the standard says of a schema. Nearly all of it reads what the standard
-calls malformed, or would ignore without a word.
+Few repairs change the meaning of a valid schema. Most apply to what the standard calls malformed,
+such as `"type": "dict"`, or silently ignores, such as `min_items`.
 """
 
 import json
@@ -32,7 +32,7 @@ Schema = dict[str, Any]
 
 
 class Reading(NamedTuple):
-    """A place that does not say what it means, and what it was taken to mean."""
+    """One repair: where it was made, and what that place was taken to mean."""
 
     pointer: str
     meaning: str
@@ -61,7 +61,7 @@ def repaired(schema: Any, pointer: str, readings: list[Reading]) -> Any:
 
 
 def from_text(value: Any, pointer: str, readings: list[Reading]) -> Any:
-    """For a text, or the empty list that PHP writes for an empty map, in a schema's place."""
+    """The schema meant by a string, or by the `[]` that PHP writes for an empty object."""
     if value == [] or not value.strip():
         meant, meaning = {}, "an empty schema"
     elif schema_of_name(value) is not None:
@@ -126,7 +126,10 @@ class _Repairer:
         return schema
 
     def _is_unset(self, keyword: str, schema: Mapping[str, Any], pointer: str) -> bool:
-        """Of a keyword that is null. For two of them, null could also be the value."""
+        """Whether a keyword whose value is null is meant as unset.
+
+        For `const` and `type`, null could also be the intended value. Raises if that is ambiguous.
+        """
         if keyword not in ("const", "type"):
             return True
         others = {k: v for k, v in schema.items() if k != keyword and k in FORMS}
@@ -186,7 +189,7 @@ class _Repairer:
         schema |= {"required": names} if names else {}
 
     def _enum(self, schema: Schema, pointer: str) -> None:
-        """Where every value is of another type than the one declared, such as "1" for 1."""
+        """Convert an enum whose values all have the wrong type, such as "1" for an integer."""
         values, types = schema.get("enum"), _types_of(schema)
         if not isinstance(values, list) or len(types) != 1:
             return
@@ -203,7 +206,7 @@ class _Repairer:
             self._note(f"{pointer}/enum", f"values of the type {min(types)}")
 
     def _of_items(self, schema: Schema, pointer: str) -> None:
-        """Move what is said of an array, but can only be meant of its items."""
+        """Move an array's `enum` or `required` to its `items`, if only they can satisfy it."""
         items, values, names = schema.get("items", {}), schema.get("enum"), schema.get("required")
         if _types_of(schema) != {"array"} or not isinstance(items, dict):
             return
@@ -242,14 +245,14 @@ class _Repairer:
 
 
 def _types_of(schema: Schema) -> set[str]:
-    """The declared ones, other than null."""
+    """The types that a schema declares, other than null."""
     declared = schema.get("type")
     names = declared if isinstance(declared, list) else [declared]
     return {name for name in names if isinstance(name, str) and name != "null"}
 
 
 def _well_formed(keyword: str, value: Any) -> Any:
-    """The same object, unless it is evidently the wrong kind of value for its keyword."""
+    """`value` converted to the kind that its keyword takes, as "10" to 10, or else `value`."""
     if isinstance(value, str):
         if keyword in _NUMERIC and _JSON_NUMBER.fullmatch(value.strip()):
             return parse_json(value)

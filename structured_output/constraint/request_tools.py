@@ -14,7 +14,10 @@ _GEMINI_MODES |= dict.fromkeys(["AUTO", "VALIDATED", "MODE_UNSPECIFIED"], "auto"
 
 
 def find_tools(body: Mapping[str, Any], is_needed: bool) -> dict[str, Any] | None:
-    """Arguments for `Constraint.tools`. Unless `is_needed`, only if the model may have to call."""
+    """The arguments for `Constraint.tools`, or `None` if the body needs no tool constraint.
+
+    If the model is free not to call a tool, they are returned only with `is_needed`.
+    """
     choice = plain(body.get("tool_choice", body.get("function_call"))) or _of_gemini(body)
     tools = body.get("tools") or body.get("functions") or []
     is_free = choice in (None, "auto", "none")

@@ -55,7 +55,7 @@ def merged(body: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def find_constraint(body: Mapping[str, Any]) -> Found | None:
-    """Apart from tools, in a `merged` body."""
+    """The constraint in a body that `merged` has flattened, not counting its tools."""
     for name in _REFUSED:
         if body.get(name):
             raise ConstraintError(f"{name} is not supported; remove it")

@@ -18,7 +18,7 @@ _TABLES = ("$defs", "definitions")
 _STRAYS = (*_TABLES, "properties", "required", "additionalProperties")
 #: With one of these, a schema says for itself what its properties are.
 _SELF_DESCRIBING = {"properties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf"}
-#: Where the value is an object, these are still no property.
+#: Keys that `_bare_properties` must not take for properties, even if their value is an object.
 _NO_PROPERTIES = {*_TABLES, *OBJECT, *DEPENDENCIES, "unevaluatedProperties", "const", "default"}
 _NO_PROPERTIES |= {"not", "if", "then", "else", "example", "examples", "components"}
 #: A custom tool is called as a function of one string, as vLLM shows it to a model.
@@ -31,7 +31,7 @@ _CUSTOM = {
 
 
 def callable_tools(entries: list[Entry], form: Format) -> list[dict[str, Any]]:
-    """Their definitions, once it is known that `form` can write a call of each."""
+    """The tools' definitions. Raises `ConstraintError` for one that `form` cannot call."""
     tools = []
     for entry in entries:
         if not _NAME.fullmatch(entry.name) or set(entry.name) & set(form.name_ends):
@@ -67,7 +67,8 @@ def define(entry: Entry, readings: list[Reading]) -> dict[str, Any]:
 def call_list(tools: list[dict[str, Any]], is_parallel: bool) -> dict[str, Any]:
     """The schema of `[{"name": ..., "parameters": ...}, ...]`.
 
-    If any tool is strict it is to be read as `closed`, and so the others say that they are open.
+    `closed` applies to a whole schema. So if any tool is strict, the caller sets it, and the other
+    tools are given an explicit `additionalProperties` to stay open.
     """
     calls, has_strict = [], any(tool["strict"] for tool in tools)
     for tool in tools:
@@ -122,7 +123,7 @@ def _wrapper_in(schema: dict[str, Any]) -> str | None:
 
 
 def _bare_properties(schema: dict[str, Any]) -> list[str]:
-    """As in `{"city": {"type": "string"}}`, which by the standard allows anything."""
+    """The properties of a schema without `properties`, such as `{"city": {"type": "string"}}`."""
 
     def is_property(name: Any, value: Any) -> bool:
         if not isinstance(name, str) or name in _NO_PROPERTIES or name.startswith(("$", "x-")):

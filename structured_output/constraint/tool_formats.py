@@ -30,7 +30,8 @@ class Placement(Enum):
 class Format(NamedTuple):
     """Calls are written `opening call separator call ... closing`."""
 
-    #: What they start with. Text cannot hold it or, if calls come instead of text, start with it.
+    #: The text that opens the calls. Free text cannot hold it or, with `INSTEAD_OF_TEXT`, cannot
+    #: start with it.
     marker: str
     call: Choice
     separator: Choice = ""
@@ -41,12 +42,12 @@ class Format(NamedTuple):
     style: str = "json"
     #: In any style but JSON, a regex of the whitespace between arguments.
     gap: str = ""
-    #: What comes before calls that no text precedes.
+    #: What comes before the calls when no text precedes them.
     lead: Choice = ""
-    #: How text is written, and what ends every output.
+    #: The template of an answer in text, and the text that ends every output.
     answer: Choice = "$text"
     ending: str = ""
-    #: More that text cannot hold.
+    #: Other markers that free text cannot hold, such as those of thinking.
     reserved: tuple[str, ...] = ()
     #: What the strings of arguments cannot hold, besides the end of their own quotes or element.
     excludes: tuple[str, ...] = ()
@@ -56,7 +57,7 @@ class Format(NamedTuple):
     rare_tokens: tuple[str, ...] = ()
     #: Control tokens that the vocabulary must have.
     needs: tuple[str, ...] = ()
-    #: The format of the models that lack them.
+    #: The format to use instead if the vocabulary lacks one of `needs`.
     older: "Format | None" = None
 
 

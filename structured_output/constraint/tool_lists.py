@@ -69,7 +69,7 @@ def choose(tools: list[Entry], choice: Any) -> tuple[str, list[Entry]]:
 
 
 def allows_several(choice: Any) -> bool:
-    """Anthropic says so in its `tool_choice`."""
+    """Whether `tool_choice` permits parallel calls. Only Anthropic's can forbid them."""
     choice = plain(choice)
     return not (isinstance(choice, Mapping) and choice.get("disable_parallel_tool_use"))
 

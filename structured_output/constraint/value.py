@@ -35,7 +35,8 @@ class Constraint:
 
     _kind: str
     _source: str
-    #: From text to Python values: for each tool by its name, and under "" for the whole output.
+    #: Functions from output text to Python values: each tool's under its name, and that of the
+    #: whole output under "".
     _parsers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -247,7 +248,10 @@ def has_quotes(constraint: Constraint) -> bool:
 
 
 def with_source(constraint: Constraint, text: str, replaces: bool) -> Constraint:
-    """With `text` for its schemas to quote. Unless it `replaces`, those with a source keep it."""
+    """A copy whose verbatim strings quote `text`.
+
+    A schema that already has a source keeps it, unless `replaces` is set.
+    """
     whole = json.loads(constraint._source)
     for holder in (whole, whole.get("otherwise", {}), *whole.get("tools", ())):
         schema = holder.get("schema")
@@ -281,7 +285,7 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-# A loop shows as nesting that is too deep, so there is no need to pay for looking for one.
+# A circular reference ends in a `RecursionError` anyway, so the slower check for one is off.
 _ENCODER = json.JSONEncoder(
     separators=(",", ":"), allow_nan=False, check_circular=False, default=_plain
 )

@@ -13,7 +13,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from .heap import trim_if_grown
 from .model import cache_argument
 
-# What a pass costs whatever its size, in the time of one more token.
+# The fixed cost of a forward pass, as the number of tokens that would take the same time.
 _PASS_COST_ON_CPU, _PASS_COST_ELSEWHERE = 24, 256
 
 
@@ -37,8 +37,8 @@ class Batch:
         self._cache_name = str(cache_argument(model))
         self._cache: Any = None
         self._mask = torch.zeros(0, 0, dtype=torch.long)
-        # Rows that are fed different amounts leave gaps, which a model that counts the distance
-        # between tokens by their index would take for text.
+        # When rows are fed different numbers of tokens, padding ends up in the middle of the cache.
+        # A model that measures distances by cache index would count that padding as text.
         layers = DynamicCache(config=model.config).layers if shared else []
         windowed = any(type(layer) is not DynamicLayer for layer in layers)
         self._takes_gaps = shared and "position_ids" in self._accepted and not windowed

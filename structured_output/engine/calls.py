@@ -12,12 +12,16 @@ from .messages import is_chat
 from .model import Prompt
 from .result import Delta, Progress, RejectedValueError, Result, failure
 
-# So many requests of one call are in the engine at a time, which bounds the grammars in memory.
+# One call has at most this many requests in the engine, which bounds the grammars in memory.
 _WINDOW = 256
 
 
 class Calls(ABC):
-    """Requests from `add_request` run meanwhile, and `step` gives their results afterwards."""
+    """`generate`, `generate_many` and `stream`, in terms of `add_request` and `_advance`.
+
+    Requests that were added directly keep running during these calls, and a later `step` returns
+    their results.
+    """
 
     def __init__(self) -> None:
         #: Results that nobody has been given yet.
@@ -56,7 +60,7 @@ class Calls(ABC):
     def generate(
         self, prompt: Prompt, constraint: Any = None, *, n: int | None = None, **options: Any
     ) -> Result | list[Result]:
-        """One result or, with `n`, a list of so many samples. The rest is as in `add_request`.
+        """One result, or a list of `n` samples. The other arguments are those of `add_request`.
 
         A request that fails raises its error. A value that the user's own validator rejects does
         not: its result has the finish reason `error`, and keeps the text and the value.
@@ -84,7 +88,7 @@ class Calls(ABC):
         n: int | None = None,
         **options: Any,
     ) -> list[Result] | list[list[Result]]:
-        """For each prompt in order, what `generate` gives. One that fails gets its error there."""
+        """What `generate` gives, for each prompt in order. Errors are in results, not raised."""
         if (
             isinstance(prompts, str | bytes)
             or not isinstance(prompts, Iterable)
@@ -167,7 +171,7 @@ class Calls(ABC):
             running -= {request_id for request_id in running if request_id in self._results}
 
     def _release(self, request_ids: list[int]) -> None:
-        """Those that are still running were given up, as by Ctrl-C."""
+        """Forget these requests, and abort any that still run, as they do after Ctrl-C."""
         for request_id in request_ids:
             if request_id not in self._results:
                 with suppress(StructuredOutputError):  # The engine's process may be gone.

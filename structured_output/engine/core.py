@@ -297,11 +297,11 @@ class Engine(Calls):
 
 
 def as_text(engine: Engine, text: str) -> str:
-    """For a part of a prompt in which no name of a control token may stand for that token."""
+    """`text` for use in a prompt, with the names of control tokens made ordinary text."""
     return str(engine._model.prompts.as_text(text))
 
 
 def _are_worth_one_pass(lengths: list[int]) -> bool:
-    """Prompts are padded to the longest of their pass, which costs memory and time."""
+    """Whether to read these prompts in one pass, in which all are padded to the longest."""
     padded = max(lengths) * len(lengths)
     return padded <= _MAX_PREFILL_TOKENS and padded - sum(lengths) <= _MAX_PADDING_TOKENS

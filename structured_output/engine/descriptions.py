@@ -13,7 +13,7 @@ _FOR_THE_MATCHER = ("x-source", "x-verbatim", "x-pattern")
 
 
 def shown(schema: Any) -> Any:
-    """Without what only the matcher needs, which can be long."""
+    """A schema for a prompt: without the parts that only the matcher needs, which can be long."""
     if not isinstance(schema, Mapping):
         return schema
     copy = dict(schema)
@@ -28,7 +28,7 @@ def shown(schema: Any) -> Any:
 
 
 def describe_tools(tools: Sequence[Mapping[str, Any]]) -> str:
-    """Each has a name, a description and a schema."""
+    """A list of tools for a prompt. Each tool is a dict with a name, description and schema."""
     heads = (": ".join(filter(None, (t["name"], _line(t["description"])))) for t in tools)
     parts = ((head, *describe_fields(t["schema"])) for head, t in zip(heads, tools, strict=True))
     return "\n\n".join(map("\n".join, parts))
@@ -93,7 +93,7 @@ class _Fields:
 
 
 def _get(schema: dict[str, Any], keyword: str, kind: type) -> Any:
-    """Empty if it is malformed. The compile will say so, and name the place."""
+    """A keyword's value, or an empty one if it is malformed. The compile reports that."""
     value = schema.get(keyword)
     return value if isinstance(value, kind) else kind()
 

@@ -22,7 +22,7 @@ from ..tools.partial import read_so_far
 
 
 class Spelling:
-    """Where each token of an output stands in its answer. Those of the reasoning come before 0."""
+    """The offset of each token in the answer's text. Tokens of the reasoning have negative ones."""
 
     def __init__(self, vocabulary: Vocabulary, ids: Sequence[int], answer: str) -> None:
         self.vocabulary, self.answer = vocabulary, answer
@@ -67,7 +67,10 @@ def confidence_of_fields(spelling: Spelling, logprobs: Sequence[float]) -> dict[
 def overridden_fields(
     constraint: Constraint, spelling: Spelling, wishes: Mapping[int, int]
 ) -> tuple[str, ...]:
-    """`wishes` are the tokens that the model chose and did not get, by their places."""
+    """The pointers of the fields that the budget changed.
+
+    `wishes` has the tokens that the model chose and did not get, by their index in the output.
+    """
     pointers = []
     for index, token in wishes.items():
         start, wish = spelling.starts[index], spelling.vocabulary.decode([token])

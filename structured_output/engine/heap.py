@@ -8,7 +8,8 @@ import ctypes
 import sys
 from pathlib import Path
 
-# Pages that were returned are slow to take again, so the process must first grow by this factor.
+# Taking pages back from the system is slow, so trim only after the process has grown by this
+# factor.
 _GROWTH = 1.5
 
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None

@@ -13,8 +13,8 @@ from ..tools.writer import write_calls
 from .descriptions import describe_fields, describe_tools, shown
 from .messages import Message, read_messages
 
-# Put inside the name of a control token, it keeps that name ordinary text. It is half of a
-# surrogate pair, which no real text has.
+# Inserted into the name of a control token, so that the tokenizer does not recognise it: the prompt
+# is split here and encoded in pieces. It is a lone surrogate, which no real text has.
 _BREAK = "\udbff"
 
 _INSTRUCTION = "You answer requests by calling functions.\n\nFunctions:\n"
@@ -64,7 +64,8 @@ class Prompts:
         if has_results and not self._shows_calls:
             messages = _with_calls_as_content(messages, form)
         if tools and not self._shows_tools:
-            # With its result and an answer, the example makes a first call less likely to be right.
+            # Show the example's tool result and final answer only if the chat has results too.
+            # Otherwise they make the model's first call less accurate.
             example = _with_calls_as_content(_EXAMPLE_CHAT[: 4 if has_results else 2], form)
             messages, tools = self._with_tools_described(messages, tools, example), []
         if fields:
@@ -72,7 +73,7 @@ class Prompts:
         return self._tokens(self._render(messages, tools), False)
 
     def as_text(self, value: Any) -> Any:
-        """A text, or the texts in JSON data, in which no name of a control token stands for it."""
+        """A copy of a text or of JSON data in which control tokens' names will encode as text."""
         if isinstance(value, str):
             return self._control_names.sub(lambda name: name[0][0] + _BREAK + name[0][1:], value)
         if isinstance(value, Mapping):
@@ -88,7 +89,10 @@ class Prompts:
     def _with_tools_described(
         self, messages: list[Message], tools: list[Any], example: list[Message]
     ) -> list[Message]:
-        """The example teaches the format. It calls a tool of its own, so that it is not copied."""
+        """List the tools in the system message, and add an example that shows the format.
+
+        The example calls a made-up tool, so that the model does not copy its arguments.
+        """
         is_taken = any(tool["name"] == _EXAMPLE_TOOL["name"] for tool in tools)
         text = _INSTRUCTION + describe_tools(tools if is_taken else [_EXAMPLE_TOOL, *tools])
         start = int(messages[0]["role"] == "system")
@@ -127,7 +131,8 @@ class Prompts:
             piece.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
         encode = self._tokenizer.encode
         ids = list(encode(first, add_special_tokens=adds_start, verbose=False))
-        # A character goes first to take the space that SentencePiece would add.
+        # SentencePiece adds a space at the start of a text. Encode each later piece after a dummy
+        # character, which takes that space, and drop the dummy's tokens.
         lead = len(encode("\0", add_special_tokens=False)) if rest else 0
         for piece in rest:
             ids += encode("\0" + piece, add_special_tokens=False, verbose=False)[lead:]
@@ -178,7 +183,7 @@ def _fields(specification: dict[str, Any]) -> str:
 
 
 def _with_calls_as_content(messages: list[Message], form: Format) -> list[Message]:
-    """Results become a user's message, one for all that follow each other."""
+    """Write calls as text, and each run of tool results as one message from the user."""
     written: list[Message] = []
     previous = None
     for message in messages:

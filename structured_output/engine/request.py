@@ -40,7 +40,7 @@ class Request:
     sampling: Sampling
     reasoning: Reasoning | None = None
     compiling: Future[Grammar] | None = None
-    #: It has accepted all of the output. It knows nothing of the budget.
+    #: The grammar without the budget. It has accepted every token of `output`.
     grammar: Grammar | None = None
     budget: Budget | None = None
     random: Any = None
@@ -49,12 +49,13 @@ class Request:
     fed: int = 0
     #: One for each token of the output, if they were asked for.
     logprobs: list[float] | None = None
-    #: Tokens that are already chosen, but still need the logits of their places.
+    #: Tokens that are already chosen, but must still go through a forward pass each: for their
+    #: logprobs, or for the budget to choose a replacement.
     ahead: list[int] = field(default_factory=list)
 
     @property
     def steering(self) -> Grammar | None:
-        """The budget's grammar, once it has a say."""
+        """The budget's grammar once it has begun to steer, and `None` before."""
         return self.budget.grammar if self.budget and self.budget.is_steering else None
 
     def start(self) -> None:
@@ -75,7 +76,8 @@ class Request:
             return is_legal
         is_settled = self.budget.follow(len(self.output), token)
         if is_settled and not is_legal:
-            # The budget has a proof for a token that the other grammar had to leave in doubt.
+            # The budget's grammar knows an ending after this token, while the other one's search
+            # gave up on it. Go on from the former.
             self.grammar = self.budget.grammar.fork()
         return is_settled if self.steering else is_legal
 

@@ -110,7 +110,7 @@ def failure(error: Exception) -> Result:
 
 
 def with_value(result: Result, constraint: Constraint | None) -> Result:
-    """For an output that has ended."""
+    """Fill in `value` and `tool_calls`, for an output that has ended."""
     try:
         text, calls = result.text, []
         if constraint and kind_of(constraint) == "tools":
@@ -124,7 +124,7 @@ def with_value(result: Result, constraint: Constraint | None) -> Result:
 
 
 def with_instance(result: Result, constraint: Constraint | None) -> Result:
-    """This runs the user's code, so it belongs in the user's process."""
+    """Fill in `parsed`. It runs the user's validators, so call it in the user's process."""
     if result.finish_reason != "stop":
         return result
     parsers = parsers_of(constraint) if constraint else {}

@@ -14,7 +14,7 @@ def option_probabilities(
     stop_ids: Sequence[int],
     rows: int,
 ) -> dict[str, float]:
-    """That the model writes just that option and stops, given that it writes one of them.
+    """For each option, the probability that the model writes it and stops, scaled to sum to 1.
 
     `batch` is empty, and may grow to `rows` rows.
     """

@@ -18,7 +18,7 @@ from ..tokenizer.vocabulary import Vocabulary
 
 _CACHE_BYTES = 4 << 20
 _STOP = 256
-# Of the characters that start with one byte, so many are listed.
+# At most this many non-ASCII characters are listed for each first byte.
 _MAX_EXAMPLES = 8
 
 
@@ -56,7 +56,7 @@ class Bytewise:
         return [token for part in spelled for token in part]
 
     def _continuations(self, request: native.Request) -> Iterator[str]:
-        """A character, with all that must follow it. The end of the text is empty."""
+        """Each character that may come next, with the text that it forces. "" is the end."""
         for token in range(self._vocabulary.size):
             for tokens in islice(self._characters(request, [token]), _MAX_EXAMPLES):
                 fork = request.fork()
@@ -76,7 +76,7 @@ class Bytewise:
 
 
 def _control_names(constraint: Constraint) -> tuple[str, ...]:
-    """Those that the constraint's tool format can only write as tokens."""
+    """The markers that the constraint's tool format requires to be control tokens."""
     if kind_of(constraint) != "tools":
         return ()
     form = format_named(json.loads(source_of(constraint))["format"])

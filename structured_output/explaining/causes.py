@@ -10,7 +10,8 @@ from ..schema.faults import Level, broken_keywords, descend
 from ..schema.keywords import DEPENDENCIES
 from ..schema.reader import Reader
 
-#: A container can break these by what it lacks, which shows only where a key or its end comes.
+#: A container breaks these by lacking something. They are blamed only at a key or a closing
+#: bracket, since until then the missing part could still come.
 _LACKS = {"required", "minItems", "minProperties", "contains", *DEPENDENCIES}
 _MAX_QUOTED = 60
 
@@ -46,7 +47,7 @@ def cause_in_document(options: Mapping[str, Any], text: str, offset: int) -> Cau
 
 
 def _tokens_around(text: str, offset: int) -> tuple[list[Token], Token | None]:
-    """The one at the offset, and those before. For a comma, it is the one that the comma is for."""
+    """The JSON tokens before the offset, and the one at it. A comma yields to the next token."""
     earlier: list[Token] = []
     for token in tokens_of(text):
         if token.end > offset and token.kind != "comma":
@@ -67,14 +68,17 @@ def _read(text: str) -> tuple[Any, int | None]:
 
 
 def _suspects(text: str, offset: int, earlier: list[Token], token: Token | None) -> list[Token]:
-    """That a number is too small shows only at the character after it."""
+    """The tokens that may be at fault: the one at the offset, and a number just before it.
+
+    A number that is too small is rejected only at the character after it.
+    """
     last = earlier[-1] if earlier else None
     is_number = last and last.kind == "value" and last.end == offset and text[offset - 1].isdigit()
     return [each for each in (last if is_number else None, token) if each]
 
 
 def _broken_keyword(reader: Reader, levels: list[Level], token: Token) -> Cause | None:
-    """Of the token's own value or else of a container around it, the nearest first."""
+    """The keyword that the token's value breaks, or else the nearest container around it."""
     depth = len(steps_of(token.path))
     lacking = {"close": depth, "key": depth - 1}.get(token.kind)
     for index, level in reversed(list(enumerate(levels))):

@@ -242,5 +242,5 @@ def as_rules(table: dict[Expr, Edges]) -> Expr:
     return next(iter(rules.values()), NOTHING)
 
 
-#: For the whole process. Its answers depend on nothing but their questions.
+#: One for the whole process. It only caches results, so sharing it changes no answer.
 SHARED = Automaton(capacity=50_000)

@@ -160,7 +160,8 @@ class Rule(_Wrapper):
     def __init__(self, *, regular: bool = False, nullable: bool = False) -> None:
         super().__init__(nullable, regular)
         self.item = NOTHING
-        #: After this many tokens, its item takes the shortest way to its end. That must be regular.
+        #: After this many tokens, the rule must end as soon as it can. Only a rule whose `item` is
+        #: regular may have a limit.
         self.max_tokens: int | None = None
 
 
@@ -203,7 +204,7 @@ class UnorderedList(Expr):
         return dict(zip(self.required[1:], self.required, strict=False))
 
     def as_rules(self) -> Expr:
-        """With a rule for each set of items that may have been used."""
+        """The same language as plain rules: one for each set of items already written."""
         previous = self.previous
         needed, everything = sum(1 << i for i in self.required), (1 << len(self.items)) - 1
         rules: dict[int, Rule] = {}
@@ -243,7 +244,8 @@ if hasattr(os, "register_at_fork"):
 
 
 def _intern(kind: type[_E], first: Any, *others: Any) -> _E:
-    # A key that held its children would keep a recursive rule alive for ever.
+    # The key has the children's serials. Holding the children themselves would keep a recursive
+    # rule alive for ever.
     if issubclass(kind, _Group):
         key = (kind, *[item.serial for item in first])
     else:
@@ -371,7 +373,7 @@ def shortest_match(item: Expr) -> Expr:
 
 
 def runs_of(chunks: Sequence[str]) -> Expr:
-    """Any number of neighbouring chunks, none included."""
+    """Any run of consecutive chunks, or the empty text."""
 
     def split(part: Sequence[str]) -> tuple[Expr, Expr, Expr]:
         """The runs that start where the part does, those that end where it does, and all."""

@@ -40,7 +40,10 @@ class FreeText:
         self.run = text_without(self._texts)
 
     def split_at(self, marker: str) -> tuple[Expr, Expr]:
-        """A last run and a marker that starts with a trigger, in two parts.
+        """Free text followed by `marker`, which starts with a trigger, as two expressions.
+
+        The first is the text's last run, with the trigger if that is text. It is regular, and a
+        greedy lexer finds its end. The second is the rest of the marker.
 
         The first is regular, and a greedy lexer finds its end.
         """
@@ -76,7 +79,10 @@ class FreeText:
         return after
 
     def ending_in(self, last: Expr, greedy: Callable[[Expr], Expr] = seq) -> Expr:
-        """With `last` for its last run. `greedy` is `lexeme` where a lexer may take whole runs."""
+        """Free text whose last run, after any control tokens, is in the language `last`.
+
+        Pass `lexeme` as `greedy` where a backend's lexer may take each run as one terminal.
+        """
 
         def after_a_control(run: Expr) -> Expr:
             return alt(*(seq(c, greedy(both(run, start))) for c, start in self._after.items()))
@@ -90,7 +96,10 @@ class FreeText:
         is_single: bool,
         greedy: Callable[[Expr], Expr] = seq,
     ) -> Expr:
-        """A trigger must go on as the marker and the language of a part. One may end the text."""
+        """Free text in which each trigger must go on as one of `parts`: a marker, then a language.
+
+        With `is_single`, the output ends after the first part.
+        """
         by_last_run: dict[Expr, list[Expr]] = {}
         for begin, language in parts:
             last, rest = self.split_at(begin)

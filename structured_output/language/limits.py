@@ -20,7 +20,7 @@ _current: ContextVar["TimeLimit | None"] = ContextVar("compile_limit", default=N
 
 
 class OutOfTurn(BaseException):
-    """A compile has had its turn, and should start again where it holds up no quicker one."""
+    """A compile has used up its lane's time, and must start again in a slower lane."""
 
 
 class TimeLimit:
@@ -29,7 +29,7 @@ class TimeLimit:
     def __init__(self, seconds: float, cancelled: threading.Event, spent: float = 0.0) -> None:
         #: After this many seconds of work, `checkpoint` raises `OutOfTurn`.
         self.turn: float | None = None
-        #: While this count rises, `checkpoint` lets other threads run.
+        #: A counter that rises while requests decode. `checkpoint` then hands over the GIL.
         self.activity: Callable[[], int] | None = None
         self.next_check = 0.0
         self._seconds, self._cancelled = seconds, cancelled
@@ -70,7 +70,7 @@ def checkpoint() -> None:
 
 
 def before_long_call() -> None:
-    """Called before work that may be slow and has no checkpoint."""
+    """Move to the slowest lane before work that may be slow and has no checkpoint."""
     limit = _current.get()
     if limit is not None and limit.turn is not None:
         raise OutOfTurn

@@ -9,7 +9,8 @@ from ..tokenizer.vocabulary import Vocabulary
 from .expr import Expr, Rule, Seq, Text, alt, seq, text, token, tokens
 from .walking import rebuilt, walk
 
-# Up to this many are read one by one, so that each ordinary one stands for its text.
+# A set of up to this many tokens becomes alternatives, in which a token that has text matches that
+# text however it is split. A larger set matches only its own ids.
 _FEW_TOKENS = 8
 
 

@@ -25,7 +25,8 @@ _PUNCTUATION = r"[\p{P}\s]"
 class Quote(Expr):
     """A run of `source` that starts and ends with a whole word, or with a mark beside one.
 
-    Only the matcher follows it, so a string's shape keeps it apart from its pattern.
+    Python's automata and the backends cannot run it. So a `String` shape keeps it in `quoting`,
+    apart from its pattern.
     """
 
     __slots__ = ("__dict__", "source")
@@ -36,7 +37,7 @@ class Quote(Expr):
 
     @cached_property
     def flags(self) -> bytes:
-        """A byte for each character."""
+        """For each character of the source, whether a quote may start or end with it."""
         flags = bytearray(len(self.source))
         for unit in _UNIT.finditer(self.source):
             checkpoint()
@@ -57,7 +58,7 @@ class Quote(Expr):
         return None
 
     def few_runs(self) -> set[str] | None:
-        """Texts among which are all its quotes, or `None` if those are many."""
+        """A superset of the quotes, or `None` if there are more than `FEW`."""
         starts = [index for index, flag in enumerate(self.flags) if flag & _STARTS]
         ends = [index + 1 for index, flag in enumerate(self.flags) if flag & _ENDS]
         found: set[str] = set()
@@ -85,13 +86,13 @@ def not_only_punctuation() -> Expr:
 
 
 def quotes_in(condition: Expr) -> Iterator[Quote]:
-    """Of `ANY_TEXT`, a quote, a negated one or several of those: the ones that are not negated."""
+    """The quotes that a `String.quoting` requires, without those that it negates."""
     parts = condition.items if isinstance(condition, And) else (condition,)
     return (part for part in parts if isinstance(part, Quote))
 
 
 def meets(condition: Expr, value: str) -> bool:
-    """Whether a text meets such a condition."""
+    """Whether a text satisfies a `String.quoting`."""
     match condition:
         case Quote():
             return condition.find(value) is not None

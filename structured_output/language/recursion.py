@@ -30,7 +30,10 @@ def _splitter(rule: Rule, at_start: bool) -> Callable[[Expr, int], tuple[Expr, E
 
     @cache
     def split(node: Expr, depth: int) -> tuple[Expr, Expr]:
-        """What stands beside `rule` where that is at this end of `node`; and the other texts."""
+        """Split the texts of `node` by whether they have `rule` at this end.
+
+        Returns the rest of those that do, without `rule`, and then those that do not.
+        """
         checkpoint()
         beside, others = NOTHING, node
         match node:

@@ -173,7 +173,11 @@ class _Translator:
         return seq(head, ANY_TEXT if search else EMPTY)
 
     def _sequence(self, tree: Tree, idle: _Rest, moved: _Rest) -> _Rest:
-        """`tree` followed by `idle` if it matched no character, and by `moved` otherwise."""
+        """The language of `tree` and all that follows it, for each context.
+
+        What follows is `idle` if `tree` matched the empty text, and `moved` otherwise. They differ
+        so that a loop can forbid a round that matches nothing.
+        """
         nodes = list(tree)
         while nodes:
             checkpoint()

@@ -65,7 +65,8 @@ def unicode_class(spelling: str) -> CharSet:
 def shorthand(letter: str, flags: int, is_negated: bool = False) -> CharSet:
     """The members of `\\d`, `\\W` and the like, in a class that may be negated.
 
-    A digit is 0-9 whatever the flags, but what `re` takes for a digit is never a non-digit.
+    `\\d` is only 0-9, whatever the flags. Its negation still excludes every Unicode digit, so that
+    both match only what they match in `re`.
     """
     kind = letter.lower()
     is_ascii = flags & re.ASCII or (kind == "d" and is_negated == letter.isupper())
@@ -77,7 +78,7 @@ def shorthand(letter: str, flags: int, is_negated: bool = False) -> CharSet:
 def class_members(
     listed: Sequence[CharSet], shorthands: str, is_negated: bool, flags: int
 ) -> CharSet:
-    """Of a class with these characters and ranges, and with shorthands of these letters."""
+    """The members of a class such as `[a-z\\d]`, given its ranges and its shorthands' letters."""
     members = charset.union(*listed)
     if members and flags & re.IGNORECASE:
         members = _in_any_case(members, flags & re.ASCII)

@@ -18,7 +18,8 @@ _HEX = "[0-9a-fA-F]"
 _CODE = rf"[xuU]\{{({_HEX}{{1,8}})\}}|x({_HEX}{{2}})|u({_HEX}{{4}})|U({_HEX}{{8}})"
 _QUANTIFIER = r"([*+?])|\{(?=[0-9,])([0-9]*)(,?)([0-9]*)\}"
 _POSIX = r"\[:(\^?)([a-z]+):\]"
-# To Python these are just characters. Before another class, nobody means them so.
+# Python reads these as plain characters. Directly before another class, they are far more likely to
+# be meant as Rust's set operators.
 _SET_OPERATOR = r"(&&|--|~~)(?=\[[^\]]+\]|\\[pPdDwWsS])"
 _REFUSED = {
     r"\\(?![0-3][0-7]{2})[1-9][0-9]?|\\k<\w+>|\(\?P=\w+\)": (

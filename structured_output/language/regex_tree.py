@@ -48,7 +48,7 @@ class Place(Enum):
 @dataclass(slots=True)
 class Anchor:
     place: Place
-    #: The characters that it tells from all others, where it looks at the one before.
+    #: If the anchor depends on the previous character, the set that it tests that against.
     tested: CharSet = ()
 
 

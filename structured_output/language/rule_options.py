@@ -13,7 +13,7 @@ _BINDING = ("lazy", "suffix", "stop", "max_chars", "max_tokens")
 
 
 def binding_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that change what the rule allows. Raises `ConstraintError`."""
+    """The options that change which texts the rule allows. Raises `ConstraintError`."""
     for name, value in options.items():
         if name not in _BINDING and name not in _IGNORED and not name.startswith("capture_hidden"):
             raise ConstraintError(f"the rule option '{name}' is not supported")
@@ -31,7 +31,10 @@ def binding_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def with_options(body: Expr, options: Mapping[str, Any], marker: Expr | None = None) -> Expr:
-    """All but `max_tokens`, which belongs to a `Rule`. `marker` is the suffix or the stop."""
+    """`body` with its options applied, except `max_tokens`, which is set on the `Rule`.
+
+    `marker` is the value of `suffix` or `stop`.
+    """
     if not body.regular:
         raise ConstraintError(
             f"'{next(iter(options))}' cannot be enforced on a rule that is recursive, or that has "

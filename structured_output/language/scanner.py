@@ -38,7 +38,7 @@ class Scanner:
 
     @contextmanager
     def blaming(self, at: int) -> Iterator[None]:
-        """Gives that place to an error from a part of the text, such as a regex in a grammar."""
+        """Report errors raised inside it at offset `at`, as for a bad regex in a grammar."""
         try:
             yield
         except ConstraintError as error:

@@ -228,7 +228,11 @@ def _reading(node: Node, field: str, kinds: Any) -> Iterator[Any]:
 
 
 def _contexts(items: list[Node], context: _Context) -> Iterator[_Context]:
-    """An element has the text to itself as long as each one before it had a definite end."""
+    """The context of each element of a sequence.
+
+    After an element with no definite end, such as free text, it is unclear where the next starts.
+    All later elements are then contested.
+    """
     for item in items:
         yield (
             context if item is items[-1] else context._replace(room=min(context.room, _Room.ALONE))

@@ -73,7 +73,7 @@ class Marks:
 
 
 class AutomatonWriter:
-    """Afterwards, it lists the documents and the control tokens that the language names."""
+    """Builds a native automaton, and collects the documents and control tokens that it names."""
 
     def __init__(self, is_escaped: bool = False) -> None:
         self.documents: list[EmbeddedDocument] = []
@@ -128,6 +128,7 @@ class AutomatonWriter:
                 self.documents.append(node)
                 document = node.compiled.document
                 call = builder.call(len(self.documents) - 1, document)
-                # A call takes at least one symbol, and in some styles no arguments are no text.
+                # The matcher enters a document only on its first symbol. In XML styles a call with
+                # no arguments has none, so the empty text is a separate alternative.
                 return call if document.cost else builder.alt([call, builder.text("")])
         raise AssertionError(f"{type(node).__name__} is not regular")

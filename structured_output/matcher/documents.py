@@ -18,7 +18,7 @@ class CompiledDocument(NamedTuple):
     automata: tuple[native.Automaton, ...]
     #: The control tokens that its marks name.
     controls: frozenset[int]
-    #: It is in a style other than JSON, which no backend is given a grammar for.
+    #: The document is in a style other than JSON. Backends get no grammar for those.
     is_marked: bool
 
     @property
@@ -137,7 +137,7 @@ class _Writer:
     def _array(self, plan: ArrayPlan, owner: int) -> int:
         numbers, least, most = self._numbers, plan.least, plan.most
         if plan.contains:
-            # These states count the items themselves.
+            # The states already count the items, so the matcher needs no bounds on their number.
             live, least, most = plan.live_states(), 0, None
             places = {state: place for place, state in enumerate(sorted(live))}
             states = [

@@ -12,7 +12,7 @@ from .grammars import GrammarWriter
 
 class CompiledProgram(NamedTuple):
     program: native.Program
-    #: What it holds, for measuring it: the bytes of its documents, and all its automata.
+    #: For `size`: the bytes of its documents, and its automata, which grow while decoding.
     document_bytes: int = 0
     automata: tuple[native.Automaton | native.Grammar, ...] = ()
 

@@ -12,7 +12,8 @@ from .validation import holds
 def violations(ours: Shape, banned: Shape, origin: str) -> list[Shape] | None:
     """Shapes that together hold the values of `ours` that `banned` does not hold.
 
-    They have yet to be intersected with `ours`. `None` where shapes cannot say it.
+    The caller must still intersect them with `ours`. Returns `None` if no list of shapes can
+    express the difference, as for "some key that is not named breaks a rule".
     """
     match ours, banned:
         case Number(values=frozenset() as values), Number():
@@ -40,12 +41,17 @@ def violations(ours: Shape, banned: Shape, origin: str) -> list[Shape] | None:
 def all_violations(
     ours: Array | Object, banned: Array | Object, origin: str, is_empty: Callable[[Formula], bool]
 ) -> list[Shape]:
-    """As `violations`, but it can always say it, and in few shapes. They cannot be intersected."""
+    """Like `violations`, but it always succeeds, and gives few shapes.
+
+    They may have `has_a_repeat` or `breaks`, which `intersect` does not handle, so they can only be
+    used as checks.
+    """
     if isinstance(ours, Array) and isinstance(banned, Array):
         has_a_repeat = banned.unique and not ours.unique
         return [*_of_array(banned, origin), *[Array(has_a_repeat=True)] * has_a_repeat]
     assert isinstance(ours, Object) and isinstance(banned, Object)
-    # A search for an ending would be drawn to a way of failing that `ours` rules out.
+    # Leave out the violations that `ours` makes impossible. The search for an ending would
+    # otherwise spend its work on trying them.
     members = Members()
     for name in dict.fromkeys([*ours.mentioned(), *banned.mentioned()]):
         member = banned.member(name) if holds(banned.names, name) else FALSE

@@ -12,7 +12,10 @@ def signed(first: int, last: int, places: int) -> Expr:
 
 
 def magnitudes(first: int, last: int, places: int) -> Expr:
-    """Unsigned texts whose value, times `10 ** places`, is from `first` to `last`."""
+    """The unsigned numbers from `first` to `last`, both of which are scaled by `10 ** places`.
+
+    For example, `magnitudes(50, 125, 2)` is 0.5 to 1.25, with one or two decimals.
+    """
     if first > last:
         return NOTHING
     if not places:

@@ -73,14 +73,17 @@ class Documents:
         return target._replace(scope=self._entering(target.scope, place.scope))
 
     def source_of(self, place: Place) -> Any:
-        """The `x-source` at the root of the place's resource or, failing that, of the document."""
+        """The `x-source` beside the nearest `$id` around `place`, or else that of the root."""
         self._index()
         roots = (self._resources.get(place.scope.base, self.root).schema, self.root.schema)
         sources = (root.get("x-source") for root in roots if type(root) is dict)
         return next((source for source in sources if source is not None), None)
 
     def _entering(self, scope: Scope, previous: Scope) -> Scope:
-        """The root's own dynamic anchors are left out: they always come first."""
+        """`scope`, with the dynamic anchors of `previous` and any new ones that it defines.
+
+        Those of the root document are not recorded, since `resolve` always gives them priority.
+        """
         outside = scope.base != self.root.scope.base and scope.draft > 7
         fresh = self._dynamic_anchors(scope.base) - dict(previous.dynamic).keys() if outside else ()
         added = ((name, scope.base) for name in sorted(fresh))

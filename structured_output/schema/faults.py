@@ -28,7 +28,7 @@ class Level(NamedTuple):
 
 
 def descend(reader: Reader, value: Any, steps: list[str | int]) -> list[Level]:
-    """From the root on, as far as `value` has those steps."""
+    """A level for the root and for each step, up to the first step that `value` lacks."""
     levels = [Level(value, None, 0, _applying(reader, [reader.documents.root], value))]
     for step in steps:
         holder = levels[-1]
@@ -43,7 +43,10 @@ def descend(reader: Reader, value: Any, steps: list[str | int]) -> list[Level]:
 
 
 def broken_keywords(reader: Reader, level: Level) -> Iterator[tuple[Place, str]]:
-    """Those of inner schemas first. For the schema `false`, the keyword is the one that has it."""
+    """The keywords that the level's value breaks, those of inner schemas first.
+
+    The schema `false` has no keyword, so the one above it is named, such as `additionalProperties`.
+    """
     for place in reversed(level.places):
         if place.schema is False:
             steps = place.pointer.split("/")
@@ -57,7 +60,7 @@ def broken_keywords(reader: Reader, level: Level) -> Iterator[tuple[Place, str]]
 
 
 def _applying(reader: Reader, places: list[Place], value: Any) -> list[Place]:
-    """With those that they hand the value on to."""
+    """`places`, and the schemas that they apply to the same value, as by `$ref` or `allOf`."""
     found: dict[str, Place] = {}
     pending = places[::-1]
     while pending:
@@ -79,7 +82,11 @@ def _applying(reader: Reader, places: list[Place], value: Any) -> list[Place]:
 
 
 def _intended(reader: Reader, branches: list[Place], value: Any) -> list[Place]:
-    """The branch that holds or else the only one that fits the value's type and tags, if any."""
+    """The branch of an `anyOf` or a `oneOf` that the value was meant for, if that is clear.
+
+    It is a branch that the value satisfies, or else the only one that fits its type and its tags. A
+    tag is a property with a `const` or an `enum`, such as `"kind": "cat"`.
+    """
     fitting = [branch for branch in branches if holds(reader.formula(branch), value)][:1]
     fitting = fitting or [branch for branch in branches if _fits(reader, branch, value, "type")]
     if len(fitting) > 1 and type(value) is dict:
@@ -106,7 +113,7 @@ def _fits(reader: Reader, start: Place, value: Any, *names: str) -> bool:
 
 
 def _referred(reader: Reader, place: Place) -> Iterator[Place]:
-    """It, and those that a chain of `$ref` leads to."""
+    """`place`, and each schema that a chain of `$ref` leads to from it."""
     seen = set()
     while type(place.schema) is dict and place.pointer not in seen:
         seen.add(place.pointer)
@@ -116,7 +123,7 @@ def _referred(reader: Reader, place: Place) -> Iterator[Place]:
 
 
 def _for_part(reader: Reader, place: Place, step: str | int) -> list[Place]:
-    """The schemas that it gives one member or item."""
+    """The subschemas of `place` that apply to the member or the item at `step`."""
     found = keywords.in_force(place) if type(place.schema) is dict else {}
     if isinstance(step, int):
         is_old = type(found.get("items")) is list

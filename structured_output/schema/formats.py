@@ -99,7 +99,8 @@ FORMATS = {
     "relative-json-pointer": rf"(?:0|[1-9]\d?)(?:#|{_POINTER})",
     "regex": _regex(2),
 }
-# To be sure that a string does not have a format, it must not even look like one.
+# For negating a format. Validators may accept more than `FORMATS` does, so a string counts as not
+# having a format only if it is outside this wider pattern too.
 _WIDE = {
     "date-time": r"(?s)\d{4}-\d\d-\d\d[Tt ].*",
     "time": r"(?s)\d\d:\d\d:\d\d.*",
@@ -115,7 +116,7 @@ _WIDE = {
 
 
 def format_shape(name: str | None) -> String:
-    """Any string, for a format that is unknown and so only an annotation."""
+    """The strings of a format. An unknown format is only an annotation, and allows any string."""
     return _shape(name) if name in FORMATS else String()
 
 

@@ -28,13 +28,17 @@ class Element(NamedTuple):
     """The element that a value stands in."""
 
     template: str
-    #: Only where the closing mark repeats it. `None` is a key that the schema does not name.
+    #: Its key, if the closing mark repeats it, as in `<city>...</city>`. `None` otherwise, and for
+    #: a key that the schema does not name.
     key: str | None = None
 
 
 @cache
 def bracket_forms(style: Brackets, spacing: Spacing, kind: str) -> tuple[Form, ...]:
-    """For a `string`, a `scalar`, an `array`, an `object` or a `call`: one for each quote."""
+    """The forms of a `string`, a `scalar`, an `array`, an `object` or a `call`.
+
+    Where quotes are involved, there is one form for each kind of quote that the style has.
+    """
     blank, comma = spacing.elsewhere, seq(spacing.elsewhere, text(","), spacing.after_marks)
     quotes = [text(quote) for quote in style.quotes]
     if kind == "scalar":

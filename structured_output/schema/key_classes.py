@@ -10,7 +10,11 @@ _MAX_KEY_CLASSES = 32
 
 
 def key_classes(shape: Object, closed: bool) -> list[tuple[Expr, Formula]] | None:
-    """Split by the patterns that they match, each with its values. `None` if there are too many."""
+    """Group the unnamed keys by the `patternProperties` that they match.
+
+    Returns each group's keys with the formula for their values, or `None` if there are too many
+    groups.
+    """
     if not shape.rules:
         return [] if closed and shape.declared is not None else [(ANY_TEXT, TRUE)]
     if shape.is_closed:
@@ -41,14 +45,15 @@ def key_classes(shape: Object, closed: bool) -> list[tuple[Expr, Formula]] | Non
 
 
 def unnamed_keys(shape: String, names: list[str]) -> String | None:
-    """The keys of `shape` for an object that has these `names`, if there are any."""
+    """The strings of `shape` that can be keys beside the properties `names`, or `None`."""
     keys = simplified(shape)
     if keys is None:
         return None
     if (few := few_strings(keys)) is not None:
         unnamed = frozenset(few).difference(names)
         return String(values=unnamed) if unnamed else None
-    # Such a key cannot end at a name, so it must not reach one that it could not go on from.
+    # An unnamed key must differ from every name, which the matcher tests at the closing quote. A
+    # name that few or no keys extend could be a dead end there, so it is taken out of the language.
     last = [
         name
         for name in filter(keys.holds, names)

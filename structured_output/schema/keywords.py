@@ -77,7 +77,7 @@ def in_force(place: Place) -> dict[str, Any]:
     if type(schema) is not dict:
         raise ConstraintError(f'{pointer}: expected a schema, such as {{"type": "string"}}')
     if scope.draft <= 7 and "$ref" in schema:
-        # These drafts ignore its siblings, but they have nothing to say of an extension.
+        # Up to draft 7, keywords beside `$ref` are ignored. `x-verbatim` is ours, so it is kept.
         schema = {k: value for k, value in schema.items() if k in ("$ref", "x-verbatim")}
     draft = scope.draft
     found = {k: value for k, value in schema.items() if k in FORMS and _SINCE.get(k, 4) <= draft}

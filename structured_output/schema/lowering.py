@@ -76,7 +76,8 @@ def plan_of(
     try:
         values = Planner(_FAN_OUT, closed, order, spelling, _MAX_UNFOLDED).values(reader.root)
     except TooLargeError:
-        # Negations can multiply from level to level. As checks, they only add up.
+        # Expanding negations into shapes can multiply their number at each level of nesting. A
+        # fan-out of 0 keeps them all as checks, whose number only adds up.
         values = Planner(0, closed, order, spelling).values(reader.root)
     return _pruned(values, MAX_WHITESPACE, is_marked=False)
 

@@ -1,7 +1,8 @@
 """Turn a formula into a list of alternatives, each a single shape.
 
-A negation starts as a check, which the matcher would follow beside the shape. It is then replaced
-by shapes wherever that takes few of them, since a check needs a search to keep clear of dead ends.
+A negation starts as a check: a condition that the matcher would follow beside the shape. It is
+replaced by plain shapes wherever few are needed, as `not: {minimum: 5}` is by "a number below 5".
+That is preferred because a check needs a search, while decoding, to avoid dead ends.
 """
 
 from collections.abc import Hashable
@@ -56,7 +57,7 @@ class NormalForm:
         self._depth = 0
 
     def alternatives(self, formula: Formula) -> list[Alternative]:
-        """Only an array or an object is left with checks."""
+        """The shapes that together hold the formula's values. Only containers keep checks."""
         result = self._lowered.get(formula)
         if result is None:
             result = self._expand(formula)
@@ -66,7 +67,7 @@ class NormalForm:
         return result
 
     def conditions(self, shape: Array | Object, check: Formula) -> list[Formula]:
-        """What a value of `shape` must also satisfy, to pass `check`. Each is simpler than it."""
+        """Split `check` into simpler formulas, all of which a value of `shape` must satisfy."""
         if type(check) is not Negation:
             return [check]
         found = []
@@ -158,7 +159,11 @@ class NormalForm:
         return [Alternative(shape, () if formula is TRUE else (formula,)) for shape in ANY_VALUE]
 
     def _exactly_one(self, parts: tuple[Formula, ...], origin: str) -> list[Alternative]:
-        """Each part, less the others. Parts with different tags are known to exclude each other."""
+        """For `oneOf`: each branch, with a check that the value satisfies no other.
+
+        Branches with different tags, such as `"kind": "cat"` and `"kind": "dog"`, exclude each
+        other anyway and need no check.
+        """
         branches = [self._expand(part) for part in parts]
         tags = [self._tags(alternatives) for alternatives in branches]
         holders: dict[Hashable, list[int]] = {}
@@ -178,7 +183,11 @@ class NormalForm:
         return result
 
     def _tags(self, alternatives: list[Alternative]) -> tuple[tuple[str, ...] | None, set[Any]]:
-        """The path to a part of a branch that has only listed values, if any, and those values."""
+        """A branch's tag: the path to a part that is an `enum` or a `const`, and its values.
+
+        The path is `()` for the value itself, `(name,)` for a required property, and `None` if
+        there is no tag.
+        """
         if values := _listed(alternatives):
             return (), values
         if len(alternatives) == 1 and isinstance(shape := alternatives[0].shape, Object):

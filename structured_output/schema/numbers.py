@@ -1,6 +1,7 @@
 """Number shapes as languages of JSON texts.
 
-A text is in range both as the decimal that it spells and as the double that a parser makes of it.
+A number must be in range twice over: as the exact decimal that is written, and as the double that a
+JSON parser rounds it to.
 """
 
 import math
@@ -129,7 +130,8 @@ def _scaled_range(shape: Number, places: int, digits: int) -> tuple[int, int]:
         first, last = math.ceil(low * scale), math.floor(high * scale)
     else:
         first, last = _integer_range(shape)
-    # The limit on digits gives way to a range that lies wholly beyond it.
+    # Normally at most `digits` whole digits are written. If every number in range is longer, allow
+    # enough digits to reach the range.
     limit = 10 ** max(digits + places, len(str(max(first, -last, 0))) + 1) - 1
     if limit >= 10 ** (digits + places + 2 if places else _MAX_TEXT) or places > _MAX_TEXT:
         return 1, 0

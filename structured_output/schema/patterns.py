@@ -26,7 +26,7 @@ def pattern_language(pattern: str) -> Expr:
     try:
         return regex_language("(?a)" + _OUTSIDE.sub(_respell, pattern), search=True)
     except SourceError as error:
-        # Its place is in the respelled pattern, which the user has never seen.
+        # Drop the error's position: it is in the respelled pattern, which the user has never seen.
         raise UnsupportedError(error.problem) from None
 
 

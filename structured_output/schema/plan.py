@@ -15,7 +15,7 @@ class Scalar(NamedTuple):
     """Values without quotes or brackets: numbers, `true`, `false` and `null`."""
 
     language: Expr
-    #: What a number must also be, where the language does not say it.
+    #: The `multipleOf` condition, if `language` alone does not enforce it.
     multiples: Multiples | None = None
 
 
@@ -45,7 +45,7 @@ class Value:
     """What may stand in one place of a document."""
 
     formula: Formula
-    #: It is, or is part of, a check: something that a value must be besides its own shape.
+    #: This is a check, or part of one: a further condition on text that another value generates.
     is_check: bool = False
     scalars: list[Scalar] = field(default_factory=list)
     strings: list[String] = field(default_factory=list)
@@ -61,7 +61,7 @@ class Member(NamedTuple):
     name: str
     value: Value
     required: bool
-    #: A value that gives its object the mark that it needs.
+    #: For `ObjectPlan.needs_a_mark`: the values of this key that break the negated schema.
     marked: Value | None = None
 
 
@@ -96,7 +96,9 @@ class ObjectPlan:
     #: The object must also be each of these.
     checks: tuple[Value, ...]
     order: Order
-    #: At least one key must have its `marked` value. That is how an object breaks a negated rule.
+    #: At least one key must have its `marked` value. This is how a negated object is enforced:
+    #: under `not: {additionalProperties: {type: string}}`, some key must have a value that is not a
+    #: string. It has nothing to do with the marks of a `Form`.
     needs_a_mark: bool = False
     #: How many different keys the extras have, if that is few.
     most_extras: int | None = None
@@ -109,7 +111,7 @@ class ObjectPlan:
 
     @property
     def must_invent(self) -> bool:
-        """Whether it may need more keys than its patterns have."""
+        """Whether `least` could ask for more distinct keys than the extras' patterns allow."""
         return self.least > 0 and any(keys != _ANY_KEY for keys, _, _ in self.extras)
 
 
@@ -142,13 +144,17 @@ class ArrayPlan:
 
     @property
     def needs_search(self) -> bool:
-        """Where unique items are of several kinds, one may use up the value that another needs."""
+        """Whether only a search can tell that a prefix can still be finished.
+
+        That includes unique items of several kinds: one item may use up the only value that a later
+        one could have.
+        """
         is_mixed = self.contains or (len(self.items) > 1 and self.least > 1)
         return bool(self.checks or self.needs_a_repeat or (self.unique and is_mixed))
 
     @property
     def must_invent(self) -> bool:
-        """Whether it may need more different items than there are."""
+        """Whether `least` could ask for more distinct items than exist."""
         return self.unique and self.least > 1
 
     @property

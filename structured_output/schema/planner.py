@@ -36,7 +36,8 @@ class Planner:
         self._spelling = spelling
         self._normal_form = NormalForm(fan_out)
         self._closed, self._order, self._limit = closed, order, limit
-        # A check only judges, so it closes no object and fixes no order. It has values of its own.
+        # Keyed by the formula and by whether it is a check. `closed` and the order of keys must not
+        # apply to a check, which would change what it means, so a check gets a separate `Value`.
         self._by_formula: dict[tuple[Formula, bool], Value] = {}
         self._by_alternatives: dict[tuple[object, ...], Value] = {}
         self._pending: list[tuple[Value, list[Alternative]]] = []
@@ -125,7 +126,8 @@ class Planner:
             if not contains:
                 items.append([Item(self._value(shape.item(index), owner.is_check))])
                 continue
-            # An item may go uncounted where that cannot hide an excess.
+            # Each item either counts for a `contains` or does not. One that does not count may
+            # still match it, unless there is a `maxContains`, which it would then exceed unnoticed.
             choices = [
                 [(0, TRUE)]
                 if index < c.start
@@ -151,7 +153,7 @@ class Planner:
         )
 
     def _distinct_items(self, shape: Array, is_check: bool) -> int | None:
-        """How many different items there are, if that is few. The array ends with the last."""
+        """How many distinct items exist, if they are few. No unique array is longer than that."""
         words: set[object] = set()
         for formula in (*shape.prefix, shape.rest):
             alternatives = self._normal_form.alternatives(formula)
@@ -183,7 +185,8 @@ class Planner:
         ]
         classes = key_classes(shape, self._closed and not is_check)
         if classes is None:
-            # The patterns overlap in too many ways, so each rule is followed by itself.
+            # The patterns overlap in too many ways to list, so each rule becomes a check of its
+            # own.
             origin, classes = f"{pointer_of(owner.formula)}/patternProperties", [(ANY_TEXT, TRUE)]
             rules = (rule._replace(patterns=(alt(*rule.patterns),)) for rule in shape.rules)
             checks += tuple(Leaf((Object(rules=(rule,)),), origin) for rule in rules)

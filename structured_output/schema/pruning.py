@@ -6,11 +6,12 @@ from .shapes import smaller
 
 
 def prune(values: list[Value]) -> dict[Value, Value]:
-    """Returns, for each value that is left empty, an empty part of it that is to blame."""
+    """Prune in place. Returns, for each value that lost a container, the empty part to blame."""
     unproven = [(value, plan) for value in reversed(values) for plan in value.containers]
     for value in values:
         value.containers = []
-    # A container joins its value once it is shown to be finite, which may prove others.
+    # Put a container back once all its required parts can be written. That may make other values
+    # writable, so repeat until nothing changes. Endless recursion is never put back.
     while True:
         waiting = []
         for value, plan in unproven:

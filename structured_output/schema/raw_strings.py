@@ -23,7 +23,10 @@ _STARTS_WITH_A_BREAK, _ENDS_WITH_A_BREAK = seq(_BREAK, ANY_TEXT), seq(ANY_TEXT, 
 
 
 def restricted(strings: list[String], allowed: Expr) -> list[String]:
-    """A pattern may be left with no string. The matcher finds that out sooner than we could."""
+    """`strings`, narrowed to the language `allowed`.
+
+    A pattern that this leaves empty is kept, since the matcher detects that faster than Python.
+    """
     if allowed is ANY_TEXT:
         return strings
     result = []
@@ -40,8 +43,10 @@ def between_line_breaks(
 ) -> list[tuple[Form, String]]:
     """The ways to write it for a parser that drops one line break from each end.
 
-    Either may be left out, unless the parser would then drop one of the string's own. At the end,
-    even that does no harm if what is left is allowed too and no check `is_judged` on it.
+    The line break at either end is optional, unless the string itself has one there, which the
+    parser would drop instead. Losing a final line break is harmless if the shorter string is valid
+    too and no check could tell the two apart. `is_judged` says that the schema has checks, and
+    `is_free` that the string has no pattern or minimum length.
     """
     loose = negate(_ENDS_WITH_A_BREAK)
     if string.values is None and string.quoting is ANY_TEXT and not is_judged:

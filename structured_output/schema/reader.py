@@ -45,7 +45,11 @@ _COMPANIONS = {
 
 
 class Reader:
-    """With `listing`, no schema takes a short cut past `places`."""
+    """Reads each subschema when it is first needed.
+
+    Simple subschemas take a fast path that does not record them in `places`. `listing` turns that
+    off, for callers that report on every keyword.
+    """
 
     def __init__(self, schema: Any, others: Mapping[str, Any], listing: bool = False) -> None:
         self._listing = listing
@@ -90,7 +94,7 @@ class Reader:
         return self.formula(self.child(place, keyword, key))
 
     def part(self, place: Place, keyword: str) -> Formula:
-        """What one of its keywords asks, whatever the others do."""
+        """The formula of a single keyword of `place`, without the others."""
         if keyword not in keywords.SHAPING:
             return every(*self._apply(place, keyword))
         names = {keyword, *_COMPANIONS.get(keyword, ())}

@@ -38,7 +38,10 @@ _MAX_BITS = 64
 
 @cache
 def punctuation(whitespace: int) -> dict[str, Expr]:
-    """Whitespace is part of the mark beside it, so that a gap is never split in two ways."""
+    """JSON's punctuation, with the whitespace around it.
+
+    Each run of whitespace belongs to exactly one mark, so a lexer has only one way to split it.
+    """
     gap = repeat(chars(charset.of(" \t\n\r")), 0, whitespace)
     marks = {mark: seq(gap, text(mark), gap) for mark in ",:"}
     marks |= {mark: seq(text(mark), gap) for mark in "[{"}
@@ -165,7 +168,11 @@ class Rules:
         return self._bracketed("{}", items, not needed and not plan.least)
 
     def _in_order(self, plan: ObjectPlan, pairs: list[Expr], extra: Expr, top: int) -> Expr:
-        """`rest[count]` is one or more members, from some index on, after `count` keys."""
+        """The members of an object in a fixed order, built from the last to the first.
+
+        `rest[count]` is the grammar of the members from the current index on, given that `count`
+        keys have been written. It holds at least one member.
+        """
         rest = {}
         for count in range(top + 1):
             room = smaller(None if plan.most is None else plan.most - count, plan.most_extras)
@@ -176,7 +183,7 @@ class Rules:
             later, rest = rest, {}
             for count in range(min(top, index) + 1):
                 checkpoint()
-                # The count stops rising where it stops mattering.
+                # With no maximum, all counts from the minimum up are alike.
                 after = count + 1 if plan.most is not None else min(count + 1, plan.least)
                 taken = NOTHING
                 if after in later:

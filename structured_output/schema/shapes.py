@@ -19,7 +19,7 @@ class Constant(NamedTuple):
 class Bound(NamedTuple):
     value: Fraction
     exclusive: bool = False
-    #: It was read as a double, which for a large one is not exactly `value`.
+    #: The schema wrote it as a float, and a large float is not exactly `value`.
     is_double: bool = False
 
 
@@ -49,9 +49,10 @@ class String(NamedTuple):
     longest: int | None = None
     #: With `values`, the other fields are unset.
     values: frozenset[str] | None = None
-    #: Where a format's `language` is cautious: all that some validator may take for that format.
+    #: For a format: a superset of `language`, with all that any validator may accept. It is the one
+    #: to negate.
     wide: Expr | None = None
-    #: The sources that it quotes or, negated, does not.
+    #: The `x-verbatim` conditions: quotes that the string must be, or under `not` must not be.
     quoting: Expr = ANY_TEXT
 
     def widened(self) -> "String":
@@ -118,8 +119,9 @@ class Object(NamedTuple):
     names: Formula = TRUE
     least: int = 0
     most: int | None = None
-    #: Some key or value of it is one that this other shape forbids, whose rules apply only to keys
-    #: outside its members. Only a check has this, and then the other fields are unset.
+    #: The object must break this other shape, by a key or a value that it forbids. That shape's
+    #: `rules` apply only to keys outside its `members`. Only a check has this field, and then the
+    #: other fields are unset.
     breaks: "Object | None" = None
 
     def member(self, name: str) -> Formula:

@@ -1,7 +1,7 @@
 """What may stand at one path of a document, whichever alternatives of its schema are taken.
 
-In `<parameter=n>1</parameter>`, only the schema can tell a string from a number. The parser and
-the constraint both ask it here, so they agree.
+In `<parameter=n>1</parameter>`, only the schema can tell a string from a number. The constraint and
+the parser both get the possible types from here, so they always agree.
 """
 
 from collections.abc import Collection, Iterable
@@ -53,7 +53,7 @@ class Slot(NamedTuple):
         return Slot(frozenset(found))
 
     def other_members(self, names: Collection[str]) -> "Slot":
-        """For any key but `names`."""
+        """What may stand under any key other than `names`."""
         found: list[Value] = []
         for plan in self._containers(ObjectPlan):
             found += (member.value for member in plan.members if member.name not in names)
@@ -80,7 +80,7 @@ def lookalike_language(types: frozenset[str]) -> Expr:
 
 
 def scalars_by_type(scalar: Scalar) -> dict[str, Scalar]:
-    """Its parts that are `null`, `boolean` and `number`."""
+    """Split a scalar into its `null`, `boolean` and `number` parts."""
     language = scalar.language
     parts: dict[str, list[Expr]] = {}
     for part in language.items if isinstance(language, Alt) else (language,):

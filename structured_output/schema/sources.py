@@ -1,4 +1,4 @@
-"""Schemas as people have them: wrapped for an API."""
+"""Take a schema out of the wrappers that APIs put around it."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -11,7 +11,10 @@ _ESCAPES = {spell(c)[1:-1]: c for c in (*map(chr, range(0x20)), '"', "\\")}
 
 
 class Spelling:
-    """No string or key holds a `banned` text, and none without a pattern an `excluded` one.
+    """Limits on strings that come from the format, and not from the schema.
+
+    No string or key holds a `banned` text. None holds an `excluded` text either, unless it has a
+    pattern or a format.
 
     Strings, but not keys, are also in the language `strings`.
     """
@@ -32,7 +35,7 @@ class Spelling:
         return is_text and not any(one in name for one in self._all)
 
     def string(self, shape: String) -> String | None:
-        """What is left of a shape, if anything is."""
+        """`shape` within these limits, or `None` if no string is left."""
         if self.is_plain:
             return simplified(shape)
         if shape.values is not None:

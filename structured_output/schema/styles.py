@@ -13,7 +13,7 @@ JSON_CONSTANTS = ("null", "true", "false")
 class Brackets(NamedTuple):
     """Like JSON, with other quotes or words."""
 
-    #: Any one of these may stand on both sides of a string.
+    #: The kinds of quote. A string opens and closes with the same one.
     quotes: tuple[str, ...] = ('"',)
     has_escapes: bool = True
     #: The words for null, true and false.
@@ -32,7 +32,7 @@ class Brackets(NamedTuple):
 
 
 class Elements(NamedTuple):
-    """Each argument is an element, around a string as it is or around any other value as JSON."""
+    """XML-like arguments. A string stands in its element unquoted, and other values as JSON."""
 
     #: One argument, with `$key` and `$value`, and perhaps `$type` and a `$gap` of whitespace.
     member: str

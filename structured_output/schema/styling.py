@@ -1,7 +1,8 @@
 """Rewrite the plan of a JSON document as that of the same data in another style.
 
-A value of the schema may be written in several ways, such as inside an element and inside an array
-of JSON. It gets a copy for each, in which every string, scalar and container has its `Form`.
+One value of the schema may be written in several ways: a string is bare inside an XML element, but
+quoted inside a JSON array in that element. The value gets a copy for each such setting, in which
+every string, scalar and container has its `Form`.
 """
 
 from dataclasses import replace
@@ -46,7 +47,7 @@ class _Setting(NamedTuple):
     """Where a value stands. With no element, that is inside brackets."""
 
     element: Element | None = None
-    #: Only where the text of a value does not tell its type.
+    #: The types that may stand here. Set only in styles where a text does not show its type.
     slot: Slot = _NO_SLOT
     is_outermost: bool = False
 
@@ -210,7 +211,8 @@ class _Restyler:
             else:
                 value, marked = self._nothing, None
             plan.members.append(Member(name, value, required, marked))
-        # The matcher cannot make a closing mark repeat a key that it has not been told of.
+        # In `<key>...</key>`, the matcher can make the two keys agree only for a named member. So
+        # an object that has members takes no extras.
         extras, plan.extras = [] if repeats_keys and members else plan.extras, []
         part = _Setting()
         if elements and extras:
@@ -228,7 +230,7 @@ def _type_of(plan: ArrayPlan | ObjectPlan) -> str:
 
 
 def _spellable_before(mark: Expr, form: Form) -> Expr:
-    """Escapes are JSON's, which have none for a single quote."""
+    """The texts that may stand before `mark`. JSON's escapes cannot escape a single quote."""
     is_single = form.has_escapes and (*mark.children, mark)[0] is text("'")
     return negate(containing(text("'"))) if is_single else ANY_TEXT
 

@@ -1,7 +1,8 @@
 """`unevaluatedProperties` and `unevaluatedItems`, as ordinary formulas.
 
-What they cover depends on which branches of the schema a value passes. So list the cases: under
-each condition, what has been evaluated is known, and the keyword is like `additionalProperties`.
+Which properties or items count as evaluated depends on which branches of the schema a value
+satisfies. So each combination of branches becomes a case. Within a case the evaluated ones are
+known, and the keyword acts like `additionalProperties` or `items`.
 """
 
 import itertools
@@ -54,7 +55,11 @@ def unevaluated(reader: "Reader", place: Place, keyword: str) -> Formula:
 
 
 class _Cases:
-    """A case may understate what was evaluated, as long as the case that says it all is listed."""
+    """Lists the cases of a schema.
+
+    A value need satisfy only one case. So a case may count too little as evaluated, provided that
+    the case with the full count is listed too.
+    """
 
     def __init__(self, reader: "Reader", keyword: str, origin: str) -> None:
         self._reader = reader

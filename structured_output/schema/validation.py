@@ -33,7 +33,7 @@ def _identity(value: Any) -> Hashable:
 
 
 class _TooDeep(Exception):
-    """Asks for a deep part to be settled first, on an empty stack."""
+    """Unwinds Python's stack, so that `holds` can validate a deep part first and then retry."""
 
 
 class _Validation:

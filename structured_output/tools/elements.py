@@ -22,12 +22,13 @@ _GROUPS = {"$key": r"(?P<key>(?!(?<=<)/)[^<>]*?)", "$type": r"(?P<type>\w+)", "$
 
 @dataclass
 class _Element:
-    """One that is open. The arguments as a whole count as one, with no template."""
+    """An element that is open. The arguments as a whole count as one, with no template."""
 
     template: str
     slot: Slot
     types: frozenset[str]
-    #: `object`, `array`, `string`, or `text` to be typed once it is whole. Empty until known.
+    #: `object`, `array` or `string`; or `text`, whose type is decided once all of it has been read.
+    #: Empty until known.
     kind: str = ""
     has_parts: bool = False
 

@@ -72,7 +72,8 @@ class ToolLanguage:
         return seq(language, self._literal(form.ending))
 
     def _calls_or_answer(self) -> Expr:
-        # A model may write a blank line after its thinking, which must not decide between the two.
+        # A model may write a blank line after its thinking. That must not commit it to text, so
+        # line breaks may also come before calls.
         form = self._format
         calls = seq(self._literal(form.lead), self._calls())
         if "otherwise" not in self._specification and form.answer == "$text":
@@ -105,7 +106,7 @@ class ToolLanguage:
         return [one for one in options(choice) if not any(name in one for name in missing)]
 
     def _answer(self) -> Expr:
-        """The other schema's document, or text that has marks around it."""
+        """An answer with no call: the `otherwise` document, or text in the format's template."""
         form, otherwise = self._format, self._specification.get("otherwise")
         frames = [answer.split("$text") for answer in options(form.answer)]
         ends = [after for _, after in frames if after]
@@ -134,7 +135,7 @@ class ToolLanguage:
         return seq(lexeme(run), rest)
 
     def _calls(self, written: str = "") -> Expr:
-        """All the calls of an output, without the start of them that is already `written`."""
+        """All the calls of an output, less the prefix `written` that the caller has matched."""
         found = []
         for form in self._variants:
             first = self._call(form, "" if form.opening else written)
@@ -161,13 +162,14 @@ class ToolLanguage:
         return alt(*found)
 
     def _is_like_a_document(self) -> bool:
-        """Whether a call that is plain JSON has the whitespace of a document, and not its own."""
+        """Whether a call in bare JSON takes whitespace as a document does, not as its template."""
         specification = self._specification
         is_alone = self._format.placement is Placement.INSTEAD_OF_TEXT
         return is_alone and (specification["compact"] or "otherwise" in specification)
 
     def _json_tokens(self, template: str) -> Expr:
-        # The other schema may start alike, so a backend's lexer must split both in the same way.
+        # The `otherwise` document may start with the same text as a call, so a backend's lexer must
+        # split both into the same terminals.
         marks = punctuation(0 if self._specification["compact"] else MAX_WHITESPACE)
         return seq(*(marks.get(t) or lexeme(text(t)) for t in _JSON_TOKEN.findall(template)))
 

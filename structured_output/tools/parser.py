@@ -78,7 +78,8 @@ class ToolCallParser:
         self._scanner = Scanner()
         #: How many of the scanner's pieces have been sent. `None` before the call's first delta.
         self._sent: int | None = None
-        #: Each state reads from the text, and tells whether to go on without more of it.
+        #: The current state, as a method. It consumes some of `_text`, and returns `False` if it
+        #: must wait for more.
         self._state = self._between_calls
         self._is_over = False
 
@@ -115,7 +116,7 @@ class ToolCallParser:
         return deltas
 
     def finish(self) -> list[ToolCallDelta]:
-        """Give what was held back."""
+        """End the stream, and return what was held back. Raises if it ends inside a call."""
         is_no_call = not '{"name"'.startswith("".join("".join(self._held).split())[:7])
         if self._state == self._in_call and is_no_call and self._sent is None:
             self._state = self._in_content
@@ -131,11 +132,11 @@ class ToolCallParser:
 
     @property
     def _may_be_text(self) -> bool:
-        """Whether no marker sets this call apart from text that only looks like one."""
+        """Whether this call could still turn out to be text, as no marker has opened it."""
         return self._is_instead and not self.calls and not self._text_ends
 
     def _between_calls(self) -> bool:
-        """Also before the first one."""
+        """The state before the first call, and after each one."""
         if not self._is_over and not self._text.strip(BLANKS):
             self._held.append(self._text)
             self._text = ""
@@ -173,7 +174,8 @@ class ToolCallParser:
         return False
 
     def _in_text(self) -> bool:
-        # A marker in a string of the other schema's document is only text.
+        # With `otherwise`, the text is a JSON document, and a marker in one of its strings opens no
+        # call.
         marker = "" if self._is_instead or self._has_otherwise else self._format.marker
         stops = [stop for stop in (marker, *self._text_ends) if stop]
         found = [(at, stop) for stop in stops if (at := self._text.find(stop)) >= 0]
@@ -215,7 +217,7 @@ class ToolCallParser:
         if may_be_text:
             self._held.append(self._text[:taken])
         self._text = self._text[taken:]
-        # Until it ends, what looks like a call may turn out to be the other document.
+        # Until it ends, what looks like a call may turn out to be the `otherwise` document.
         if scanner.is_done or not (may_be_text and self._has_otherwise):
             self._send(scanner)
         if scanner.is_done:

@@ -19,7 +19,7 @@ class PartialOutput:
 
 
 def read_so_far(constraint: Constraint, text: str) -> PartialOutput:
-    """What may be the start of a marker is left out. A malformed text gives nothing."""
+    """Parse an unfinished output, up to any partial marker. A malformed one gives nothing."""
     parser, output = ToolCallParser(constraint), PartialOutput()
     with suppress(UsageError):
         for delta in parser.feed(text):

@@ -1,4 +1,4 @@
-"""A format's templates as regexes, which can also tell that a text may yet come to match."""
+"""A format's templates as regexes. Partial matching tells whether more text could complete one."""
 
 from functools import cache
 from typing import NamedTuple
@@ -14,21 +14,25 @@ _JSON_CALL = '{"name"'
 
 
 class Head(NamedTuple):
-    """What comes before the arguments. If it has a group `next`, they start there.
+    """The regex of the part of a call that comes before its arguments.
 
-    Without a group `name`, a JSON object follows that has the name too.
+    If it has a group `next`, the arguments start at that group. If it has no group `name`, a JSON
+    object follows that holds both the name and the arguments.
     """
 
     pattern: Pattern
-    #: What comes after them, as a template and as a regex.
+    #: What comes after the arguments, as a template and as a regex.
     end: str
     tail: Pattern
     format: Format
 
 
 def pattern_of(template: str, groups: dict[str, str] | None = None) -> str:
-    """Unconstrained models vary their whitespace, so any will do in place of a template's, and
-    before a control token."""
+    """The regex of a template, with `groups` for its placeholders.
+
+    Unconstrained models vary their whitespace. So any whitespace matches in place of the template's
+    own, and before a control token.
+    """
     known = COUNTERS | (groups or {})
     pieces = regex.split(rf"(\$[a-z]+|[{BLANKS}]+)", template.replace("<|", " <|").strip(BLANKS))
     return _BLANKS + "".join(
@@ -39,13 +43,13 @@ def pattern_of(template: str, groups: dict[str, str] | None = None) -> str:
 
 @cache
 def any_of(choice: Choice) -> Pattern:
-    """The empty templates are left out."""
+    """The regex of any of these templates, other than empty ones."""
     return regex.compile("|".join(pattern_of(one) for one in options(choice) if one) or "(*FAIL)")
 
 
 @cache
 def heads(form: Format, is_first: bool) -> tuple[Head, ...]:
-    """For an output's first call, with all that opens it, or else for a later one."""
+    """The ways in which a call can start. The first call includes the format's opening."""
     before = f"(?:{any_of(form.separator).pattern})*"
     if is_first:
         before = f"(?:{any_of(form.lead).pattern})?"

@@ -12,7 +12,7 @@ from ..schema.validation import holds
 
 
 def slot_of(tool: dict[str, Any] | None) -> Slot:
-    """The types of its arguments. None are known of a tool that is unknown, or is refused."""
+    """The types of a tool's arguments. It is empty for an unknown tool or a refused schema."""
     root = tool and _root(json.dumps(tool["schema"]), tool["strict"])
     return Slot(frozenset([root] if root else []))
 
@@ -31,7 +31,7 @@ def _root(schema: str, closed: bool) -> Value | None:
 
 
 def _has_known_keys(value: Value, data: Any) -> bool:
-    """That objects are closed shows in their plans, and not in their formulas."""
+    """Whether `data` has only keys that the plan allows. `closed` is not part of the formula."""
     if not isinstance(data, dict | list):
         return True
     for plan in value.containers:

@@ -50,7 +50,7 @@ class Gaps:
 
 
 def _after_comment(item: Expr) -> Expr | None:
-    """If it takes all of the rest of its line: the texts that start with a line break."""
+    """If `item` is a line comment, the texts that can follow it. Otherwise `None`."""
     for breaks in map(charset.of, ("\n", "\r\n")):
         longer = seq(item, repeat(chars(charset.complement(breaks))))
         has_no_break = SHARED.is_empty(both(item, containing(chars(breaks))))
@@ -60,12 +60,15 @@ def _after_comment(item: Expr) -> Expr | None:
 
 
 def without_first_gap(root: Expr, bare: Mapping[Expr, Expr]) -> Expr:
-    """`bare` has each use of a terminal, with the language that it has when no gap comes first."""
+    """`root`, with no ignored text before its first terminal.
+
+    `bare` maps each use of a terminal to its language without the gap that normally precedes it.
+    """
     pending: list[tuple[Rule, Rule, bool]] = []
 
     @cache
     def part(node: Expr, has_a_terminal: bool) -> Expr:
-        """The texts of `node` that have a terminal, without their first gap; or the others."""
+        """Split `node`: its texts that have a terminal, less the first gap, or those with none."""
         checkpoint()
         match node:
             case _ if node in bare:

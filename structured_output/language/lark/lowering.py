@@ -44,7 +44,8 @@ from .syntax import (
 )
 
 _MAX_INSTANCES = 20_000
-# A longer terminal stands in another as one part, so that nesting cannot multiply its length.
+# A terminal that is used in another is copied into it up to this size. A larger one is included by
+# reference, so that nesting cannot make the tree grow exponentially.
 _MAX_COPIED_NODES = 64
 
 
@@ -132,7 +133,7 @@ class _Lowering:
         return rule
 
     def _expression(self, node: Node, scope: _Scope) -> Expr:
-        """Of a part of a rule."""
+        """The language of a part of a rule."""
         checkpoint()
         match node:
             case Sequence(items, condition):
@@ -162,7 +163,11 @@ class _Lowering:
         return _Lowering(node.value, self._surroundings).language()
 
     def _after(self, before: Node | None, node: Node, scope: _Scope) -> Node:
-        """llguidance hides a stop from the rules: if a dot stops `text`, `text "."` has one dot."""
+        """`node`, without the stop marker of the rule `before` it.
+
+        In llguidance, `text[stop="."]` does not consume the dot, so `text "."` has one dot. Here
+        the rule includes its marker, so the marker is removed from what follows.
+        """
         rule = scope.grammar.definitions.get(before.name) if isinstance(before, Name) else None
         stop = rule.options.get("stop") if rule and self._grammar.dialect != "xgrammar" else None
         match stop, node:
@@ -230,7 +235,7 @@ class _Lowering:
         return self._terminals[key]
 
     def _tree(self, node: Node, scope: _Scope) -> regex_tree.Tree:
-        """Of a part of a terminal, which is one regex."""
+        """The regex tree of a part of a terminal. A whole terminal is one regex."""
         checkpoint()
         scanner = scope.grammar.scanner
         match node:
@@ -273,7 +278,10 @@ class _Lowering:
 
 
 def _argument(node: Node, scope: _Scope) -> _Argument:
-    """The same for every call that means the same, so that a recursive template has an end."""
+    """A template's argument, in a canonical form.
+
+    Equal arguments must compare equal, or a recursive template would be instantiated for ever.
+    """
     outer = dict(scope.arguments)
     if isinstance(node, Name) and node.name in outer and not node.arguments:
         return outer[node.name]

@@ -63,7 +63,8 @@ class _Parser:
             if old is None or old.body is None or change.body is None:
                 scanner.fail(f"cannot %{kind} '{change.name}', which is not defined", change.at)
             if kind == "override" and change.is_terminal:
-                # A library's own terminals keep the one that they were written with.
+                # Replace only this grammar's entry, so that a library's other terminals still use
+                # the original.
                 self._grammar.definitions[change.name] = change
                 continue
             # Each body uses the names of its own grammar, so each becomes a definition of its own.

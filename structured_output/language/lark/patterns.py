@@ -56,7 +56,7 @@ def _unescaped(source: str, dialect: str) -> str:
 
 
 def token_language(spelling: str, markers: Markers) -> Expr:
-    """Of `<name>`, `<[7]>`, `<[1-3,7]>`, `<[^7]>` or `<[*]>`."""
+    """The language of `<name>`, `<[7]>`, `<[1-3,7]>`, `<[^7]>` or `<[*]>`."""
     if not spelling.startswith("<["):
         return markers.token(spelling)
     listed = "".join(spelling[2:-2].split())
@@ -72,7 +72,7 @@ def token_language(spelling: str, markers: Markers) -> Expr:
 
 
 def substring_language(specification: Any) -> Expr:
-    """Of the value of `%regex`."""
+    """The language of `%regex`, from its JSON value."""
     match [*specification.items()] if isinstance(specification, dict) else None:
         case [("substring_chunks", [*chunks])] if all(isinstance(one, str) for one in chunks):
             return runs_of(chunks)

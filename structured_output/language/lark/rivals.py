@@ -17,7 +17,7 @@ _Uses = frozenset[Expr]
 
 
 class _Edges(NamedTuple):
-    """The uses of terminals that a part can start with, and can go on with where it could end."""
+    """The uses of terminals that can start a part, and that can extend it once it could end."""
 
     first: _Uses = frozenset()
     onward: _Uses = frozenset()

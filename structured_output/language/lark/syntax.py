@@ -72,7 +72,7 @@ Node: TypeAlias = Name | Pattern | Special | Sequence | Choice | Loop | Operatio
 class Definition:
     name: str
     at: int
-    #: The one whose names its body uses.
+    #: The grammar in which the names in its body are looked up.
     grammar: "Grammar"
     #: `None` after `%declare`.
     body: Node | None = None

@@ -27,7 +27,7 @@ _LONGEST_EMAIL = 254
 
 
 def url_rule(core: Core, config: Core) -> Rule:
-    # Strict validation takes credentials for a fault of syntax.
+    # In strict mode, Pydantic rejects a URL that has a user name or a password.
     user = "" if core.get("strict", config.get("strict")) else f"(?:{_USER}(?::{_USER})?@)?"
     hosts = user + _HOST + _PORT
     hosts += f"(?:,{hosts})*" if core["type"] == "multi-host-url" else ""

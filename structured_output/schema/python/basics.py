@@ -41,7 +41,7 @@ def any_of(rules: list[Rule]) -> Rule:
 
 
 def counts(core: Core, noun: str) -> Rule:
-    """Its `min_length` and `max_length`, as the keywords that end in `noun`."""
+    """A node's `min_length` and `max_length` as keywords: `minItems` for the noun "Items"."""
     found = {f"{side}{noun}": core.get(f"{side}_length") for side in ("min", "max")}
     return {keyword: count for keyword, count in found.items() if count is not None}
 

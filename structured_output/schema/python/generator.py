@@ -12,7 +12,8 @@ from .numeric import DOUBLE_DIGITS, decimal_texts
 from .rules import MAPPINGS, Rules, choices_of
 from .sources import DERIVED
 
-#: A standard format allows too little for these, so they get names that only describe.
+#: The standard formats would forbid valid values, such as a time with no offset. These names are
+#: not standard, so they describe the type to the model without being enforced.
 _FORMATS = {"datetime": "iso-date-time", "time": "iso-time", "timedelta": "iso-duration"}
 _WRAPPERS = ("function-after", "function-before", "function-wrap", "default", "custom-error")
 _UNHASHABLE = {"list", "set", "deque", *MAPPINGS, "typed-dict"}
@@ -52,7 +53,8 @@ class Generator(GenerateJsonSchema):
 
     def str_schema(self, schema: Any) -> Rule:
         result = super().str_schema(schema)
-        # Pydantic's syntax is not JSON Schema's. The rule has the same pattern, respelled.
+        # Pydantic's regex syntax is not JSON Schema's. Keep the original as `x-pattern`, for
+        # prompts; `string_rule` adds a translation that is enforced.
         return {("x-pattern" if key == "pattern" else key): value for key, value in result.items()}
 
     def decimal_schema(self, schema: Any) -> Rule:
@@ -126,7 +128,7 @@ class Generator(GenerateJsonSchema):
         return True
 
     def _leaves(self, core: Core, through_validators: bool = True) -> list[Core]:
-        """The alternatives of a node, with the nodes that only stand for others taken away."""
+        """The alternatives of a node, looking through unions, references and wrappers."""
         found, pending, seen = [], [core], set()
         for node in pending:
             kind = node["type"]
@@ -177,7 +179,7 @@ def _fields_of(core: Core) -> dict[str, Core]:
 
 
 def _add(schema: Rule, rule: Rule) -> None:
-    """Adds what `schema` does not say already."""
+    """Add the keywords of `rule` that `schema` lacks, as a part of its `allOf`."""
     news = {keyword: value for keyword, value in rule.items() if schema.get(keyword, ()) != value}
     part = {"$comment": DERIVED, **news}
     if "enum" in news and "const" in schema and news["enum"] == [schema["const"]]:

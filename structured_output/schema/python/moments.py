@@ -41,7 +41,11 @@ def date_rule(core: Core, _: Core) -> Rule:
 
 
 def moment_rule(core: Core, _: Core) -> Rule:
-    """For a `datetime` or a `time`. Near a bound that has an offset, few offsets are allowed."""
+    """The rule for a `datetime` or a `time`.
+
+    A regex cannot convert between time zones. So within a day of a bound that has an offset, only
+    that offset and UTC are allowed.
+    """
     kind, wanted = core["type"], core.get("tz_constraint")
     limits = []
     for name in sorted(BOUNDS & core.keys()):
@@ -102,7 +106,10 @@ def _clock_range(kind: str, limits: list[_Limit], offsets: tuple[Any, Any] | Non
 
 
 def _between(low: str, high: str) -> str:
-    """A regex of how the texts from `low` to `high` start. All have digits at the same places."""
+    """A regex that matches the start of each timestamp from `low` to `high`.
+
+    The two have the same layout, so their order as texts is their order in time.
+    """
     if low == high:
         return low + r"(?:[^.]|$)"
     at = next(index for index in range(len(low)) if low[index] != high[index])
@@ -148,7 +155,7 @@ _UNITS = (
 
 
 def duration_rule(core: Core, _: Core) -> Rule:
-    """ISO 8601, in which only the first unit may be more than the next larger one."""
+    """An ISO 8601 duration in which only the first unit may overflow: `PT90M`, not `PT1H90M`."""
     ticks = {name: _read("timedelta", core[name]) // _TICK for name in BOUNDS & core.keys()}
     first, last = scaled_range(ticks, 1, 10**20)
     forms = []

@@ -38,7 +38,7 @@ def number_rule(core: Core, _: Core) -> Rule:
 
 
 def decimal_rule(core: Core, _: Core) -> Rule:
-    """A string keeps every digit. A number goes through a double, and so has fewer."""
+    """A `Decimal` as a JSON string, or as a number, which is read as a double and so is shorter."""
     digits, places = core.get("max_digits"), core.get("decimal_places")
     step = None if core.get("multiple_of") is None else _fraction(core["multiple_of"])
     if places is not None:

@@ -149,8 +149,11 @@ class Rules:
         raise Unenforceable(_PUBLIC_NAMES.get(name, name), _USE_STR)
 
     def _under_a_foreign_validator(self, core: Core, limits: Core) -> Rule:
-        """A user's validator most often leaves the value as it is, so limits are taken to hold of
-        its input too, where they can."""
+        """The rule for a node inside a user's validator.
+
+        The limits apply to the validator's result. Most validators return their input unchanged, so
+        the limits are applied to the input where that is possible.
+        """
         if "schema" not in core or "json_schema_input_schema" in core:
             return {}
         try:
@@ -159,7 +162,7 @@ class Rules:
             return {}
 
     def _url(self, core: Core, limits: Core) -> Rule:
-        """A limit from outside is on the URL as Pydantic has rewritten it."""
+        """A `max_length` around a URL applies after Pydantic adds defaults, so leave room."""
         if limits.keys() - {"max_length"}:
             raise _unknown_limit(limits.keys() - {"max_length"}, "a URL")
         room = {key: value - addresses.room_for_defaults(core) for key, value in limits.items()}
@@ -178,7 +181,7 @@ class Rules:
         return rules[0] if len(rules) == 1 else {"allOf": rules}
 
     def _choices(self, core: Core, limits: Core) -> list[Any]:
-        """Some values, such as dates and tuples, cannot be told from their JSON."""
+        """The values of an enum or a literal that validate as JSON. A date or a tuple may not."""
         validator, found = SchemaValidator(core, self._config), []  # type: ignore[arg-type]
         if unknown := limits.keys() - BOUNDS:
             raise _unknown_limit(unknown, "a choice")

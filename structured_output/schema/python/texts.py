@@ -30,7 +30,7 @@ _BLOCK = 4096
 
 
 def string_rule(core: Core, config: Core) -> Rule:
-    """Its `pattern` takes the place of the one that Pydantic shows."""
+    """The rule for a `str`, with its pattern translated into JSON Schema's syntax."""
     core = {k.removeprefix("str_"): v for k, v in config.items() if k.startswith("str_")} | {**core}
     patterns = [f"^{_ASCII}$"] if core.get("ascii_only") else []
     if "pattern" in core:

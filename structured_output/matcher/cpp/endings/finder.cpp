@@ -12,10 +12,10 @@ constexpr size_t kMaxKnownStates = 50'000;
 constexpr size_t kMaxEndingBytes = size_t{1} << 21U;
 // A byte that no token spells by itself is a last resort.
 constexpr Cost kUnspellablePenalty = 8;
-// After this many steps that bring the end no nearer, a path falls one byte behind the others.
+// The search adds one to a path's cost for every this many steps that bring the end no nearer.
 constexpr uint32_t kPatience = 4;
 
-// Beside its ways and candidates, what a step and a visit cost, in units of `Machine::work`.
+// The fixed costs of a step and of a visit, in units of `Machine::work`.
 constexpr int64_t kStepWork = 10;
 constexpr int64_t kVisitWork = 60;
 constexpr int64_t kMultiplesWork = 40;
@@ -145,7 +145,7 @@ std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, 
   return enough;
 }
 
-// Follows the proof of a state with this key. A new search might not be as lucky as that one was.
+// Follows the path that `prove` found from a state with this key. A new search might not find one.
 std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const Thread& start,
                                                        const Hash& key, Fuel& fuel) {
   const auto found = proven_.find(key);
@@ -181,7 +181,8 @@ const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& f
       ending = found->second;
       break;
     }
-    // A routine stretch is paid for, but not cut short: later endings will share it.
+    // Steps that need no search use up fuel too, but go on when it runs out, since later endings
+    // will reuse them.
     if (symbols.empty() && fuel.is_spent()) return nullptr;
     if (Machine::is_routine(current)) {
       const int64_t work_before = machine.work;

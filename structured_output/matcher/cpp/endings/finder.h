@@ -1,7 +1,8 @@
 // Finds a short text that finishes an output, by stepping the machine itself.
 //
-// Whatever it finds is therefore valid. In most states the machine's costs lead straight there. It
-// has to search only for values that must differ from earlier ones, or that must pass checks.
+// Whatever it finds is therefore valid. In most states it just takes the byte that lowers
+// `Machine::cost`. It has to search only for values that must differ from earlier ones, or that
+// must pass checks.
 #pragma once
 
 #include <optional>
@@ -25,7 +26,8 @@ class EndingFinder {
                const BadWords* bad_words)
       : speller_(vocabulary, stops, bad_words) {}
 
-  // Null if there is none, or if the fuel ran out. It lasts until `tidy` is next called.
+  // An ending for `thread`, valid until the next `tidy`. Null if there is none, or if the fuel ran
+  // out.
   const Ending* find(Machine& machine, const Thread& thread, Fuel& fuel);
 
   // What `find` has found for a state with the same key, if anything.
@@ -34,7 +36,8 @@ class EndingFinder {
     return found == known_.end() ? nullptr : found->second;
   }
 
-  // Goes only as far as a state that needs no proof. Gives enough bytes to finish the output.
+  // Shows that `thread` is no dead end, by searching only as far as a state that needs no proof.
+  // Returns an upper bound on the bytes that finish the output, or nothing if the search fails.
   std::optional<Cost> prove(Machine& machine, const Thread& thread, Fuel& fuel);
 
   [[nodiscard]] const Speller& speller() const { return speller_; }
@@ -53,7 +56,7 @@ class EndingFinder {
   // The symbols that lead from a state to one that needs no proof, as a list.
   struct Proof {
     Symbol symbol;
-    // The key of the state that it leads to, where it leads to several.
+    // The key of the state after `symbol`, to pick the right thread if the step gives several.
     Hash reached;
     const Proof* next;
     Cost enough;
@@ -68,7 +71,7 @@ class EndingFinder {
 
   Speller speller_;
   Arena arena_;
-  // By the keys of the states that were on the way: what `find` and `prove` give there.
+  // The results of `find` and `prove`, for every state along the paths that they found.
   std::unordered_map<Hash, const Ending*, HashHasher> known_;
   std::unordered_map<Hash, const Proof*, HashHasher> proven_;
   std::vector<Symbol> moves_;

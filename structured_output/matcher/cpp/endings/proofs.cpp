@@ -65,7 +65,8 @@ std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document
     container.proven_cost = Cost{ending->bytes} + container.form->opening.cost;
   } else if (fuel.is_spent() && !container.needs_search && container.least > kManyParts &&
              has_varied_parts(container)) {
-    // Too long to write out, and no sign of running short of values on the way.
+    // The search ran out of fuel only because the container needs very many parts, and those have
+    // plenty of values. Assume that it can be written.
     container.proven_cost = add(container.cost, times(container.least, kInventionCost));
   } else {
     container.proven_cost = kDead;

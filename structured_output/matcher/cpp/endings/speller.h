@@ -27,7 +27,7 @@ struct Ending {
 
 class Speller {
  public:
-  // It uses no stop token that is ordinary text, and makes no bad word.
+  // The tokens that it picks include no stop token, even one with text, and form no bad word.
   Speller(const Vocabulary& vocabulary, std::span<const Token> stops, const BadWords* bad_words);
 
   // `symbol` and then `next`. With `first_tokens`, the first token must be one of those.
@@ -43,7 +43,8 @@ class Speller {
   [[nodiscard]] bool is_stop(Token token) const {
     return std::ranges::find(stops_, token) != stops_.end();
   }
-  // The bytes that make better padding have lower ranks.
+  // An order of preference among bytes, for where an ending may use any: the best has rank 0.
+  // Printable bytes with long repeating tokens come first, as they fill a length in few tokens.
   [[nodiscard]] std::span<const uint8_t, 256> ranks() const { return ranks_; }
 
  private:

@@ -19,7 +19,8 @@ bool has_a_bit(std::span<const uint64_t> bits) {
   return std::ranges::any_of(bits, [](uint64_t word) { return word != 0; });
 }
 
-// Adds the ways that await a member's value: an ordinary one, and one that earns the mark.
+// Adds the ways that await a member's value: one for its ordinary value, and one for its `marked`
+// value if the container still needs that.
 void await_member(Way way, const Member& member, std::vector<Way>& ways) {
   if (cost_of(member.value) < kDead) ways.push_back(way);
   if (way.is_marked || cost_of(member.marked) >= kDead) return;
@@ -94,7 +95,8 @@ bool Machine::open(Thread& thread, const Form& form) {
   return true;
 }
 
-// Opens a frame for the ways in the scratch list, and for their checks that `inner` lacks.
+// Opens a frame for the ways in the scratch list. It adds ways for their checks, except for checks
+// that `scratch_.inner` lists as already followed.
 void Machine::push(Thread& thread, const Form& form) {
   std::vector<Way>& ways = scratch_.ways;
   bool has_checks = false;
@@ -130,7 +132,8 @@ bool Machine::close(Thread& thread) {
   if (!is_whole) return false;
   thread.frame = frame.parent;
   const uint64_t identity = mix(frame.contents, frame.is_object ? '}' : ']');
-  // Equal items have equal parts at equal depths.
+  // An item that repeats another has the same containers at the same depths. So a container that is
+  // new at its depth makes the whole item unique.
   if (frame.parent->duties.is_compared && mode_ != Mode::kShared &&
       !is_repeat(thread, mix(identity, frame.depth), true)) {
     thread.is_novel = true;
@@ -198,7 +201,8 @@ bool Machine::end_key(Thread& thread) {
   std::vector<Way>& ways = scratch_.ways;
   ways.clear();
   bool is_extra = false;
-  // A way's names come before its extras, so it is known by then whether the key is one of them.
+  // Each way's named members come before its extras in the list, so a key that is a name is known
+  // as one before any extra is tried.
   uint32_t way_that_names_it = kNoLimit;
   for (const Candidate& candidate : thread.lexer.candidates) {
     if (candidate.owner == way_that_names_it || !thread.lexer.is_whole(candidate)) continue;

@@ -5,8 +5,8 @@
 namespace matcher {
 namespace {
 
-// An array has at most a million items, so a value with more than 2 ** 21 ways to go on can
-// always become a new one.
+// An array has at most a million items. So a value that can be completed in more than 2 ** 21 ways
+// can always be made unique.
 constexpr uint32_t kPlentyBits = 21;
 // Past this many characters, further digits may no longer change the double that a number is.
 constexpr uint32_t kMaxTellingCharacters = 8;
@@ -156,7 +156,7 @@ void Machine::price_key(const Thread& thread) {
   }
 }
 
-// From what each way costs, what each value that the container may be costs.
+// Turns the price of each way into the price of each `Value` that the container may be.
 void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_after_a_part) {
   for (size_t index = 0; index < frame.ways.size(); ++index) {
     const Way& way = frame.ways[index];
@@ -178,9 +178,11 @@ void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_af
   }
 }
 
-// From what the values that `frame` awaits cost, which is in `inner`, the cost of the whole output.
+// The cost of finishing the whole output. `scratch_.inner` must have the cost of finishing each
+// value that `frame` awaits.
 Cost Machine::climb(const Frame* frame) {
-  // Below a frame with a single way the cost is a constant, which that frame keeps.
+  // If a frame has a single way, the cost after its awaited value is a constant. It is cached in
+  // that frame's `tail`.
   const Frame* keeper = nullptr;
   Cost above_keeper = 0;
   Cost total = 0;

@@ -9,7 +9,8 @@ void add_way(Hash& hash, const Way& way, uint32_t reach) {
   hash.add(way.awaited == nullptr ? kNoLimit : way.awaited->index, way.position);
   if (way.container == nullptr) return;
   const Container& container = *way.container;
-  // No token can tell apart two counts that are past the least and far from the most.
+  // Counts that have reached the minimum, and that no token can take to the maximum, have the same
+  // mask. They get the same hash.
   const bool is_far = uint64_t{way.count} + way.missing + reach < container.most;
   const uint32_t enough = std::max(container.least, 1U);
   hash.add(container.id)
@@ -20,7 +21,8 @@ void add_way(Hash& hash, const Way& way, uint32_t reach) {
   }
 }
 
-// No exponent makes a zero differ from another, so all of them have one hash.
+// A hash of the current string or number. `0e1`, `0e2` and so on are all zero, so they get the same
+// one.
 uint64_t hash_of_value_so_far(const Thread& thread) {
   if (thread.phase != Phase::kScalar) return hash_of(thread.lexer.text);
   const std::string text = ascii_of(thread.lexer.text);
@@ -79,7 +81,8 @@ Hash Machine::ending_key(const Thread& thread) {
   Hash hash = mask_key(tight);
   if (is_routine(thread)) return hash;
   const Frame& frame = *thread.frame;
-  // Even a new item matters if it may use up a value that a later one needs.
+  // The text of an item that is already unique still matters if it may use up a value that a later
+  // item needs.
   const bool is_scarce =
       frame.duties.must_invent && (frame.duties.needs_search || thread.phase != Phase::kString);
   const bool item_matters = frame.duties.is_compared && (!thread.is_novel || is_scarce);

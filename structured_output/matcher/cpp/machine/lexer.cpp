@@ -48,7 +48,8 @@ bool Lexer::advance(Candidate& candidate) const {
   return shortfall < kDead;
 }
 
-// The names of an object stay candidates after their turn, to keep other keys from taking them.
+// Whether the candidate could still be accepted. Names that may not come here remain candidates,
+// but not live ones, so that an extra key cannot take such a name.
 bool Lexer::is_alive(const Candidate& candidate) const {
   if (candidate.state != nullptr) return true;
   for (uint32_t word = candidate.first; word < candidate.end; ++word) {
@@ -143,7 +144,8 @@ void Lexer::add_to(Hash& hash, uint32_t reach) const {
       hash.add(lexeme.id).add(candidate.first, candidate.end).add(characters);
       continue;
     }
-    // Free text is the same in every automaton, and a limit far away is as good as none.
+    // So that more states share a key, all free text hashes alike, and so do all length limits that
+    // no token can reach.
     const uint32_t left = room(candidate);
     const bool is_far = left > uint64_t{reach} + candidate.state->farthest;
     hash.add(candidate.is_free() ? 0 : candidate.state->id)

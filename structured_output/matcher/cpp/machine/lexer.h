@@ -20,6 +20,7 @@ inline uint64_t hash_of(const Letter* text) { return text == nullptr ? 0 : text-
 std::vector<uint32_t> codes_of(const Letter* text);
 std::string ascii_of(const Letter* text);
 
+// One lexeme that the text so far may still turn out to be.
 struct Candidate {
   static constexpr uint32_t kNamed = UINT32_MAX;
 
@@ -31,9 +32,10 @@ struct Candidate {
   uint32_t first = 0;
   uint32_t end = 0;
   const uint64_t* allowed = nullptr;
-  // For multiples: their distance from the text so far.
+  // Under `multipleOf`: the characters that may still be needed to reach a multiple, or 0 at one.
   uint32_t shortfall = 0;
-  // For a value, the index of its `Value`. For a key, those of its `Way` and its `Extra`.
+  // What the candidate is for. In a value, `owner` is the index of its `Value`. In a key, `owner`
+  // is the index of its `Way`, and `extra` that of its `Extra`, or `kNamed` for a member's name.
   uint32_t owner = 0;
   uint32_t extra = kNamed;
 
@@ -58,7 +60,7 @@ struct Candidate {
 
 struct Lexer {
   std::span<const Candidate> candidates;
-  // That of all the candidates.
+  // The form, which all the candidates share.
   const Form* form = nullptr;
   // The text so far, if it `keeps_text`.
   const Letter* text = nullptr;
@@ -92,7 +94,7 @@ struct Lexer {
     return longest == kNoLimit ? kNoLimit : longest - characters;
   }
 
-  // All that the next `reach` bytes can depend on, but for the owners of the candidates.
+  // Hashes all that decides which `reach` bytes may come next, except the candidates' owners.
   void add_to(Hash& hash, uint32_t reach) const;
 
  private:

@@ -8,7 +8,8 @@
 
 namespace matcher {
 
-// A price for each of a few values of a document. Clearing it takes no time.
+// A map from a document's values to prices. It is cleared in constant time, by starting a new
+// round.
 class ValueCosts {
  public:
   void clear(const Document& document) {
@@ -58,11 +59,12 @@ struct Scratch {
 class Machine {
  public:
   enum class Mode : uint8_t {
-    // The states will be kept.
+    // For accepting tokens: the states are kept, with all that must not repeat.
     kCommit,
-    // They will be thrown away, so long texts are not worth remembering.
+    // For searches: the states are thrown away, so long texts are left out of their memory.
     kTrial,
-    // The result must hold for every request: nothing is remembered, and no value is a repeat.
+    // For cached masks, which must hold for every request: the memory is ignored, and no value
+    // counts as a repeat.
     kShared,
   };
 
@@ -90,31 +92,31 @@ class Machine {
   bool extend(Thread& thread, Symbol symbol);
 
   // costs.cpp
-  // The bytes that it takes to finish the output. It is exact unless the thread has duties.
+  // The bytes that it takes to finish the output. It is an estimate if the frame has `Duties`.
   Cost cost(const Thread& thread);
-  // Enough bytes to finish the output, unless the thread `needs_proof`.
+  // An upper bound on those bytes. It cannot be relied on if the thread `needs_proof`.
   Cost bound(const Thread& thread);
-  // What the `rise` of its mask is counted from.
+  // The cost to which `Entry::rise` is added, to bound the cost after any allowed token.
   Cost base_of_rise(const Thread& thread) {
     return thread.text.parse != nullptr ? thread.text.parse->dearest() : bound(thread);
   }
   // Whether the thread could be a dead end, although no step has rejected it.
   static bool needs_proof(const Thread& thread);
-  // Whether finishing the output from here could not make anything repeat, or fail any check.
+  // Whether `cost` alone leads to an ending, because no repeat or check can get in the way.
   static bool is_routine(const Thread& thread);
 
   // keys.cpp
   void hash_frames(const Frame* frame);
-  // All of a thread that masks depend on, but for its frames.
+  // A hash of all that the thread's mask depends on, except its frames.
   [[nodiscard]] Hash local_key(const Thread& thread) const;
-  // The same with its frames.
+  // The same hash, with the frames.
   Hash mask_key(const Thread& thread);
   // Equal for threads that have the same endings.
   Hash ending_key(const Thread& thread);
 
   // The depth of the outermost frame that was read. A cache learns from it what a mask depends on.
   uint32_t outermost_read = kNoLimit;
-  // The ways, candidates, words and checks that have been looked at. A search pays for these.
+  // How many ways, candidates, words and checks have been looked at. Searches count it as fuel.
   int64_t work = 0;
   // A grammar's step raises `LimitError` if it takes `work` past this.
   int64_t work_limit = INT64_MAX;

@@ -12,8 +12,8 @@ namespace matcher {
 // A persistent set, as a ternary search tree. Adding to it copies one path, so every earlier state
 // keeps its own version.
 //
-// It holds the hashes of values, and the texts of strings. A string that has left all the earlier
-// texts behind cannot become one of them, which spares its tokens any further test.
+// It holds the hashes of values, and the texts of strings. The texts show early that a string is
+// new: once no earlier text starts with it, its later tokens need no test.
 struct Memory {
   struct Node {
     uint32_t code = 0;

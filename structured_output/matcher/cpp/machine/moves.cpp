@@ -147,7 +147,8 @@ void list_moves(const Thread& thread, std::span<const uint8_t, 256> ranks,
     insert_words(bytes, thread, true);
     for (const Candidate& each : thread.lexer.candidates) {
       if (each.state == nullptr) continue;
-      // Stopping at one example could spell a member's name, which an extra cannot have.
+      // One example of each class is not always enough: it could spell a member's name, which an
+      // extra cannot have.
       const bool wants_all = must_differ || each.lexeme->multiples ||
                              (each.state->longest < 4 && thread.lexer.has_words());
       insert_examples(bytes, thread, *each.state, ranks, wants_all);

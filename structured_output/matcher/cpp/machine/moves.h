@@ -5,10 +5,10 @@
 
 namespace matcher {
 
-// Holds every byte that can come next.
+// A superset of the bytes that can come next.
 ByteSet possible_bytes(const Thread& thread);
 
-// In a string: holds every byte that can go on with one of its words, or end it.
+// In a string: a superset of the bytes that continue one of its words, or end it.
 ByteSet word_bytes(const Thread& thread);
 
 // For a search: one symbol for each different thing that can come next, and no whitespace between

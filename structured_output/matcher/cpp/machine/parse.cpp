@@ -24,7 +24,7 @@ Hash hash_of(std::span<const Reading> readings) {
 
 Hash key_of(const Parse& parse) {
   Hash key = hash_of(parse.readings).add(parse.is_complete ? 1 : 0, parse.is_cut ? 1 : 0);
-  // Of a reading that was cut off, only its cost is left.
+  // A reading that ran into the cut leaves nothing behind but its cost, so that is part of the key.
   return parse.is_cut ? key.add(static_cast<uint64_t>(parse.cost)) : key;
 }
 

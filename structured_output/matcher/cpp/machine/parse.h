@@ -1,8 +1,8 @@
 // Where an output stands in a grammar: one set of an Earley parser, with the stacks below it.
 //
-// The stacks form a graph that never changes, so parses share them. Its nodes are told apart by
-// their contents, not by their places in the text. So readings that differ only in where they split
-// a word fall together, and equal parses of different requests have one key in the cache.
+// The stacks form an immutable graph, so parses share them. Its nodes are compared by content, not
+// by position in the text. So readings that differ only in where they split a word are merged, and
+// equal parses of different requests have the same key in the cache.
 #pragma once
 
 #include "program/grammar.h"
@@ -19,16 +19,17 @@ struct Reading {
 
 // A place where rules were called.
 struct Origin {
-  // They all have the same calls. There are none at the start of the text.
+  // The readings that called rules here, all with the same `calls`. Empty at the start of the text.
   std::span<const Reading> callers;
   // For each call, the bytes that finish the output once that rule has ended.
   std::span<const Cost> costs;
   // The highest of those costs, here or further down.
   Cost dearest = 0;
   Hash hash;
-  // As for an `ItemSet`, here or further down.
+  // Whether `ItemSet::reaches_wide` holds for any caller, here or further down.
   bool reaches_wide = false;
-  // In the copy that a `Horizon` makes: its callers were left out; some further down may have been.
+  // Set only in the partial copy that a `Horizon` makes. `is_cut`: this origin's callers were left
+  // out. `is_incomplete`: those of some origin further down may have been.
   bool is_cut = false;
   bool is_incomplete = false;
 
@@ -41,7 +42,7 @@ struct Origin {
 };
 
 struct Parse {
-  // Those that can take a symbol.
+  // The readings that can take another symbol.
   std::span<const Reading> readings;
   Hash hash;
   // The bytes that it takes to finish the output.
@@ -61,7 +62,8 @@ struct Parse {
     return any_of(
         [](const Reading& each) { return each.set->reaches_wide || each.origin->reaches_wide; });
   }
-  // The mask at a document follows it to its end and beyond, and so needs the whole stack.
+  // Whether a document can start here while part of the stack is left out. A token may run through
+  // a whole document and beyond, so that mask needs the whole stack.
   [[nodiscard]] bool lacks_the_stack_of_a_document() const {
     return any_of(
         [](const Reading& each) { return each.set->has_documents && each.origin->is_incomplete; });
@@ -81,7 +83,7 @@ class Parser {
   // `limit`, or if there are too many readings.
   const Parse* step(const Parse& parse, Symbol symbol, Arena& arena, int64_t& work, int64_t limit);
 
-  // At the end of a token, which some rules count.
+  // The parse after a token boundary, which rules with `max_tokens` count.
   const Parse* after_token(const Parse& parse, Arena& arena);
 
  private:

@@ -1,9 +1,10 @@
 // Where an output stands in its program.
 //
-// A state is a few threads: one for each reading of where documents start and end. A thread has a
-// stack of frames, one for each open array or object. All the shapes that an array or object may
-// have open and close on the same brackets, so they share its frame, as its ways. A stack thus
-// never forks, however many alternatives a schema nests.
+// A state has a `Thread` for each way to read the text so far, such as whether a document has
+// started. These are not system threads. A thread has a stack of frames, one for each open array or
+// object. The alternatives of an `anyOf` open and close on the same brackets, so they share one
+// frame, which has a `Way` for each. A stack thus never forks, however many alternatives a schema
+// nests.
 //
 // Frames never change once a step has returned, so states share them.
 #pragma once
@@ -34,7 +35,7 @@ struct Way {
   const Container* container = nullptr;  // None at the root of a document.
   // The value that is under way. The other fields are as they will be after it.
   const Value* awaited = nullptr;
-  // A bit for each member that has come, unless the order is fixed or none has.
+  // A bit for each member that has come. Null in a fixed order, and before the first member.
   const uint64_t* seen = nullptr;
   // What the required members that have not come cost, and how many they are.
   Cost missing_cost = 0;
@@ -42,7 +43,7 @@ struct Way {
   uint32_t count = 0;
   // An array's state or, in a fixed order, the position of the first member that may still come.
   uint32_t position = 0;
-  // It has the mark, or the repeat, that its container needs.
+  // The container's `needs_a_mark` or `needs_a_repeat` has been met.
   bool is_marked = false;
   // It is followed only as a check of other ways.
   bool is_check = false;
@@ -64,16 +65,17 @@ class LazyCost {
   mutable std::atomic<Cost> value_{kUnknown};
 };
 
-// What holds of a frame because of it, or of a frame around it.
+// Conditions that make finishing an output harder than following costs. A frame inherits those of
+// the frames around it.
 struct Duties {
   bool needs_search = false;
   // It is, or is inside, an array whose items are compared.
   bool is_compared = false;
   // The items of such an array must all differ. Otherwise two must be equal.
   bool must_differ = false;
-  // More distinct keys or items are needed than the schema spells out.
+  // To reach a minimum count, more distinct keys or items must be made up.
   bool must_invent = false;
-  // A search must know which keys have come, as some are out of a list.
+  // The unnamed keys come from a finite list, so a search depends on which have been used.
   bool has_scarce_keys = false;
 
   [[nodiscard]] uint32_t bits() const {
@@ -85,7 +87,7 @@ struct Duties {
 struct Frame {
   const Frame* parent = nullptr;
   const Document* document = nullptr;
-  // That of all its ways. None at the root.
+  // The form, which all its ways share. Null at the root.
   const Form* form = nullptr;
   // At the root: the state of the text after the document, if any follows.
   TextState after;
@@ -95,9 +97,11 @@ struct Frame {
   bool compares_items = false;
   bool has_extra_keys = false;
   Duties duties;
+  // The sum of `Container::surcharge` over this frame and those around it.
   Cost surcharge = 0;
 
-  // Tells its keys or items from those of other containers in the memory.
+  // Mixed into the hashes of its keys or items in `Memory`, to keep them apart from those of other
+  // containers.
   uint64_t serial = 0;
   // Inside compared items: hashes of its parts so far, and of the key that is under way.
   uint64_t contents = 0;
@@ -120,18 +124,19 @@ struct Thread {
   const Expression* mark = nullptr;
   Lexer lexer;
   Memory memory;
-  // While the string so far starts some remembered text: the characters that go on from there.
+  // While the string so far is a prefix of remembered texts: the tree of their next characters.
   const Memory::Node* rivals = nullptr;
   Phase phase = Phase::kFree;
   Phase resumed_phase = Phase::kFree;
   uint8_t whitespace = 0;
   // The string that is under way may yet turn out to be an earlier one.
   bool may_repeat = false;
-  // The item that is under way has a part that no earlier item has.
+  // The current item is sure to be unique, as it has a part that no earlier item has.
   bool is_novel = false;
   // Some text was left out of the memory, so no string can be known to be new.
   bool has_gaps = false;
-  // For a walk: whether the first string has ended, and how often the memory would have been asked.
+  // For a walk: whether the string that it started in has ended, and how many tests for a repeat
+  // `Mode::kShared` has skipped.
   bool has_left_lexeme = false;
   uint8_t lookups = 0;
   // For a walk: the next symbol must end the string, even if the string could hold it.

@@ -154,7 +154,8 @@ bool Machine::advance(Thread& thread, Symbol symbol) {
   }
 }
 
-// After a character, a token or a document. It does not exist if that cannot come.
+// The text state after a character, a token or a document. If that cannot come, the result's
+// `exists()` is false.
 TextState Machine::text_after(TextState text, Symbol symbol) {
   if (text.parse != nullptr) {
     const int64_t limit = std::min(work_limit, work + kMaxParserWork);

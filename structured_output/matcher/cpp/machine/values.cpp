@@ -91,7 +91,8 @@ bool Machine::start_value(Thread& thread, Symbol symbol) {
          thread.lexer.feed(symbol, arena_);
 }
 
-// Tells whether `hash` has come before, and remembers it. Unless it `may_repeat`, it has not.
+// Tells whether `hash` has come before, and remembers it. Without `may_repeat`, the caller knows
+// that it is new, and the look-up is skipped.
 bool Machine::is_repeat(Thread& thread, uint64_t hash, bool may_repeat) {
   if (mode_ == Mode::kShared) {
     if (may_repeat && thread.lookups < UINT8_MAX) ++thread.lookups;
@@ -133,7 +134,7 @@ bool Machine::end_lexeme(Thread& thread) {
   return end_value(thread, identity);
 }
 
-// A value has ended, and `inner` lists what it turned out to be.
+// Ends a value. `scratch_.inner` must list the awaited values that its text satisfies.
 bool Machine::end_value(Thread& thread, uint64_t identity) {
   const Frame& frame = *thread.frame;
   note_read(frame);
@@ -160,7 +161,8 @@ bool Machine::end_value(Thread& thread, uint64_t identity) {
     if (!fits(way) || (is_a_repeat && way.container->items_differ)) continue;
     way.awaited = nullptr;
     way.is_marked = way.is_marked || (counts_as_repeat && way.container->needs_a_repeat);
-    // The ways of one container are side by side. Of two that differ only in it, the mark wins.
+    // Merge ways that now differ only in `is_marked`, and keep the marked one. The ways of one
+    // container are adjacent.
     auto twin = ways.rbegin();
     for (; twin != ways.rend() && twin->container == way.container; ++twin) {
       if (twin->position == way.position) break;

@@ -45,14 +45,14 @@ inline bool takes_extras(const Way& way) {
 // A bit for each member that may come next.
 std::span<const uint64_t> next_members(const Way& way, Arena& arena);
 
-// The way after a key. The member's bit is left to the caller, as costs do not need it.
+// The way after a key. The caller must set the member's bit in `seen`, which costs do not need.
 Way after_key(const Way& way, const Member& member, bool is_extra);
 
 // The bytes of all that must still come before the closing bracket, each part with a comma.
 Cost parts_cost(const Way& way);
 
-// From inside a key to the closing bracket, for the cheapest use of that key.
-// `key` is what is left of the key's own bytes.
+// The lowest price from inside this member's key up to the closing bracket. `key` is the bytes that
+// are left of the key itself.
 Price price_through(const Way& way, const Member& member, bool is_extra, Cost key);
 
 }  // namespace matcher

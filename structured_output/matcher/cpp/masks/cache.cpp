@@ -54,7 +54,8 @@ void MaskCache::insert(const Hash& key, const EntryPtr& entry, Cost bound) {
   while (bytes_ > limit_) evict_one();
 }
 
-// An entry that was used since its last turn gets another.
+// The CLOCK algorithm: the oldest entry is evicted, unless it was used since it was last here. Then
+// it goes to the back of the queue.
 void MaskCache::evict_one() {
   const Hash key = oldest_first_.front();
   oldest_first_.pop_front();

@@ -25,7 +25,8 @@ class MaskCache {
   Shortcut shortcut(const Hash& key);
   // The cache's own copy of a mask, if it has one, and else a new copy.
   MaskPtr share(const Mask& mask);
-  // `bound` is that of the state, where the key holds all of it.
+  // If `key` covers the whole state, pass that state's `Machine::base_of_rise` as `bound`. It sets
+  // `Shortcut::ceiling`.
   void insert(const Hash& key, const EntryPtr& entry, Cost bound = 0);
 
   [[nodiscard]] size_t bytes();

@@ -6,11 +6,12 @@
 
 namespace matcher {
 
-// Texts that are sure to be allowed from some state: those of up to `length` of these characters.
+// A set of texts that a state is sure to allow: any `length` or fewer of these characters. In a
+// long number, for example, it is runs of digits.
 struct Cover {
   CharSet characters;
   uint32_t length = 0;
-  // The most bytes that the candidate can need after any of them.
+  // The most bytes that it can take to finish the pattern after any of those texts.
   Cost farthest = 0;
   // All those of one length lead to the same state.
   bool is_uniform = false;
@@ -36,11 +37,11 @@ using RunChoice = const Run* (*)(const Expression&);
 
 inline const Run* widest_run(const Expression& state) { return &state.widest_run(); }
 
-// What the best run of any of the thread's patterns covers or, between values, whitespace.
+// The widest cover among the thread's patterns. Between JSON values, it is whitespace.
 Cover cover_of(const Thread& thread, RunChoice choose = widest_run);
 
-// Allows whole subtrees of the vocabulary. Where they hold most of it, it clears what lies between
-// them from a full mask instead.
+// Collects subtrees of the vocabulary's trie, to allow them in a mask. If they hold most tokens, it
+// is quicker to start from a full mask and ban the others.
 class Subtrees {
  public:
   void add(const Trie::Node& node) {

@@ -30,7 +30,7 @@ class MaskDraft {
     if (allows(token) != allowed) allowed ? allow(token) : whole().ban(token);
   }
 
-  // The row itself, for whatever a list cannot say.
+  // Writes the parts out as a row, for changes that a list cannot express, such as a ban.
   Mask& whole() {
     if (whole_) return *whole_;
     Mask& mask = whole_.emplace(parts_.empty() ? Mask(context_.vocabulary->words()) : *parts_[0]);

@@ -11,11 +11,12 @@
 
 namespace matcher {
 
-// Tokens that end a string in the same way, whatever they hold before its closing quote.
+// Tokens that close a string, such as `a",` and `b"}`, and whose text before the quote completes
+// the same candidates. Only the rest of each depends on what surrounds the string.
 struct Exit {
-  // What one of them holds before the quote.
+  // The text before the quote, from any one of the tokens.
   std::string example;
-  // Each from the quote on.
+  // The tokens, by their text from the quote on.
   Trie endings;
 };
 
@@ -29,10 +30,11 @@ struct Group {
   std::optional<Mask> mask;
 };
 
-// A node of the vocabulary's trie, whose byte comes after some text of a cover.
+// A node of the vocabulary's trie from which a walk must go on: the first byte of some tokens that
+// a slice, or a round, did not decide.
 struct FrontierNode {
   uint32_t index;
-  // The whole characters of that text.
+  // The length of the text before that byte, in whole characters and in bytes.
   uint32_t depth;
   uint32_t bytes;
   uint8_t byte;
@@ -47,24 +49,26 @@ struct Entry {
   // No allowed token raises the cost of finishing by more than this. It is measured only for
   // requests with a budget.
   Cost rise = 0;
-  // The allowed tokens that one request may have to ban: those that only end the key that is under
-  // way, and all the others that could repeat something or lead to a dead end.
+  // Allowed tokens that a request must test for itself. `closers` end the current key, and are
+  // banned only if it repeats an earlier one. `risky` are all others that could repeat something or
+  // lead to a dead end.
   std::vector<Token> closers;
   std::vector<Token> risky;
   // How many frames the walk read.
   uint32_t frames = 0;
 
-  // Whether a request with room to spare can use the mask as it is, and it allows something.
+  // The mask is not empty, and is the same for every request whose budget does not bind.
   bool is_final = false;
 
-  // Only the entries of interiors, of groups and of slices have these. For a round of a `Horizon`,
-  // the frontier has the subtrees that it left to the next.
+  // The cache also holds intermediate results. `interior_of` sets `exits`, `groups_of` sets
+  // `groups`, and `slice_of` sets `frontier`. A round of a `Horizon` puts in `frontier` the
+  // subtrees that it leaves to the next round.
   std::vector<Exit> exits;
   std::vector<Group> groups;
   std::vector<FrontierNode> frontier;
   uint32_t frontier_depth = 0;
 
-  // Without `mask`, which entries share.
+  // The entry's size, without `mask`, which entries share.
   [[nodiscard]] size_t bytes() const {
     size_t total = sizeof(Entry) + (closers.capacity() + risky.capacity()) * sizeof(Token);
     total += frontier.capacity() * sizeof(FrontierNode);

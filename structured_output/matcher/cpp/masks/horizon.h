@@ -20,7 +20,7 @@ class Horizon {
 
   [[nodiscard]] const Hash& key() const { return key_; }
 
-  // Takes in one more level of callers or, once it is deep, half as many again as it has.
+  // Adds one more level of callers. From a depth of 4 on, it grows by half each time.
   void deepen() {
     for (size_t count = std::max<size_t>(depth_ / 2, 1); count > 0; --count, ++depth_) {
       for (const size_t end = origins_.size(); opened_ < end; ++opened_) {
@@ -29,8 +29,8 @@ class Horizon {
     }
   }
 
-  // A parse that has nothing but what the key holds. Its origins cost nothing, so a state that is
-  // reached from it is at most `Parse::dearest` cheaper than it is from the real one.
+  // A copy of the parse with only the part that `key` covers. Its origins have their costs set to
+  // 0, so a cost that is measured from it is at most `Parse::dearest` below the real one.
   const Parse* copy(Arena& arena) const {
     const std::span copies(arena.reserve<Origin>(origins_.size()), origins_.size());
     const auto relinked = [&](std::span<const Reading> readings) {

@@ -91,7 +91,8 @@ Cover loop_of(const Thread& thread, Machine& machine) {
 
 struct GroupVisitor {
   static constexpr bool kTakesSlices = false;
-  // A token with a closer in it has two readings, and so belongs to no group.
+  // A token with a byte that may start the closing mark has two readings, and so belongs to no
+  // group.
   static constexpr bool kPassesClosers = false;
 
   struct PendingGroup {
@@ -123,7 +124,8 @@ struct GroupVisitor {
       if (!state.thread.is_complete()) text.add_to(key);
       lexer.spelling.add_to(key);
     } else {
-      // One pattern takes its shortest way out, which is none at all if it can end here.
+      // With one pattern, the ending depends only on its state. All states in which it can end at
+      // once form one group.
       const Expression& pattern =
           *(lexer.candidates.empty() ? state.thread.text.regular : lexer.candidates[0].state);
       key.add(pattern.nullable && !lexer.spelling.is_partial() ? 0 : pattern.id);

@@ -9,14 +9,16 @@
 
 namespace matcher {
 
-// The thread without its lists of words. It has no candidates if it had only those.
+// The thread with only its pattern candidates, and none that are lists of words. It may be left
+// with no candidates.
 Thread without_words(const Thread& thread, Arena& arena);
 
 // For a string without words: the tokens that stay inside it, and its exits. The entry's `rise` is
 // the most bytes that any candidate can need after one of those tokens.
 EntryPtr interior_of(const Context& context, Machine& machine, const Thread& thread);
 
-// For such a string, or for text: the tokens that stay inside, in groups.
+// For such a string, or for text: the tokens that stay inside it, grouped so that one ending serves
+// for a whole `Group`.
 EntryPtr groups_of(const Context& context, Machine& machine, const Thread& thread);
 
 }  // namespace matcher

@@ -17,7 +17,8 @@ class LexemeWalk {
  public:
   struct State {
     Thread thread;
-    // In text: a document may start here, so what follows is not this walk's business.
+    // In text: a document may start here, so the visitor must hand the subtree to the general
+    // `Walk`.
     bool has_calls = false;
     // Where its transitions are in the table, and the byte of the first.
     uint32_t transitions = 0;
@@ -28,8 +29,8 @@ class LexemeWalk {
     uint32_t tag = kNoLimit;
   };
 
-  // `start` has no words. Its candidates are numbered, as their owners, so that a visitor can tell
-  // which of them a state has left.
+  // `start` must have no candidates that are lists of words. Each candidate's `owner` is replaced
+  // by its index, so that a visitor can tell which of them are still alive in a state.
   LexemeWalk(Machine& machine, const Context& context, const Thread& start)
       : machine_(machine),
         context_(context),
@@ -164,7 +165,8 @@ class LexemeWalk {
       const uint32_t last = chain.back();
       chain.push_back(states_[last].thread.text.is_cut() ? last : after(last, cover.example()));
     }
-    // Thousands of tokens are a word and an accented letter, which few grammars take.
+    // Thousands of tokens are ASCII letters followed by an accented one. Most grammars allow none
+    // of them, so skip them all at once.
     const Parse* parse = states_[number].thread.text.parse;
     const bool skips_wide = parse != nullptr && !parse->reaches_wide();
     for (const FrontierNode& next : slice->frontier) {

@@ -9,7 +9,7 @@
 namespace matcher {
 namespace {
 
-// An entry that read more frames than this is found only by its whole stack.
+// If a walk read more frames than this, its entry is keyed by the whole stack.
 constexpr uint32_t kMaxPartialFrames = 6;
 // What one mask of a grammar may spend, in units of `Machine::work`: some tens of milliseconds.
 constexpr int64_t kMaxMaskWork = 2'000'000;
@@ -32,7 +32,8 @@ class SharedMasks::Collector : public Visitor {
         may_repeat_its_key_(start.phase == Phase::kKey && start.may_repeat &&
                             start.frame->has_extra_keys) {}
 
-  // In a string with words, only those are followed. The rest of the mask is known already.
+  // In a string that has words as candidates, only the words are walked. The tokens of its patterns
+  // come from the entry of the thread without words.
   [[nodiscard]] ByteSet bytes_to_try(const Thread& thread) const {
     return follows_words && !thread.has_left_lexeme ? word_bytes(thread) : possible_bytes(thread);
   }
@@ -90,7 +91,7 @@ class SharedMasks::Collector : public Visitor {
     list.insert(list.end(), tokens.begin(), tokens.end());
   }
 
-  // Takes note of a state that is at most `more` bytes dearer than `thread`.
+  // Raises `entry.rise` to cover a state that costs at most `more` bytes more than `thread`.
   void measure(const Thread& thread, Cost more) { measure(add(machine_.bound(thread), more)); }
 
   void measure(Cost bound) {
@@ -171,7 +172,8 @@ EntryPtr SharedMasks::entry_of(const Thread& thread) {
   start.lookups = 0;
   EntryPtr base;
   if (start.is_in_string() && start.lexer.has_words()) {
-    // This part stays the same all through a key, so it is kept by itself.
+    // The mask of the patterns alone is usually the same at each character of a key, so it is
+    // cached separately from that of the words.
     const Thread plain = without_words(start, machine_.arena());
     if (!plain.lexer.candidates.empty()) base = find(plain);
     if (!plain.lexer.candidates.empty() && !base) base = compute(plain, nullptr);
@@ -187,7 +189,7 @@ EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) 
   if (without_words != nullptr) {
     entry = *without_words;
     collector.mask.allow(without_words->mask);
-    // Without its words the thread may be dearer, and that is what the rise was measured from.
+    // The copied `rise` was measured from the thread without its words, whose cost may be higher.
     if (measures_) collector.measure(matcher::without_words(thread, machine_.arena()), entry.rise);
   }
   if (thread.is_in_string() && !thread.lexer.has_words()) {
@@ -259,7 +261,7 @@ void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
   const EntryPtr interior = interior_of(context_, machine_, thread);
   collector.mask.allow(interior->mask);
   for (size_t index = 0; measures_ && index < thread.lexer.candidates.size(); ++index) {
-    // A token may leave any one of the candidates.
+    // After a token, any one candidate may be the only one left.
     Thread alone = thread;
     alone.lexer.candidates = thread.lexer.candidates.subspan(index, 1);
     collector.measure(alone, interior->rise);
@@ -309,7 +311,8 @@ void SharedMasks::try_control_tokens(const Thread& thread, Collector& collector)
     if (context_.is_stop(token)) {
       // A tag may name the stop token as its own last marker.
       if (std::ranges::any_of(threads, &Thread::is_complete)) collector.mask.allow(token);
-      // Whether it does may be for another round to say. The root stands for no subtree.
+      // If that depends on a part of the stack that was cut, ask for another round. An entry for
+      // the root does so without naming a subtree.
       if (!threads.empty() && threads[0].text.is_cut()) collector.entry.frontier.emplace_back();
     } else if (is_legal) {
       collector.allow(threads, {&token, 1});

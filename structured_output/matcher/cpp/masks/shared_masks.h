@@ -8,7 +8,7 @@ namespace matcher {
 
 class SharedMasks {
  public:
-  // With `measures`, entries have their `rise`.
+  // `measures` makes it compute `Entry::rise`, which only requests with a budget need.
   SharedMasks(const Context& context, const Program& program, Scratch& scratch, bool measures)
       : context_(context),
         machine_(program, context.vocabulary->reach(), Machine::Mode::kShared, scratch,
@@ -16,7 +16,7 @@ class SharedMasks {
         measures_(measures) {}
 
   EntryPtr entry_of(const Thread& thread);
-  // One look-up, which computes nothing.
+  // Looks the thread up in the cache, and computes nothing on a miss.
   Shortcut shortcut_to(const Thread& thread);
   [[nodiscard]] Machine& machine() { return machine_; }
 

@@ -12,8 +12,9 @@ struct Shortest {
   std::vector<Token> tokens;
 };
 
-// The text with the fewest bytes need not have the fewest tokens. With `is_thorough`, it also tries
-// always taking the token that leaves the least to do.
+// It starts from the text with the fewest bytes, which need not have the fewest tokens. With
+// `is_thorough` it also tries a greedy choice: at each step, the token that leaves the fewest bytes
+// to write.
 Shortest shortest_output(const Context& context, const Program& program, const BadWords* bad_words,
                          bool is_thorough);
 

@@ -1,7 +1,7 @@
 // The part of the vocabulary that a cover holds, worked out once.
 //
-// Far fewer sets of characters are in use than states: whitespace, digits, small letters, plain
-// text. With the slice of its cover, a walk has only the tokens left that step outside that set.
+// Many states have the same cover: whitespace, digits, small letters or plain text. Given the slice
+// of its cover, a walk need only try the tokens that have some other character.
 #pragma once
 
 #include "masks/context.h"

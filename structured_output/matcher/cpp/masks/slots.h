@@ -7,7 +7,8 @@
 
 namespace matcher {
 
-// What a request needs of an entry when its mask needs no second look.
+// The mask of a state, if it is the same for every request in that state. It is stored in the slot,
+// so that most steps never read the entry.
 struct Shortcut {
   // Null if there is no such entry, or if requests may have to narrow its mask.
   MaskPtr mask;

@@ -11,7 +11,8 @@ namespace {
 constexpr int64_t kMaskFuel = 700'000;
 constexpr int64_t kLeastFuel = 10'000;
 constexpr int64_t kWayOutFuel = 50'000'000;
-// A group's example stands for texts that may collide with the values that an ending invents.
+// Only a group's example is tested. Another of its tokens may spell the very value that the ending
+// makes up later, which then takes a little more to differ.
 constexpr Cost kInventionMargin = 2;
 // Bad words can make an ending take more tokens than it has bytes, or be split in another way.
 constexpr Cost kBadWordsMargin = 32;
@@ -22,7 +23,7 @@ bool is_open_ended(const Candidate& each) {
   return each.is_free() && each.lexeme->longest == kNoLimit;
 }
 
-// False if `text` is sure to make the thread's string one that has not come before.
+// Whether the string could still equal an earlier one after `text`. It errs towards true.
 bool follows_a_rival(const Thread& thread, std::string_view text) {
   const Memory::Node* rivals = thread.rivals;
   if (thread.lexer.spelling.is_partial()) return true;
@@ -123,7 +124,8 @@ bool Steering::needs_a_guide(const Thread& thread, bool wants_all) const {
     return thread.may_repeat && std::ranges::none_of(thread.lexer.candidates, is_open_ended);
   if (plain_.lexer.candidates.empty() || !(thread.may_repeat || thread.lexer.has_words()))
     return false;
-  // In free text, one more character takes any token to where its group is.
+  // In free text, one more character makes any string differ from every word and earlier string. So
+  // if all groups are allowed, so are the exceptions.
   const auto is_fine = [](const Case& each) {
     return each.group == nullptr || each.verdict == Verdict::kAllowed;
   };
@@ -135,11 +137,11 @@ void Steering::consider_all(const Thread& thread, const Entry& entry) {
   Mask singles = *entry.mask;
   plain_ = without_words(thread, machine_.arena());
   if (thread.phase == Phase::kText || (thread.is_in_string() && !plain_.lexer.candidates.empty())) {
-    // The groups stand for text that has left every word and every earlier string behind.
+    // The groups assume that the string already differs from every word and every earlier string.
     plain_.is_novel = plain_.is_novel || (plain_.may_repeat && plain_.frame->duties.is_compared);
     plain_.may_repeat = false;
     const bool invents = plain_.frame != nullptr && plain_.frame->duties.must_invent;
-    // Some of their tokens may need one more character to get there.
+    // A token for which that is not so may need one more character.
     const Cost margin =
         (invents ? kInventionMargin : 0) + (thread.may_repeat || thread.lexer.has_words() ? 1 : 0);
     groups_ = groups_of(context_, shared_.machine(), plain_);
@@ -269,7 +271,8 @@ MaskPtr Steering::apply_verdicts(const MaskPtr& shared) {
 
 std::vector<Token> Steering::way_out(const Thread& thread, const Mask& first_tokens) {
   Fuel fuel{kWayOutFuel};
-  // The request's own finder may know an ending with a key that has been used since.
+  // Use a new finder. The request's own may have cached an ending with a key that the output has
+  // since used.
   EndingFinder finder(*context_.vocabulary, context_.stops, budget_ ? budget_->bad_words : nullptr);
   const Ending* ending = finder.find(machine_, thread, fuel);
   if (ending == nullptr || ending->next == nullptr) return {};

@@ -26,14 +26,15 @@ class Steering {
   // Whether the budget took a token away.
   [[nodiscard]] bool is_forced() const { return is_forced_; }
 
-  // Tokens that finish the output, the first of them out of `first_tokens`. Empty if none are
-  // found.
+  // The last resort for an empty mask: a longer search for tokens that finish the output, the first
+  // of which is in `first_tokens`. Empty if it finds none.
   std::vector<Token> way_out(const Thread& thread, const Mask& first_tokens);
 
  private:
   enum class Verdict : uint8_t { kAllowed, kDead, kTooLong, kUnknown };
 
-  // Tokens that get one verdict, which is reached by stepping `example` from `from`.
+  // Tokens that are allowed or banned together. Only `example` is tested, by stepping it from
+  // `from`. `margin` is how many more tokens the others may need to finish.
   struct Case {
     const Thread* from;
     Token example;

@@ -7,11 +7,12 @@
 
 namespace matcher {
 
-// What a walk asks of its visitor. A visitor hides the members that it wants to be different.
+// The callbacks of a walk, with their defaults. A visitor derives from this, and redefines those
+// that it needs. They are resolved at compile time.
 struct Visitor {
   using Threads = std::span<const Thread>;
 
-  // Holds the bytes to try next. The others are passed over.
+  // The bytes to try next. Children with any other byte are skipped.
   static ByteSet bytes_to_try(const Thread& thread) { return possible_bytes(thread); }
   // The subtrees that this covers are given to `covered` whole, and not entered.
   static Cover cover(const Thread& /*thread*/) { return {}; }

@@ -40,8 +40,8 @@ class Automaton {
   // The runs of `text` from a start to an end, which `flags` mark as for a `Source`.
   Node quote(const std::u32string& text, std::span<const uint8_t> flags);
 
-  // Does now the work that could stall a request. Raises `LimitError` if there is too much.
-  // `others` are the bodies of rules.
+  // Sets the start, and does at compile time the work that could otherwise stall a request. Raises
+  // `LimitError` if there is too much. `others` are the bodies of a grammar's rules.
   void finish(Node start, std::span<const Node> others = {});
   [[nodiscard]] size_t rule_count() const { return rule_count_; }
   [[nodiscard]] Node start() const { return start_; }
@@ -53,7 +53,7 @@ class Automaton {
   Length compute_distance(Node node);
   const Run& compute_run(Node node);
   const Run& compute_widest_run(Node node);
-  // The texts of a live state that have the fewest characters. Any thread may ask.
+  // The texts of a live state that have the fewest characters. Any thread may call it.
   Node shortest_texts(Node node);
 
  private:
@@ -90,7 +90,7 @@ class Automaton {
   std::mutex lock_;
   Arena arena_;
   std::unordered_map<Hash, Node, HashHasher> interned_;
-  // Of the documents and the rules.
+  // The length of the shortest text of each document and each rule, by its symbol.
   std::unordered_map<Symbol, Length> call_lengths_;
   size_t rule_count_ = 0;
   std::vector<Source> sources_;

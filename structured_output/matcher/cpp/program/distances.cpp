@@ -10,8 +10,9 @@ namespace matcher {
 namespace {
 
 constexpr size_t kSearchedStates = 4000;
-// A stack of look-aheads is explored at compile time, up to this many new expressions. If that does
-// not even reach `kMinExploredDepth` characters, a single mask would make as many.
+// A pattern with several look-aheads is explored at compile time, up to this many new expressions.
+// If that does not reach a depth of `kMinExploredDepth` characters, a single mask would need as
+// many, so the pattern is refused.
 constexpr size_t kExploredExpressions = 60000;
 constexpr uint32_t kMinExploredDepth = 8;
 constexpr size_t kMinExploredParts = 3;
@@ -78,7 +79,8 @@ Length Automaton::distance_of(Node node) {
     } else if (top->kind == Kind::kAnd || top->kind == Kind::kNot) {
       std::optional<Length> found = search(top, true);
       if (!found) found = search(top, false);
-      // Where no end can be found, keeping out is what keeps an output from a dead end.
+      // If neither search finds an end, treat the state as dead. That may lose valid texts, but
+      // never leads an output into a dead end.
       top->known_distance = found.value_or(Length::dead());
     } else if (std::ranges::all_of(top->parts, is_measured)) {
       top->known_distance = distance_from_parts(top);

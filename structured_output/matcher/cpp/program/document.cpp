@@ -92,7 +92,7 @@ void Document::set_members(Container& object,
   }
 }
 
-// Each of these rules keeps the machine from going on for ever without a symbol.
+// These conditions keep the machine from looping for ever without reading a symbol.
 void Document::check_forms() const {
   for (const Value& value : values_) {
     for (const Lexeme* string : value.strings) {

@@ -15,7 +15,7 @@ namespace matcher {
 // A set of strings, keys, or scalars such as numbers: either a pattern or a list of words.
 struct Lexeme {
   uint64_t id = fresh_id();
-  // For keys, that of their object.
+  // For keys, this is the form of their object.
   const Form* form = nullptr;
 
   std::shared_ptr<Automaton> pattern;
@@ -40,7 +40,7 @@ struct Value {
   std::vector<const Lexeme*> scalars;
   std::vector<Container*> containers;
   Cost cost = kDead;
-  // What its dearest alternative costs.
+  // The cost of its most expensive alternative, for when the cheap ones are used up.
   Cost dearest = 0;
 };
 
@@ -92,24 +92,28 @@ struct Container {
   std::vector<const Value*> checks;
   // Higher than the ranks of the containers in `checks`, so that those can be judged first.
   uint32_t rank = 0;
-  // Its own state cannot tell whether it can still be finished, so a search must.
+  // Its `Way` does not show whether it can still be finished, so a search must.
   bool needs_search = false;
 
   std::vector<ArrayState> states;
   bool items_differ = false;
   bool needs_a_repeat = false;
 
-  // `members[i]` has the name `names.words[i]`. One with no value only keeps extras off its name.
+  // `members[i]` has the name `names.words[i]`. A member with no value is forbidden: it is listed
+  // so that no extra can have its name.
   Lexeme names;
   std::vector<Member> members;
   std::vector<Extra> extras;
   Order order = Order::kAny;
+  // At least one key must have its `Member::marked` value. This enforces a negated object, and has
+  // nothing to do with the marks of a `Form`.
   bool needs_a_mark = false;
 
-  // The rest is worked out by `Document::seal`.
-  // With its brackets.
+  // The bytes of its shortest instance, with its brackets.
   Cost cost = kDead;
-  // What a search showed it to cost, and how much more than its own state can tell that may be.
+  // `proven_cost` is the bytes of the instance that a search found at compile time, if one was
+  // needed. `surcharge` is added to `Machine::cost` to get an upper bound: it allows for checks,
+  // and for making keys or items differ.
   Cost proven_cost = 0;
   Cost surcharge = 0;
   // The members that have a possible value, and the required ones, in the schema's order.
@@ -122,7 +126,8 @@ struct Container {
   Cost filler_cost = kDead;
   bool has_extras = false;
   bool has_listed_extras = false;
-  // The ways to earn the mark, cheapest first: a cost, and a member or else `kNoLimit`.
+  // The keys that can meet `needs_a_mark`, cheapest first: each one's cost, and its index in
+  // `members`, or `kNoLimit` for an extra.
   std::vector<std::pair<Cost, uint32_t>> marks;
 };
 
@@ -138,7 +143,7 @@ class Document {
   Document(uint32_t values, uint32_t whitespace);
 
   Value& value(size_t index) { return values_.at(index); }
-  // With any of these, no part of the document can have a form of JSON's own.
+  // Adds a form of a style other than JSON. All parts of the document must then have such forms.
   const Form& add_form(Form form);
   const Lexeme& add_pattern(const Form& form, std::shared_ptr<Automaton> pattern, uint32_t longest,
                             bool any_spelling, std::optional<Multiples> multiples);
@@ -153,7 +158,7 @@ class Document {
   [[nodiscard]] uint64_t id() const { return id_; }
   [[nodiscard]] uint32_t whitespace() const { return whitespace_; }
   [[nodiscard]] bool is_marked() const { return is_marked_; }
-  // Holds the first byte of each of its marks or, in JSON, of each value.
+  // A superset of the first bytes of its marks or, in JSON, of its values.
   [[nodiscard]] const ByteSet& starts() const { return starts_; }
   [[nodiscard]] const Value& root() const { return values_[0]; }
   [[nodiscard]] size_t value_count() const { return values_.size(); }

@@ -1,4 +1,5 @@
-// Making expressions, in a form so plain that an automaton has few states.
+// Making expressions. They are simplified to a canonical form, which keeps the number of states
+// low.
 #include <array>
 
 #include "program/automaton.h"
@@ -14,7 +15,8 @@ constexpr size_t kInternedEntryBytes = 56;
 constexpr size_t kMaxRewrittenParts = 16;
 constexpr size_t kMaxCompared = 64;
 
-// Whether two expressions of one skeleton show by their counts that `wide` holds all of `narrow`.
+// For two expressions that differ only in their repeat counts: whether `wide` holds every text of
+// `narrow`, as `a{0,5}` does those of `a{1,3}`.
 bool subsumes(const Expression* wide, const Expression* narrow) {
   const auto holds = [](const Expression* a, const Expression* b) {
     return a == b || (a->kind == ExpressionKind::kRepeat && b->kind == ExpressionKind::kRepeat &&
@@ -195,7 +197,7 @@ Automaton::Node Automaton::rule(uint32_t index, Length shortest) {
   rule_count_ = std::max<size_t>(rule_count_, index + 1);
   call_lengths_[kRule + index] = shortest;
   const Node called = set(std::array{kRule + index, kRule + index + 1});
-  // The parser takes a rule to end only after some text, so an empty one is passed over.
+  // The parser ends a rule only after some text, so a rule that can be empty is made optional.
   return shortest.characters == 0 ? alt(std::array{called, empty_}) : called;
 }
 

@@ -55,8 +55,9 @@ struct Edges {
   // A bit for each ASCII character that has an edge.
   std::array<uint64_t, 2> ascii_bits{};
 
-  // The state that most characters past ASCII lead to, a hash of those, and whether others have
-  // edges.
+  // "Wide" characters are those past ASCII. `wide_target` is the state that most of them lead to,
+  // and `wide_hash` a hash of that set of characters. `has_other_wide` says that some lead
+  // elsewhere.
   const Expression* wide_target = nullptr;
   uint64_t wide_hash = 0;
   bool has_other_wide = false;
@@ -65,7 +66,7 @@ struct Edges {
   [[nodiscard]] std::span<const Edge> from(Symbol symbol) const {
     return {std::ranges::lower_bound(list, symbol, {}, &Edge::last), list.end()};
   }
-  // Whether every character past ASCII does.
+  // Whether every character past ASCII leads to `state`.
   [[nodiscard]] bool all_wide_lead_to(const Expression* state) const {
     Symbol next = 0x80;
     for (const Edge& edge : from(next)) {
@@ -81,8 +82,8 @@ struct Edges {
   }
 };
 
-// From some state, every text of up to `length` of these characters can follow. Inside a string
-// that is most of the vocabulary, and a walk takes it without looking at each token.
+// A set of characters such that a state allows any text of up to `length` of them. Inside a string
+// that is most of the vocabulary, and a walk allows it without looking at each token.
 struct Run {
   CharSet characters;
   uint32_t length = 0;  // `kNoLimit` if the run ends in a loop.
@@ -133,7 +134,7 @@ struct Expression {
   [[nodiscard]] const Edges& edges() const;
   // The length of its shortest text.
   [[nodiscard]] Length distance() const;
-  // The first is uniform.
+  // `run` is always uniform. `widest_run` need not be, and so may have more characters.
   [[nodiscard]] const Run& run() const;
   [[nodiscard]] const Run& widest_run() const;
 };

@@ -1,7 +1,7 @@
 // How a value is set off from what surrounds it.
 //
-// The machine knows JSON's punctuation by heart. Any other notation gives its own as marks, which
-// are automata over bytes and control tokens:
+// JSON's punctuation is built into the machine. Any other style gives its own as marks, which are
+// automata over bytes and control tokens:
 //
 //   a string or a scalar:  opening text closing
 //   an array:              opening [first item (next item)*] closing
@@ -42,8 +42,8 @@ struct Form {
   [[nodiscard]] bool is_marked() const { return opening.automaton != nullptr; }
   [[nodiscard]] bool has_keys() const { return !key_end.may_be_empty(); }
   [[nodiscard]] Cost around() const { return opening.cost + closing.cost; }
-  // From what an array's or an object's parts cost with a `next` each, what they cost from its
-  // opening on.
+  // `parts` is the cost of a container's items or members, each counted with a `next` before it.
+  // Returns that cost with `first` before the first one instead.
   [[nodiscard]] Cost from_the_first(Cost parts) const {
     return parts == 0 ? 0 : add(parts < kDead ? parts - next.cost : kDead, first.cost);
   }

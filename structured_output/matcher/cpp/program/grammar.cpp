@@ -9,7 +9,7 @@ namespace {
 
 constexpr size_t kMaxGrammarBytes = size_t{512} << 20U;
 constexpr size_t kTableEntryBytes = 64;
-// A search that gets no answer from this many states says that there may be wide characters.
+// `reaches_wide` gives up after this many states, and answers true, which is always safe.
 constexpr size_t kMaxWideSearch = 10'000;
 
 // Calls `visit` with each rule that can start in a state, and with the state after that rule.
@@ -201,7 +201,8 @@ std::span<ItemSet::Slot> Grammar::slots(size_t count) {
   return {first, count};
 }
 
-// Follows word characters. It both enters each rule and passes over it, so it errs towards true.
+// Whether a character past ASCII can come at once, or after some word characters. It both enters
+// and skips each rule that is called, so it errs towards true.
 bool Grammar::reaches_wide(const Expression* start) {
   if (const auto known = reaches_wide_.find(start); known != reaches_wide_.end())
     return known->second;

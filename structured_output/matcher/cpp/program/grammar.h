@@ -27,7 +27,8 @@ struct Item {
   uint32_t rule = 0;
   // What is left of its body.
   const Expression* rest = nullptr;
-  // From the end of that. The rule may have been called itself, or be the start of one that was.
+  // The costs from the end of `rest` to the end of each call that this item is part of. The rule
+  // was either called directly, or is the first part of a rule that was.
   std::span<const Return> returns;
   // In a rule with a limit on its tokens: those that have ended since it began.
   uint32_t tokens = 0;
@@ -42,13 +43,14 @@ struct ItemSet {
   Grammar* grammar = nullptr;
   const Prediction* prediction = nullptr;
   uint64_t id = 0;
-  // Without those that have ended and cannot go on.
+  // The items, except those that have ended and cannot go on.
   std::span<const Item> items;
   // The rules that may start here, in order.
   std::span<const uint32_t> calls;
-  // The cheapest for each call that it can end. One that costs nothing has ended.
+  // For each call that the set can end, the lowest cost of doing so. At a cost of 0 it has ended.
   std::span<const Return> returns;
-  // The bytes that may come next, and the highest symbol that may, if any but a rule does.
+  // The bytes that may come next, and the highest symbol that may. `last_symbol` is unset if only a
+  // rule, or nothing, can come next.
   ByteSet bytes;
   std::optional<Symbol> last_symbol;
   bool has_documents = false;

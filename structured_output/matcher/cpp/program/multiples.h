@@ -11,7 +11,7 @@ namespace matcher {
 // All numbers here are scaled by 10 to the power of `places`, so that they are whole.
 class Multiples {
  public:
-  // Sizes from `low` to `high`, in digits. Both are empty if there are none.
+  // Absolute values from `low` to `high`, as decimal digits. Both are empty for an empty range.
   struct Range {
     std::string low;
     std::string high;
@@ -21,8 +21,8 @@ class Multiples {
   Multiples(uint64_t step, std::vector<uint64_t> off_steps, uint32_t places, Range positive,
             Range negative);
 
-  // For the start of a number: 0 if it is a multiple, and else a bound on the characters that
-  // make it one.
+  // For the text of a number so far: 0 if it is a valid multiple, and otherwise a bound on the
+  // characters that it needs to become one, or `kDead`.
   [[nodiscard]] Cost distance(std::string_view text) const;
 
  private:

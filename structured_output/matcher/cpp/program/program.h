@@ -11,16 +11,17 @@ namespace matcher {
 
 struct Program {
   uint64_t id = fresh_id();
-  // Without one, the output is just the first document, or with no document, anything at all.
+  // The automaton of the text. If it is null, the output is just the first document, or anything at
+  // all if there is no document.
   std::shared_ptr<Automaton> text;
-  // Where the text has recursive rules. They are expressions of `text`.
+  // Set if the text has recursive rules. Their bodies are expressions of `text`.
   std::shared_ptr<const Grammar> grammar;
   // The text names these by their index.
   std::vector<std::shared_ptr<const Document>> documents;
   // The control tokens that the text or a document names.
   std::vector<Token> controls;
-  // The text has sets of tokens that hold ordinary ones. It takes such a token whole, as it does a
-  // control token, and also as its bytes.
+  // The text has a set of tokens that includes ordinary ones, as GBNF's `!<name>` does. Each token
+  // is then tried twice: as one symbol, like a control token, and as its bytes.
   bool takes_whole_tokens = false;
 };
 

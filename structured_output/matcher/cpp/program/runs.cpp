@@ -23,8 +23,8 @@ CharSet leading_to(const Edges& edges, const Expression* target) {
   return found;
 }
 
-// Whether the characters that lead to the `wide_target` of `model` all lead to `target`. Those that
-// can start a name are among those that can go on with it.
+// Whether the characters that lead to the `wide_target` of `model` all lead to `target`. `edges`
+// may take more of them, as the rest of an identifier takes more than its first letter.
 bool takes_wide(const Edges& edges, const Edges& model, const Expression* target) {
   if (edges.wide_target != target) return false;
   return edges.wide_hash == model.wide_hash ||
@@ -70,8 +70,8 @@ const Run& Automaton::compute_run(Node node) {
   return run_of(node);
 }
 
-// Whatever one alternative takes, the whole state does; and so does a sequence, whatever its head
-// takes. In `.*[0-9a-f]{32}` that is all text, though a digit and a blank lead to different states.
+// A run of one alternative is a run of the whole state, and so is a run of a sequence's head. In
+// `.*[0-9a-f]{32}` that gives all text, although a digit and a space lead to different states.
 const Run& Automaton::compute_widest_run(Node node) {
   const std::scoped_lock guard(lock_);
   Run best = run_of(node);

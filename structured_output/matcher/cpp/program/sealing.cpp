@@ -27,7 +27,8 @@ Cost dearest_of(const Lexeme& lexeme) {
   return farthest < Length::kLongest ? std::max<Cost>(farthest, lexeme.cost) : lexeme.cost;
 }
 
-// The same for any one part of a container. Some other part may do when the cheapest is used up.
+// The same for the most expensive part of a container, which may be needed once the cheaper ones
+// are used up.
 Cost dearest_part_of(const Container& container) {
   Cost dearest = 0;
   const auto consider = [&](const Value* value, Cost key) {
@@ -114,7 +115,8 @@ void list_members(Container& object) {
   std::ranges::sort(object.required, {}, position);
 }
 
-// Enough for each of `needed` more members, whichever others have been used.
+// An upper bound on the cost of each of `needed` optional members, which are added only to reach
+// `least`.
 Cost filler_cost_of(const Container& object, uint32_t needed) {
   Cost extra = kDead;
   for (const Extra& each : object.extras) extra = std::min(extra, add(cost_of(each), kKeyDodge));
@@ -208,7 +210,8 @@ void Document::seal() {
   for (size_t index = values_.size(); index-- > 0;) measure_dearest(values_[index]);
   for (Container& container : containers_) {
     container.surcharge = add(container.surcharge, dodge_of(container));
-    // A proof may have left it only extras whose keys can run out.
+    // The proofs may have ruled out all extras but those with a finite list of keys, which can run
+    // out.
     const auto is_limited = [](const Extra& extra) {
       return !extra.keys->pattern || cost_of(extra) >= kDead;
     };

@@ -29,7 +29,7 @@ class Source {
   // `flags` has one byte for each character. `escaped` is as for an `Automaton`.
   Source(const std::u32string& text, std::span<const uint8_t> flags, bool escaped);
 
-  // Those that a quote can take and still end, in the order of their characters.
+  // The transitions after which a quote can still end, in the order of their characters.
   [[nodiscard]] std::span<const Transition> transitions(uint32_t state) const {
     return states_[state].transitions;
   }

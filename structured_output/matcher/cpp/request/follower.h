@@ -53,7 +53,7 @@ class Follower {
   void restart() { history_.clear(); }
 
  private:
-  // That of each point that it has consumed.
+  // The `Point::history` after each token that it has consumed.
   std::vector<uint64_t> history_;
 };
 

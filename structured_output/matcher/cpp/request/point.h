@@ -8,10 +8,10 @@ namespace matcher {
 struct Point {
   static constexpr uint32_t kAnswering = UINT32_MAX;
 
-  // Before the last token.
+  // The point before the last token.
   const Point* previous = nullptr;
-  // The same, but only within the thinking or within the answer. If a token ends the marker and
-  // goes on, its rest stands in the answer as tokens of its own.
+  // The same, but null at the start of the answer, so that bad words and backends see the answer
+  // alone. If a token ends the marker and goes on, its rest is in this chain as separate tokens.
   const Point* earlier = nullptr;
   std::span<const Thread> threads;
   // Tokens that are known to finish the output in time.

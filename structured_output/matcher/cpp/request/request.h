@@ -17,10 +17,12 @@ struct Settings {
   std::shared_ptr<const Program> program;
   // With the stop token.
   std::optional<int32_t> max_tokens;
-  // An answer that fits, where the bytes alone do not show that one does.
+  // The tokens of an answer that fits. It may be empty if the budget has a token for each byte of
+  // one.
   std::vector<Token> shortest;
   std::shared_ptr<const BadWords> bad_words;
-  // The output starts by thinking, in this state of the marker, which is forced from this length.
+  // If the output starts by thinking: the marker that ends that, its state after the prompt, and
+  // the length in tokens from which it is forced.
   std::shared_ptr<const Marker> marker;
   uint32_t marker_state = 0;
   int32_t thinking_limit = INT32_MAX;
@@ -75,7 +77,7 @@ class Request {
   std::mutex lock;
 
  private:
-  // The points from before a fork, which both sides go on from.
+  // Keeps alive the points from before a fork, which both requests share.
   struct Store {
     Arena arena;
     std::shared_ptr<Store> earlier;
@@ -98,7 +100,8 @@ class Request {
     };
     std::unique_ptr<Rarities> rarities;
 
-    // The address alone could be that of a draft's point which has been freed since.
+    // Comparing addresses is not enough: a draft's point may have been freed, and its address
+    // reused.
     [[nodiscard]] bool is_of(const Point& other) const {
       return point == &other && history == other.history && gap == other.gap;
     }
@@ -128,10 +131,10 @@ class Request {
   MaskPtr follower_mask(const Point& point);
   void fail(const Point& point, std::string reason);
 
-  // What every step reads comes first, to take few lines of the processor's cache.
+  // The fields that every step reads come first, so that they take few cache lines.
   std::atomic<const Point*> point_{nullptr};
   std::atomic<bool> has_failed_{false};
-  // Its masks depend on nothing but its program and its budget.
+  // The request has a constraint, and no backend or bad words.
   bool is_plain_;
   std::optional<int32_t> max_tokens_;
   const Context* context_;

@@ -103,7 +103,8 @@ void Request::view_answer(const Point& point, View& view) {
   const bool had_tokens = !settings.bad_words || !mask->is_empty();
   mask = without_bad_words(point, mask);
 
-  // Endings are found anew for each token, and need not be as short as one that was found before.
+  // The search may now find only a longer ending than it did a step ago. So the next token of the
+  // known ending is always allowed.
   std::span<const Token> way_out = point.way_out;
   if (!is_last && (!way_out.empty() || mask->is_empty())) {
     const MaskPtr usable = without_bad_words(point, context_->free->mask);
@@ -134,8 +135,8 @@ void Request::view_answer(const Point& point, View& view) {
   }
 }
 
-// The follower allows all that this matcher does, so its mask at one text serves for any other
-// that has the same state here.
+// The backend's mask is cached by this matcher's state. That is sound because the backend allows a
+// superset of what this matcher does, and the two masks are intersected.
 Hash Request::follower_key(const Point& point) {
   Machine own = machine(arena_);
   Hash key = Hash(context_->key).add(settings_->program->id);

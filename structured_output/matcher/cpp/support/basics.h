@@ -1,4 +1,4 @@
-// The small types that every part of the matcher speaks in.
+// The small types that every part of the matcher uses.
 #pragma once
 
 #include <algorithm>

@@ -20,7 +20,8 @@ class Mask {
   explicit Mask(size_t words) : words_(words) {}
   explicit Mask(std::span<const uint32_t> words) : words_(words.begin(), words.end()) {}
 
-  // No other shared mask has had this number, so it can stand for this one after it is freed.
+  // A number that no other mask has had. Unlike an address, it is safe in a cache key after the
+  // mask is freed.
   [[nodiscard]] uint64_t serial() const { return serial_.number; }
   [[nodiscard]] std::span<const uint32_t> words() const { return words_; }
   [[nodiscard]] size_t bytes() const { return words_.size() * sizeof(uint32_t); }
