@@ -3,6 +3,9 @@
 import json
 
 import gguf
+from tokenizers.pre_tokenizers import ByteLevel
+
+BYTE_PIECES = sorted(ByteLevel.alphabet())
 
 
 def finish(writer):
@@ -12,7 +15,7 @@ def finish(writer):
     writer.close()
 
 
-def add_vocabulary(writer, tokenizer, kind=None, pre="smollm"):
+def add_vocabulary(writer, tokenizer, kind=None, pre="smollm", adds_bos=None, score_type=float):
     pieces = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
     control = {i for i, token in tokenizer.added_tokens_decoder.items() if token.special}
     kind = kind or ("llama" if "<0x00>" in pieces else "gpt2")
@@ -22,13 +25,15 @@ def add_vocabulary(writer, tokenizer, kind=None, pre="smollm"):
         [3 if i in control else 6 if p.startswith("<0x") else 1 for i, p in enumerate(pieces)]
     )
     if kind == "llama":
-        writer.add_token_scores([-float(index) for index in range(len(pieces))])
+        writer.add_token_scores([score_type(-index) for index in range(len(pieces))])
     else:
         merges = json.loads(tokenizer.backend_tokenizer.to_str())["model"]["merges"]
         writer.add_token_merges(list(map(" ".join, merges)))
         writer.add_tokenizer_pre(pre)
     writer.add_bos_token_id(tokenizer.bos_token_id)
     writer.add_eos_token_id(tokenizer.eos_token_id)
+    if adds_bos is not None:
+        writer.add_add_bos_token(adds_bos)
     if tokenizer.chat_template:
         writer.add_chat_template(tokenizer.chat_template)
 
@@ -37,6 +42,21 @@ def write_vocabulary(path, tokenizer, extra=lambda writer: None, **options):
     writer = gguf.GGUFWriter(path, "llama")
     add_vocabulary(writer, tokenizer, **options)
     extra(writer)
+    finish(writer)
+    return path
+
+
+def write_tokens(path, types, merges, pre, **roles):
+    """A byte-level vocabulary. `types` maps each piece to its type, and `roles` are as `eos=2`."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre)
+    writer.add_token_list(list(types))
+    writer.add_token_types(list(types.values()))
+    if merges:
+        writer.add_token_merges(merges)
+    for role, index in roles.items():
+        writer.add_uint32(f"tokenizer.ggml.{role}_token_id", index)
     finish(writer)
     return path
 

@@ -5,8 +5,6 @@ import json
 import os
 import pickle
 import random
-import shutil
-import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +13,8 @@ import gguf
 import jsonschema
 import pytest
 from gguf_files import finish, write_model, write_vocabulary
+from llama_tokenize import llama_cpp_ids, needs_llama_cpp
+from multilingual import mixed_text
 from support import BACKENDS, PERSON, Driver, allowed_in, run_python
 
 from structured_output import (
@@ -27,19 +27,11 @@ from structured_output import (
     load_tokenizer,
 )
 from structured_output.cli import main
-from structured_output.tokenizer.gguf.pre_tokenizers import PRE_TOKENIZERS
 from structured_output.tokenizer.stop_tokens import default_stop_ids
 
 TOKENIZED = ["deepseek-coder", "deepseek-llm", "falcon", "gpt-2", "llama-spm", "mpt", "phi-3"]
 TOKENIZED += ["refact", "starcoder"]
-FRAGMENTS = [" ", "  ", "\n", "\r\n", "\t", "the", " the", "Hello", "camelCase", "HTTPServer", "'s"]
-FRAGMENTS += ["'LL", "7", "2024", "1234567", ".", "...", "/", "`", "$", "é", "ñ", "好", "한", "😊"]
-FRAGMENTS += ["привет", "。", "٣", "_", '{"', "\u00a0", "self", "json", "e\u0301", "<s>", "</s>"]
-MIXED_TEXT = "".join(random.Random(0).choices(FRAGMENTS, k=4000))
-
-needs_llama_cpp = pytest.mark.skipif(
-    not shutil.which("llama-tokenize"), reason="llama.cpp's llama-tokenize is not on PATH"
-)
+MIXED_TEXT = mixed_text(seed=0, count=4000)
 
 
 def assert_matches_expected(tokenizer, stem):
@@ -85,20 +77,6 @@ def test_wordpiece_is_refused(data):
         load_tokenizer(data / "gguf/ggml-vocab-bert-bge.gguf")
 
 
-def llama_cpp_ids(path, text):
-    command = ["llama-tokenize", "-m", path, "--stdin", "--ids", "--no-escape", "--log-disable"]
-    return json.loads(subprocess.check_output(command, input=text.encode()))
-
-
-@needs_llama_cpp
-@pytest.mark.parametrize("pre", PRE_TOKENIZERS)
-def test_each_pre_tokenizer_agrees_with_llama_cpp(tokenizer, tmp_path, pre):
-    path = write_vocabulary(tmp_path / "v.gguf", tokenizer, pre=pre)
-    # These models' own patterns keep a combining mark with its letter; llama.cpp's copies do not.
-    text = MIXED_TEXT.replace("\u0301", "") if pre in ("tekken", "gpt-4o", "llama4") else MIXED_TEXT
-    assert load_tokenizer(path).encode(text) == llama_cpp_ids(path, text)
-
-
 @needs_llama_cpp
 @pytest.mark.parametrize(("kind", "prefix"), [("llama", True), ("llama", False), ("gemma4", False)])
 def test_sentencepiece_agrees_with_llama_cpp(sentencepiece, tmp_path, kind, prefix):
@@ -106,6 +84,14 @@ def test_sentencepiece_agrees_with_llama_cpp(sentencepiece, tmp_path, kind, pref
         tmp_path / "v.gguf", sentencepiece, lambda w: w.add_add_space_prefix(prefix), kind=kind
     )
     assert load_tokenizer(path).encode(MIXED_TEXT) == llama_cpp_ids(path, MIXED_TEXT)
+
+
+def test_int32_scores_are_read_like_float32_ones(sentencepiece, tmp_path):
+    floats = write_vocabulary(tmp_path / "floats.gguf", sentencepiece)
+    integers = write_vocabulary(tmp_path / "integers.gguf", sentencepiece, score_type=int)
+    stored = gguf.GGUFReader(integers).fields["tokenizer.ggml.scores"]
+    assert stored.types[-1] == gguf.GGUFValueType.INT32
+    assert load_tokenizer(integers).encode(MIXED_TEXT) == load_tokenizer(floats).encode(MIXED_TEXT)
 
 
 def test_a_converted_tokenizer_equals_its_original(tokenizer, model_gguf):
@@ -119,7 +105,7 @@ def test_a_converted_tokenizer_equals_its_original(tokenizer, model_gguf):
 
 
 def test_token_types_templates_and_stop_tokens_come_from_the_file(tmp_path):
-    tokens = {"a": 1, "</s>": 1, "ü": 4, "[PAD]": 5, "<c>": 3, "<e>": 3, "<t>": 3, "<|im_end|>": 3}
+    tokens = {"a": 1, "</b>": 1, "ü": 4, "[PAD3]": 5, "<c>": 3, "<e>": 3, "<t>": 3, "<|im_end|>": 3}
     writer = gguf.GGUFWriter(tmp_path / "v.gguf", "llama")
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("qwen2")
