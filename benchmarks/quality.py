@@ -98,6 +98,8 @@ def measure_calls(contenders, tasks):
         [Constraint.tools(t["tools"]) for t in tasks],
     )
     found = {"ours": [result.tool_calls for result in contenders.ours(prompts, constraints)]}
+    closed = [Constraint.tools(task["tools"], closed=True) for task in tasks]
+    found["ours, closed"] = [result.tool_calls for result in contenders.ours(prompts, closed)]
     for name, texts in contenders.theirs(prompts, constraints, admit_tools).items():
         found[name] = list(map(calls_in, texts))
     answers = [task["answer"] for task in tasks]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from ._util import checks
 from .compile.compiled import Compiled
-from .decoding.admission import Options, admit, spare_tokens
+from .decoding.admission import Options, admit
 from .errors import UsageError
 from .matcher import native
 
@@ -92,17 +92,6 @@ def options_of(grammar: Grammar) -> Options:
 def answer_tokens(grammar: Grammar) -> list[int]:
     """Tokens that spell what has come after the end of thinking."""
     return grammar._request.answer_tokens()
-
-
-def thinking_room(grammar: Grammar, reserved: int) -> int:
-    """The tokens of a budget that `reserved` ones and the shortest output leave for thinking."""
-    return spare_tokens(grammar._compiled, grammar._options, reserved)[0]
-
-
-def restarted(grammar: Grammar, spent: int) -> Grammar:
-    """The grammar at its start, with `spent` tokens counted against its budget."""
-    compiled, options = grammar._compiled, grammar._options
-    return Grammar(admit(compiled, options, spent), compiled, options)
 
 
 def without_budget(grammar: Grammar) -> Grammar:

@@ -5,19 +5,23 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .._util.forking import reset_in_child
 from .._util.pool import Pool
 from .._util.sized_cache import SizedCache
 from ..backend import MatcherError
 from ..constraint import Constraint, source_of
-from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
+from ..errors import ConstraintError, StructuredOutputError, UnsupportedError, UsageError, summarise
 from ..language.limits import OutOfTurn, TimeLimit, checkpoint
 from ..stats import Stats
 from .builder import Builder
 from .compiled import Compiled
 
 MAX_CACHED_BYTES = 256 << 20
+_MAX_REFUSED_BYTES = 32 << 20
+# A compile that timed out on a busy machine may succeed later, so no refusal is kept for good.
+_REFUSAL_SECONDS = 60
 
 # Nothing tells in advance how long a compile will take. So each starts in the first lane, and one
 # that outlasts its lane's seconds starts again in the next. No compile waits for a far slower one.
@@ -31,6 +35,13 @@ class _Job:
     constraint: Constraint
     future: Future[Compiled] = field(default_factory=Future)
     seconds: float = 0.0
+
+
+class _Refusal(NamedTuple):
+    kind: type[ConstraintError]
+    message: str
+    expires: float
+    size: int
 
 
 class Compiler:
@@ -57,6 +68,9 @@ class Compiler:
         self._cache: SizedCache[Constraint, Compiled] = SizedCache(
             max_cached, MAX_CACHED_BYTES, Compiled.size
         )
+        self._refusals: SizedCache[Constraint, _Refusal] = SizedCache(
+            max_cached, _MAX_REFUSED_BYTES, lambda refusal: refusal.size
+        )
         reset_in_child(self)
 
     def submit(self, constraint: Constraint) -> Compiled | Future[Compiled]:
@@ -67,7 +81,10 @@ class Compiler:
                 return compiled
             if job := self._running.get(constraint):
                 return job.future
-            job = _Job(constraint)
+            job, refusal = _Job(constraint), self._refusals.get(constraint)
+            if refusal and time.monotonic() < refusal.expires:
+                job.future.set_exception(refusal.kind(refusal.message))
+                return job.future
             if self._lanes:
                 lane = int(len(source_of(constraint)) > _QUICK_SOURCE_CHARACTERS)
                 self._lanes[lane].submit(self._run, job, lane)
@@ -81,6 +98,7 @@ class Compiler:
         with self._lock:
             self._closed.set()
             self._cache.clear()
+            self._refusals.clear()
         for lane in self._lanes:
             lane.close()
         self._builder.close()
@@ -128,10 +146,19 @@ class Compiler:
             del self._running[job.constraint]
             if isinstance(outcome, Compiled) and not self._closed.is_set():
                 self._cache.put(job.constraint, outcome)
+            elif isinstance(outcome, ConstraintError) and not self._closed.is_set():
+                self._refusals.put(job.constraint, _remembered(outcome, job.constraint))
         if isinstance(outcome, Compiled):
             job.future.set_result(outcome)
         else:
             job.future.set_exception(_as_refusal(outcome))
+
+
+def _remembered(error: ConstraintError, constraint: Constraint) -> _Refusal:
+    """Not the exception itself, whose traceback holds all that the compile had built."""
+    kind = UnsupportedError if isinstance(error, UnsupportedError) else ConstraintError
+    expires = time.monotonic() + _REFUSAL_SECONDS
+    return _Refusal(kind, str(error), expires, len(source_of(constraint)) + len(str(error)))
 
 
 def _as_refusal(error: BaseException) -> StructuredOutputError:

@@ -1,7 +1,7 @@
 """From a constraint to its language."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..constraint import Constraint, kind_of, source_of
@@ -12,6 +12,7 @@ from ..language.markers import Markers
 from ..language.regex import regex_language
 from ..language.surroundings import Surroundings
 from ..language.tags import TagReader
+from ..schema.lowering import is_raw_string, raw_string
 from ..schema.sources import unwrap
 from ..tokenizer.vocabulary import Vocabulary
 from ..tools.language import ToolLanguage
@@ -36,8 +37,10 @@ def translate(
         return seq(optional(text(" ")), language) if vocabulary.adds_leading_space else language
     markers = Markers(vocabulary)
 
-    def schema_in_a_tag(schema: Any, **options: Any) -> Expr:
-        return shared_document(unwrap(schema), **options)
+    def schema_in_a_tag(schema: Any, ends: Sequence[str] = (), **options: Any) -> Expr:
+        if is_raw_string(schema := unwrap(schema), options.get("style", "json")):
+            return raw_string(schema, options["style"], [*options["excludes"], *ends])
+        return shared_document(schema, **options)
 
     match kind:
         case "tools":

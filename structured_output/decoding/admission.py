@@ -9,7 +9,7 @@ from ..errors import ConstraintError
 from ..matcher import native
 from ..tokenizer.vocabulary import Vocabulary
 from .follower import Follower
-from .reasoning import Reasoning
+from .reasoning import Reasoning, ServerReasoning
 from .thinking import Marker
 
 # The matcher counts tokens in 32 bits. No output comes near this.
@@ -24,7 +24,9 @@ class Stops:
         self, ids: tuple[int, ...], vocabulary: Vocabulary, context: native.Context
     ) -> None:
         self.ids, self.vocabulary, self.context = ids, vocabulary, context
-        self.marker = lru_cache(32)(lambda ends: Marker(ends, ids, vocabulary, context))
+        self.marker = lru_cache(32)(
+            lambda ends, openers: Marker(ends, openers, ids, vocabulary, context)
+        )
 
 
 class Options(NamedTuple):
@@ -35,13 +37,14 @@ class Options(NamedTuple):
     bad_words: native.BadWords | None = None
 
 
-def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Request:
-    """`spent` tokens already count against the budget. Raises `ConstraintError`."""
+def admit(compiled: Compiled, options: Options) -> native.Request:
+    """Raises `ConstraintError`."""
     stops, max_tokens, reasoning, prompt, bad_words = options
     marker, state, thinking_limit = None, None, _ENDLESS
     gap_limit = _ENDLESS if reasoning and reasoning.blank_line else 0
     if reasoning:
-        marker = stops.marker((reasoning.end, *reasoning.other_ends))
+        openers = reasoning.openers if isinstance(reasoning, ServerReasoning) else ()
+        marker = stops.marker((reasoning.end, *reasoning.other_ends), openers)
         state = marker.state_after_prompt(prompt, reasoning.start)
         marker = None if state is None else marker
         if reasoning.max_tokens is not None:
@@ -50,16 +53,16 @@ def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Reques
     if max_tokens is not None:
         max_tokens = min(max_tokens, _ENDLESS)
         # Every byte has a token, so a budget with room for the bytes needs no closer look.
-        if marker or bad_words or spent + compiled.own.program.cost >= max_tokens:
+        if marker or bad_words or compiled.own.program.cost >= max_tokens:
             reserved = marker.longest_ending if marker else 0
-            spare, shortest = spare_tokens(compiled, options, reserved, spent)
+            spare, shortest = _spare_tokens(compiled, options, reserved)
             thinking_limit, gap_limit = min(thinking_limit, spare), min(gap_limit, spare + reserved)
     follower = compiled.other and Follower(compiled.other, stops.vocabulary, stops.ids)
     return native.Request(
         stops.context,
         compiled.own.program,
         max_tokens,
-        spent,
+        0,
         shortest,
         bad_words,
         marker.native if marker else None,
@@ -70,21 +73,14 @@ def admit(compiled: Compiled, options: Options, spent: int = 0) -> native.Reques
     )
 
 
-def spare_tokens(
-    compiled: Compiled, options: Options, reserved: int, spent: int = 0
-) -> tuple[int, list[int]]:
-    """What a budget has left after `reserved` tokens and the shortest output; and that output.
-
-    Raises `ConstraintError` if that would not fit even with no tokens `spent`.
-    """
+def _spare_tokens(compiled: Compiled, options: Options, reserved: int) -> tuple[int, list[int]]:
+    """What a budget has left after `reserved` tokens and the shortest output; and that output."""
     assert options.max_tokens is not None
     for is_thorough in (False, True):
         count, tokens = _shortest(compiled, options, is_thorough)
         needed = reserved + count + 1
-        if needed + spent <= options.max_tokens:
+        if needed <= options.max_tokens:
             return options.max_tokens - needed, tokens
-    if needed <= options.max_tokens:
-        return 0, tokens
     raise ConstraintError(
         f"max_tokens={options.max_tokens} is too small: the shortest output needs {needed} "
         f"tokens, with its stop token{' and the end of thinking' * bool(reserved)}; "

@@ -26,3 +26,8 @@ class MaskBatch:
         On CUDA they are kept on the device, and only row numbers and new masks are uploaded.
         """
         apply_masks(logits, self._batch, self._words, self._buffers)
+
+
+def wait_for(masks: MaskBatch) -> None:
+    """Return once every mask is computed. This is for the library's own integrations."""
+    masks._batch.compute()

@@ -97,6 +97,19 @@ class Reasoning:
         return cls(**fields, max_tokens=max_tokens)
 
 
+@dataclass(frozen=True)
+class ServerReasoning(Reasoning):
+    """Thinking as a server's parser sees it, which a tool call may also end.
+
+    Attributes:
+        openers: Markers that end the thinking and belong to the answer, such as `<tool_call>`.
+            One that the constraint cannot start with is banned.
+    """
+
+    _: KW_ONLY
+    openers: tuple[str, ...] = ()
+
+
 def without_marker(thought: str, reasoning: Reasoning) -> str:
     """From all that came before the answer."""
     ends = "|".join(map(re.escape, (reasoning.end, *reasoning.other_ends)))

@@ -10,19 +10,23 @@ _MAX_SYMBOLS = 0x110000 - 256
 
 
 class Marker:
-    """Any one of `ends`. Tokens are read as strings of symbols: a character for each byte, and one
-    for a control token."""
+    """Any one of `ends`, or of `openers`, which are also the start of the answer.
+
+    Tokens are read as strings of symbols: a character for each byte, and one for a control token.
+    """
 
     def __init__(
         self,
         ends: tuple[str, ...],
+        openers: tuple[str, ...],
         stop_ids: tuple[int, ...],
         vocabulary: Vocabulary,
         context: native.Context,
     ) -> None:
         self._vocabulary = vocabulary
         self._ends = list(map(self._read, ends))
-        self.native = native.Marker(context, list(map(_codes, self._ends)))
+        spellings = [*self._ends, *map(self._read, openers)]
+        self.native = native.Marker(context, list(map(_codes, spellings)), len(openers))
         endings = [self.native.ending(state) for state in range(self.native.size)]
         if not endings[0] or not set(stop_ids).isdisjoint(endings[0]):
             raise ConstraintError(

@@ -1,24 +1,81 @@
 """Constraints for llama-cpp-python. Nothing here imports torch."""
 
+import threading
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from ..errors import StructuredOutputError
 from .processor import Processor
 
 __all__ = ["ConstraintLogitsProcessor"]
 
 
+class _Sampling(threading.local):
+    #: Inside `Llama.sample`: what the processors have raised. Outside it: `None`.
+    errors: list[BaseException] | None = None
+
+
+_sampling = _Sampling()
+
+
 class ConstraintLogitsProcessor(Processor):
     """Pass it as `logits_processor=LogitsProcessorList([processor])`, to one call at a time.
 
-    Give the manager the model's own GGUF file as its tokenizer.
+    Give the manager the model's own GGUF file as its tokenizer. If the constraint fails while
+    decoding, the model's call raises.
     """
+
+    def _prepare(self) -> None:
+        _pass_errors_through_sample()
 
     def __call__(
         self, input_ids: NDArray[np.intc], scores: NDArray[np.float32]
     ) -> NDArray[np.float32]:
-        penalties = np.zeros((1, len(scores)), np.float32)
-        self._add_penalties([input_ids.tolist()], penalties)
+        try:
+            penalties = np.zeros((1, len(scores)), np.float32)
+            self._add_penalties([input_ids.tolist()], penalties)
+        except BaseException as error:
+            self.reset()
+            # In place, so that the output ends even where the error is lost.
+            scores[:] = -np.inf
+            scores[[token for token in self._stops if token < len(scores)] or 0] = 0
+            if _sampling.errors is None:
+                raise
+            _sampling.errors.append(error)
+            return scores
         masked: NDArray[np.float32] = scores + penalties[0]
         # Where a logit bias has banned all that the constraint allows, the constraint wins.
         return penalties[0] if np.isneginf(masked.max()) else masked
+
+    def _report_failure(self, message: str) -> None:
+        raise StructuredOutputError(message)
+
+
+@cache
+def _pass_errors_through_sample() -> None:
+    """`Llama.sample` calls processors from C, which drops their exceptions and samples freely.
+
+    So a processor keeps its exception, and `sample` is wrapped to raise it once C has returned.
+    """
+    with suppress(ImportError):
+        from llama_cpp import Llama
+
+        sample = Llama.sample
+
+        @wraps(sample)
+        def sample_or_raise(*arguments: Any, **options: Any) -> Any:
+            outer, errors = _sampling.errors, list[BaseException]()
+            _sampling.errors = errors
+            try:
+                token = sample(*arguments, **options)
+            finally:
+                _sampling.errors = outer
+            if errors:
+                raise errors[0]
+            return token
+
+        Llama.sample = sample_or_raise

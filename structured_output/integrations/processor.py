@@ -37,12 +37,19 @@ class Processor:
         self._rows: Rows | None = None
         if not self._constraints:
             raise UsageError("the list of constraints is empty; give one for each prompt")
-        for each in self._constraints:
-            self._grammar(each, [], None)
+        grammars = [self._grammar(each, [], None) for each in self._constraints]
+        self._stops = next((options_of(each).stops.ids for each in grammars if each), ())
+        self._prepare()
 
     def reset(self) -> None:
         """Take the next tokens for a new prompt, even if they continue an unfinished output."""
         self._rows = None
+
+    def _prepare(self) -> None:
+        """What a subclass has to do once the arguments are known to be good."""
+
+    def _report_failure(self, message: str) -> None:
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
 
     def _add_penalties(
         self, sequences: list[list[int]], zeros: Any, in_same_call: bool = False
@@ -59,7 +66,13 @@ class Processor:
         )
         for penalties, (grammar, is_legal) in zip(zeros, pairs, strict=True):
             if grammar and (grammar.error or not is_legal):
-                _end_row(penalties, grammar)
+                penalties[:] = float("-inf")
+                penalties[list(options_of(grammar).stops.ids)] = _HOPELESS
+            # A beam or a draft with an illegal token is thrown away anyway. A failure is not.
+            if grammar and grammar.error:
+                self._report_failure(
+                    f"a sequence was ended without satisfying its constraint: {grammar.error}"
+                )
 
     def _start(self, prompts: list[list[int]]) -> Rows:
         copies, left_over = divmod(len(prompts), len(self._constraints))
@@ -85,12 +98,3 @@ class Processor:
             prompt_token_ids=prompt,
             bad_words=self._bad_words,
         ).result()
-
-
-def _end_row(penalties: Any, grammar: Grammar) -> None:
-    """A beam or a draft with an illegal token is thrown away anyway. A failure is not."""
-    penalties[:] = float("-inf")
-    penalties[list(options_of(grammar).stops.ids)] = _HOPELESS
-    if grammar.error:
-        message = f"a sequence was ended without satisfying its constraint: {grammar.error}"
-        warnings.warn(message, RuntimeWarning, stacklevel=1)

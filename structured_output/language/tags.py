@@ -1,6 +1,6 @@
 """Structural tags: free text with constrained parts, in the format of xgrammar and vLLM."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -68,7 +68,8 @@ class TagReader:
             case "const_string":
                 return self._marker(node, "value")
             case "json_schema" | "qwen_xml_parameter":
-                return self._schema(node, "json_schema", _TAG_STYLES.get(kind, "json"))
+                ends = [end for end in context.ends if isinstance(end, str)]
+                return self._schema(node, "json_schema", _TAG_STYLES.get(kind, "json"), ends)
             case "regex":
                 with _reading(node, "pattern", str) as pattern:
                     return markers.with_controls(regex_language(pattern))
@@ -111,7 +112,9 @@ class TagReader:
                 return tags if node.get("at_least_one", bool, False) else optional(tags)
         raise UnsupportedError(f"{node.pointer}/type: the format '{kind}' is not supported")
 
-    def _schema(self, node: Node, field: str, style: str = "json") -> Expr:
+    def _schema(
+        self, node: Node, field: str, style: str = "json", ends: Sequence[str] = ()
+    ) -> Expr:
         limit = node.get("max_whitespace_cnt", int | None)
         options = {
             "style": node.get("style", str, style),
@@ -120,7 +123,7 @@ class TagReader:
             **({} if limit is None else {"whitespace": max(limit, 0)}),
         }
         with _reading(node, field, dict | bool) as schema:
-            return self._document(schema, **options)
+            return self._document(schema, ends=ends, **options)
 
     def _any_text(self, node: Node, context: _Context) -> Expr:
         banned = [*node.strings("excludes", []), *context.ends]

@@ -180,7 +180,9 @@ class Context:
 class Marker:
     """A state stands for the start of one of its spellings, and is 0 for none."""
 
-    def __init__(self, context: Context, spellings: Sequence[Sequence[int]], /) -> None: ...
+    def __init__(
+        self, context: Context, spellings: Sequence[Sequence[int]], openers: int, /
+    ) -> None: ...
     @property
     def size(self) -> int:
         """The number of states."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import ConstraintError, UnsupportedError
 from ..language.dialects import string_grammar
-from ..language.expr import ANY_TEXT
+from ..language.expr import ANY_CHAR, ANY_TEXT, Expr, alt, both, literals, repeat
 from .formulas import FALSE, Every, Leaf, Located, every, pointer_of
 from .plan import ObjectPlan, Order, Plan, Value
 from .planner import Planner, TooLargeError
@@ -13,7 +13,7 @@ from .pruning import prune
 from .reader import Reader
 from .shapes import BY_TYPE
 from .spelling import Spelling
-from .styles import JSON, style_named
+from .styles import JSON, Elements, style_named
 from .styling import restyle
 
 MAX_WHITESPACE = 96
@@ -68,6 +68,28 @@ def lower(
     if notation is JSON:
         return plan
     return _pruned(restyle(plan, notation, gap, spelling.free), 0, is_marked=True)
+
+
+def is_raw_string(schema: Any, style: str) -> bool:
+    """Whether an XML style is asked for a string alone, as a tag does that writes its own marks."""
+    is_string = isinstance(schema, dict) and schema.get("type") == "string"
+    return is_string and isinstance(style_named(style), Elements)
+
+
+def raw_string(schema: Any, style: str, banned: Sequence[str]) -> Expr:
+    """The strings of `schema` with no quotes or escapes. None holds a text of `banned`."""
+    spelling = Spelling([*style_named(style).banned, *banned], (), ANY_TEXT)
+    strings = plan_of(Reader(schema, {}), False, spelling=spelling).root.strings
+    if any(string.quoting is not ANY_TEXT for string in strings):
+        raise UnsupportedError("#/x-verbatim: a raw string in a tag cannot quote a source")
+    return alt(
+        *(
+            both(string.language, repeat(ANY_CHAR, string.shortest, string.longest))
+            if string.values is None
+            else literals(string.values)
+            for string in strings
+        )
+    )
 
 
 def plan_of(

@@ -104,3 +104,13 @@ def test_a_child_that_is_forked_during_compiles_and_masks_goes_on():
             assert os.wait()[1] == 0 and pending.result(60)
         os._exit(0)
     """)
+
+
+def test_a_refusal_is_remembered_for_a_while(sentencepiece, lowered, monkeypatch):
+    with StructuredOutputManager(ManagerConfig(sentencepiece, synchronous=True)) as manager:
+        for seconds, pattern, compiles in ((60, r"(a)\1", 1), (0, r"(b)\1", 4)):
+            monkeypatch.setattr(compiler, "_REFUSAL_SECONDS", seconds)
+            for _ in range(3):
+                future = manager.grammar_init(Constraint.json_schema({"pattern": pattern}))
+                assert "#/pattern: a back-reference" in str(future.exception())
+            assert len(lowered) == manager.stats().compiles == compiles

@@ -9,6 +9,7 @@ from families import tokenizer_for
 from support import PERSON, allowed_in, run_at_random
 
 from structured_output import Constraint, ConstraintError, Reasoning, StructuredOutputError
+from structured_output.decoding.reasoning import ServerReasoning
 from structured_output.grammar import answer_tokens
 
 YES = Constraint.choice(["yes", "no"])
@@ -182,3 +183,26 @@ def test_the_blank_line_never_takes_the_answers_room(drivers, budget):
 def test_a_marker_that_holds_another_is_refused():
     with pytest.raises(StructuredOutputError, match="holds '</th'"):
         Reasoning(other_ends=("</th",))
+
+
+@pytest.mark.parametrize("opener", ["<file_sep>", "<tool_call>"], ids=["control", "text"])
+def test_an_opener_ends_the_thinking_only_if_the_answer_can_start_with_it(auto, opener):
+    reasoning = ServerReasoning(openers=(opener,))
+    call = {"type": "const_string", "value": f"{opener}f()"}
+    *start, last = auto.encode(f"Hm.{opener}")
+    for constraint, fits in ((Constraint.structural_tag(call), True), (YES, False)):
+        grammar = auto.grammar(constraint, reasoning=reasoning)
+        assert grammar.accept(start)
+        assert (last in auto.allowed(grammar)) == grammar.accept([last]) == fits
+        assert grammar.is_thinking != fits
+        assert auto.takes(grammar, "f()" if fits else "</think>yes")
+
+
+def test_a_budget_forces_the_end_and_never_an_opener(auto):
+    reasoning = ServerReasoning(openers=("<tool_call>",), max_tokens=len(auto.encode("<tool")))
+    grammar = auto.grammar(YES, reasoning=reasoning, max_tokens=20)
+    assert grammar.accept(auto.encode("<tool"))
+    while grammar.is_thinking:
+        (forced,) = auto.allowed(grammar)
+        assert grammar.accept([forced])
+    assert auto.takes(grammar, "no")

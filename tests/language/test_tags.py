@@ -107,7 +107,7 @@ def test_a_format_takes_its_texts_and_no_others(on, form, good, bad):
     ("form", "message"),
     [
         (schema({}, style="yaml"), "^#/format/json_schema: unknown style 'yaml'"),
-        (schema({"type": "string"}, style="glm_xml"), "^#/format/json_schema/type: "),
+        (schema({"type": "integer"}, style="glm_xml"), "^#/format/json_schema/type: "),
         (schema({"required": ["a>b"]}, style="qwen_xml"), "the key 'a>b' cannot be written"),
         ({"type": "any_tokens", "exclude_tokens": ["<d>"]}, "^#/format/exclude_tokens: the token"),
         ({"type": "dispatch", "rules": [["a"]]}, "^#/format/rules/0: "),
@@ -138,3 +138,19 @@ def test_a_calls_last_marker_may_be_the_stop_token(drivers, kind):
         grammar = on.grammar(constraint, max_tokens=budget, stop_token_ids=stops)
         text = wander(on, grammar, random.Random(budget), "<|channel|>")
         assert text.endswith("}") and "<|call|>" not in text
+
+
+@pytest.mark.parametrize(
+    ("limits", "good", "bad"),
+    [
+        ({}, ["", 'a "b"\n'], ["a</v>b", "a</parameter>"]),
+        ({"minLength": 1, "maxLength": 2}, ["é", "ab"], ["", "abc"]),
+        ({"enum": ["a b", "c"]}, ["a b"], ['"c"']),
+        ({"pattern": "^a+$", "not": {"const": "aa"}}, ["a", "aaa"], ["aa", "b"]),
+    ],
+)
+def test_a_string_in_an_xml_style_is_raw_text(auto, limits, good, bad):
+    content = schema({"type": "string"} | limits, style="qwen_xml")
+    tag = {"type": "tag", "begin": "<v>", "content": content, "end": "</v>"}
+    allowed = [t for t in good + bad if auto.passes(Constraint.structural_tag(tag), f"<v>{t}</v>")]
+    assert allowed == good

@@ -1,28 +1,19 @@
 """The vLLM plugin. vLLM calls `register` in each of its processes."""
 
-import os
-
-from ...errors import UsageError
+from ..serving import is_on
 
 __all__: list[str] = []
 
 SWITCH, BUDGETS = "STRUCTURED_OUTPUT_VLLM", "STRUCTURED_OUTPUT_VLLM_BUDGETS"
+#: The `stop_reason` of a choice whose ending the budget forced.
+BUDGET_FORCED = "token_budget"
+#: The method that the plugin adds to vLLM's engine core, for the front end to fetch metrics by.
+REPORT_METHOD = "take_structured_output_report"
 
 
 def register() -> None:
     if is_on(SWITCH):
         from .hooks import install
 
-        is_on(BUDGETS)
+        is_on(BUDGETS)  # A bad value stops start-up here, before the model is loaded.
         install()
-
-
-def is_on(variable: str) -> bool:
-    return switch(variable, os.environ.get(variable, ""))
-
-
-def switch(name: str, value: object) -> bool:
-    word = str(value).strip().lower()
-    if word not in ("", "0", "false", "1", "true"):
-        raise UsageError(f"{name} is {value!r}; set it to 1 or 0")
-    return word in ("1", "true")

@@ -1,12 +1,10 @@
 """Put our manager and our validation in the place of vLLM's, if its hooks are those we know."""
 
-import inspect
-from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from ...errors import StructuredOutputError, summarise
-from . import SWITCH
+from ..serving.hooks import check, find, made_for
+from . import BUDGETS, REPORT_METHOD, SWITCH
 
 TESTED = "0.35"
 
@@ -31,13 +29,15 @@ _HOOKS: dict[str, str | None] = {
     "vllm.sampling_params:StructuredOutputsParams._backend": None,
     "vllm.exceptions:VLLMValidationError": None,
     "vllm.tokenizers:cached_tokenizer_from_config": None,
-    "vllm.v1.token_buffer:TokenIdsView": None,
+    "vllm.v1.engine.async_llm:AsyncLLM.get_supported_tasks": "",
+    "vllm.v1.engine.core_client:AsyncMPClient.call_utility_all_async": "method args",
+    "vllm.ray.ray_env:DEFAULT_EXTRA_ENV_VARS": None,
     f"{_PARSER}.is_reasoning_end": "input_ids",
     f"{_PARSER}.is_reasoning_end_streaming": "input_ids delta_ids",
-    f"{_PARSER}.find_reasoning_end": "token_ids",
     f"{_PARSER}.implicit_reasoning_end_token_ids": None,
     f"{_PARSER}.reasoning_end_str": None,
     f"{_REQUEST}.grammar": None,
+    f"{_REQUEST}.reasoner": None,
     f"{_REQUEST}.reasoning_ended": None,
     f"{_REQUEST}.reasoning_parser_kwargs": None,
 }
@@ -45,45 +45,42 @@ _HOOKS: dict[str, str | None] = {
 
 def install() -> None:
     """It may be called again. Raises `StructuredOutputError`, and then has changed nothing."""
-    try:
-        if _find(_MANAGER).__module__.startswith(__package__):
+    with made_for("vLLM", TESTED, f"unset {SWITCH}"):
+        if find(_MANAGER).__module__.startswith(__package__):
             return
-        _check()
-    except (ImportError, AttributeError, TypeError) as error:
-        raise StructuredOutputError(
-            f"structured-output cannot run inside vLLM {version('vllm')}: {summarise(error)}. "
-            f"It is made for vLLM {TESTED}; install that, or unset {SWITCH}"
-        ) from error
+        check(_HOOKS)
+        methods = (name for name, value in vars(find(_MANAGER)).items() if callable(value))
+        if unknown := [name for name in methods if name[0] != "_" and name not in _CALLS]:
+            raise TypeError(f"its manager has a new method, {unknown[0]}")
+    from vllm import envs
     from vllm.logger import init_logger
+    from vllm.ray import ray_env
     from vllm.sampling_params import SamplingParams
     from vllm.v1.engine import core
+    from vllm.v1.engine.async_llm import AsyncLLM
 
+    from .front_end import starting_up
     from .manager import VllmManager
     from .validation import validator
 
     core.StructuredOutputManager = VllmManager
+    setattr(core.EngineCore, REPORT_METHOD, _take_report)
+    AsyncLLM.get_supported_tasks = starting_up(AsyncLLM.get_supported_tasks)
     SamplingParams._validate_structured_outputs = validator(
         SamplingParams._validate_structured_outputs
     )
+    # Ray starts engine processes with only the variables that vLLM lists.
+    ray_env.DEFAULT_EXTRA_ENV_VARS.update((SWITCH, BUDGETS))
     logger = init_logger("vllm.structured_output")
     logger.info("structured-output %s replaces vLLM's manager", version("structured-output"))
     if not version("vllm").startswith(f"{TESTED}."):
         logger.warning("its hooks match, but it has only been tested with vLLM %s", TESTED)
+    if envs.VLLM_USE_RUST_FRONTEND:
+        logger.warning(
+            "The Rust front end does not export the metrics of structured-output. Its tools' "
+            'arguments are constrained only with "strict": true or --tool-strict-level parameter.'
+        )
 
 
-def _check() -> None:
-    for path, wanted in _HOOKS.items():
-        found = _find(path)
-        if wanted is not None and list(inspect.signature(found).parameters)[1:] != wanted.split():
-            raise TypeError(f"{path} now takes {inspect.signature(found)}")
-    methods = (name for name, value in vars(_find(_MANAGER)).items() if callable(value))
-    if unknown := [name for name in methods if name[0] != "_" and name not in _CALLS]:
-        raise TypeError(f"its manager has a new method, {unknown[0]}")
-
-
-def _find(path: str) -> Any:
-    module, _, names = path.partition(":")
-    found: Any = import_module(module)
-    for name in names.split("."):
-        found = getattr(found, name)
-    return found
+def _take_report(engine_core: Any) -> Any:
+    return engine_core.structured_output_manager.take_report()

@@ -1,35 +1,48 @@
 """What vLLM's engine core and scheduler call in place of their own manager."""
 
-from concurrent.futures import Future
-from functools import cached_property
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from vllm import envs
+from vllm.logger import init_logger
 from vllm.reasoning import ReasoningParserManager
+from vllm.sampling_params import SamplingParams
 from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
-from ...errors import StructuredOutputError
+from ..._util.sized_cache import SizedCache
+from ...constraint import Constraint
+from ...decoding.reasoning import Reasoning
+from ...errors import UnsupportedError
 from ...grammar import Grammar
-from ...manager import StructuredOutputManager
-from . import BUDGETS, is_on, switch
-from .gate import Gate
-from .settings import constraint_of, is_ours, manager_config
+from ..serving.metrics import Report
+from ..serving.service import Service
+from . import BUDGET_FORCED, BUDGETS
+from .reasoning import reasoning_of
+from .settings import constraint_of, is_ours, manager_config, may_bypass
 
-#: The `stop_reason` of a choice whose ending the budget forced.
-BUDGET_FORCED = "token_budget"
+_MAX_PARSER_SETTINGS = 64
+_logger = init_logger("vllm.structured_output")
+
+
+class NoMarkerError(UnsupportedError):
+    """Only vLLM's reasoning parser can tell where this request's thinking ends."""
 
 
 class VllmManager:
     """`grammar_init` comes from vLLM's input thread, and all else from its scheduler's."""
 
     def __init__(self, vllm_config: Any) -> None:
-        self._config = vllm_config
+        self._config, self._model = vllm_config, vllm_config.model_config
         self._settings = settings = vllm_config.structured_outputs_config
         self._drafts: int = vllm_config.num_speculative_tokens
-        self._budgets = is_on(BUDGETS)
+        # The Rust front end would report the text to Anthropic's clients as a stop sequence.
+        self._forced_reason = None if envs.VLLM_USE_RUST_FRONTEND else BUDGET_FORCED
         self._parser_class: Any = None
         if settings.reasoning_parser_plugin:
             ReasoningParserManager.import_reasoning_parser(settings.reasoning_parser_plugin)
@@ -37,19 +50,20 @@ class VllmManager:
             self._parser_class = ReasoningParserManager.get_reasoning_parser(
                 settings.reasoning_parser
             )
-
-    @cached_property
-    def tokenizer(self) -> Any:
-        return cached_tokenizer_from_config(model_config=self._config.model_config)
-
-    @cached_property
-    def _ours(self) -> StructuredOutputManager:
-        # Each rank has a scheduler of its own there, and they must admit a request in one step.
-        in_step = self._config.parallel_config.distributed_executor_backend == "external_launcher"
-        model = self._config.model_config
-        return StructuredOutputManager(
-            manager_config(model, self._settings, self.tokenizer, synchronous=in_step)
+        self._reasonings: SizedCache[str, tuple[Reasoning | None]] = SizedCache(
+            _MAX_PARSER_SETTINGS, _MAX_PARSER_SETTINGS, len
         )
+        parallel = vllm_config.parallel_config
+        # Each rank has a scheduler of its own there, and they must admit a request in one step.
+        self._is_in_step = parallel.distributed_executor_backend == "external_launcher"
+        self._bypasses = ThreadPoolExecutor(1)
+        self.tokenizer = cached_tokenizer_from_config(model_config=self._model)
+        self._service: Service | None = None
+        if is_ours(self._model, settings, self.tokenizer):
+            config = manager_config(
+                self._model, settings, self.tokenizer, synchronous=self._is_in_step
+            )
+            self._service = Service(config, parallel.data_parallel_index, BUDGETS)
 
     @cached_property
     def _stock(self) -> Any:
@@ -58,29 +72,22 @@ class VllmManager:
     def grammar_init(self, request: Any) -> None:
         if (wanted := request.structured_output_request) is None:
             return
-        if wanted.params._backend or not is_ours(
-            self._config.model_config, self._settings, self.tokenizer
-        ):
+        if (service := self._service) is None:
             self._stock.grammar_init(request)
             return
-        ready: Future[Gate] = Future()
-
-        def open_gate(compiled: Future[Grammar]) -> None:
-            try:
-                ready.set_result(Gate(compiled.result(), parser))
-            except Exception as error:
-                ready.set_exception(error)
-
+        ready: Future[Grammar] = Future()
         wanted.grammar = ready
-        try:
-            parser = self._parser(request)
-            self._ours.grammar_init(
-                constraint_of(wanted.params, self._settings),
-                max_tokens=self._budget(request),
-                stop_token_ids=sorted(request.sampling_params.all_stop_token_ids) or None,
-            ).add_done_callback(open_gate)
-        except StructuredOutputError as error:
-            ready.set_exception(error)
+
+        def refuse(error: Exception) -> None:
+            if not (isinstance(error, NoMarkerError) or may_bypass(wanted.params, error)):
+                service.meter.count("refusals")
+                ready.set_exception(error)
+            elif self._is_in_step:
+                self._bypass(service, request, error, ready)
+            else:
+                self._bypasses.submit(self._bypass, service, request, error, ready)
+
+        service.admit(partial(self._read, service, request), ready.set_result, refuse)
 
     def grammar_bitmask(
         self,
@@ -89,31 +96,26 @@ class VllmManager:
         scheduled_spec_decode_tokens: dict[str, list[int]],
     ) -> NDArray[np.int32] | None:
         """Each request has `1 + num_speculative_tokens` rows."""
+        began = time.perf_counter()
         ids, scheduled = structured_output_request_ids, scheduled_spec_decode_tokens
-        gates = [_gate(requests[name]) for name in ids]
-        if not any(gates):
+        grammars = [_grammar(requests[name]) for name in ids]
+        if self._service is None or not any(grammars):
             return self._stock.grammar_bitmask(requests, ids, scheduled) if ids else None
         stride, drafts = 1 + self._drafts, [_unpadded(scheduled.get(name, [])) for name in ids]
-        # The manager has one buffer, so whatever else needs it comes before the batch.
-        thinking = {
-            index: gate.rows(self._ours, requests[ids[index]].all_token_ids, drafts[index])
-            for index, gate in enumerate(gates)
-            if gate and gate.parser
-        }
-        bitmask = self._ours.grammar_bitmask(
-            [_in_force(gate) if gate else None for gate in gates],
+        bitmask = self._service.manager.grammar_bitmask(
+            # After its stop token a request is free, which is what ignore_eos asks for.
+            [None if each and each.is_finished and not each.error else each for each in grammars],
             [[*draft, *[-1] * (self._drafts - len(draft))] for draft in drafts]
             if self._drafts
             else None,
         )
         for index, draft in enumerate(drafts):
-            # What follows a stop token is free, as it would be in the next step.
+            # What follows a stop token in a draft is free too, as it would be in the next step.
             stops = requests[ids[index]].sampling_params.all_stop_token_ids if draft else ()
             if ends := [at for at, token in enumerate(draft) if token in stops]:
                 bitmask[index * stride + ends[0] + 1 : (index + 1) * stride] = -1
-        for index, rows in thinking.items():
-            bitmask[index * stride : index * stride + len(rows)] = rows
-        if others := [index for index, gate in enumerate(gates) if gate is None]:
+        self._service.meter.time("mask", began)
+        if others := [index for index, grammar in enumerate(grammars) if grammar is None]:
             theirs = self._stock.grammar_bitmask(requests, [ids[i] for i in others], scheduled)
             bitmask.reshape(len(ids), stride, -1)[others] = theirs.reshape(len(others), stride, -1)
         return bitmask
@@ -121,56 +123,97 @@ class VllmManager:
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
         if not request.use_structured_output or not new_token_ids:
             return True
-        if (gate := _gate(request)) is None:
+        if self._service is None or (grammar := _grammar(request)) is None:
             return bool(self._stock.accept_tokens(request, new_token_ids))
-        is_accepted = gate.accept(request.all_token_ids, new_token_ids)
-        request.structured_output_request.reasoning_ended = gate.parser is None
-        if gate.grammar.is_finished and gate.grammar.budget_forced:
-            request.stop_reason = BUDGET_FORCED
+        if grammar.is_finished and not grammar.error:
+            return True
+        # With ignore_eos, or in a draft, tokens may follow the stop token.
+        is_accepted = grammar.accept(new_token_ids) or (
+            grammar.accept(new_token_ids[: grammar.validate(new_token_ids)])
+            and grammar.is_finished
+            and not grammar.error
+        )
+        wanted = request.structured_output_request
+        if grammar.is_thinking:
+            # If the parser sees an end that no marker stands for, the answer would be free.
+            history = request.all_token_ids
+            is_accepted &= not wanted.reasoner.is_reasoning_end_streaming(history, new_token_ids)
+        else:
+            wanted.reasoning_ended = True
+        if grammar.is_finished or not is_accepted:
+            self._service.count_ending(grammar, not is_accepted)
+            if is_accepted and grammar.budget_forced and self._forced_reason:
+                request.stop_reason = self._forced_reason
         return is_accepted
 
     def trim_spec_tokens(self, request: Any, spec_tokens: list[int]) -> list[int]:
         if not request.use_structured_output:
             return spec_tokens
-        if (gate := _gate(request)) is None:
+        if (grammar := _grammar(request)) is None:
             return list(self._stock.trim_spec_tokens(request, spec_tokens))
         draft = _unpadded(spec_tokens)
-        return draft[: gate.usable(request.all_token_ids, draft)]
+        # The first illegal token stays, since rejection sampling has to see it to be unbiased.
+        return [] if grammar.is_finished else draft[: grammar.validate(draft) + 1]
 
     def clear_backend(self) -> None:
-        if "_ours" in vars(self):
-            self._ours.close()
+        if self._service:
+            self._service.manager.close()
+        self._bypasses.shutdown(cancel_futures=True)
         if "_stock" in vars(self):
             self._stock.clear_backend()
 
-    def _parser(self, request: Any) -> Any:
-        """The request's reasoning parser, or `None` if it has no thinking to do."""
+    def take_report(self) -> Report | None:
+        return self._service.meter.take_report() if self._service else None
+
+    def _read(self, service: Service, request: Any) -> tuple[Constraint, dict[str, Any]]:
+        sampling = request.sampling_params
+        room = min(request.max_tokens, self._model.max_model_len - request.num_prompt_tokens)
+        return constraint_of(request.structured_output_request.params, self._settings), {
+            "max_tokens": service.budget(sampling.extra_args, room),
+            "stop_token_ids": sorted(sampling.all_stop_token_ids) or None,
+            "reasoning": self._reasoning(request),
+        }
+
+    def _reasoning(self, request: Any) -> Reasoning | None:
+        """`None` if the request has no thinking to do."""
         wanted = request.structured_output_request
         if self._parser_class is None or wanted.reasoning_ended:
             return None
-        parser = self._parser_class(
-            tokenizer=self.tokenizer, **wanted.reasoning_parser_kwargs or {}
-        )
-        is_over = wanted.reasoning_ended is None and parser.is_reasoning_end(
-            request.prompt_token_ids or []
-        )
-        return None if is_over else parser
+        options = wanted.reasoning_parser_kwargs or {}
+        new_parser = partial(self._parser_class, tokenizer=self.tokenizer, **options)
+        wanted.reasoner = parser = new_parser()
+        is_over = parser.is_reasoning_end(request.prompt_token_ids or [])
+        # A parser that cannot tell, as Granite's cannot, would leave the whole output free.
+        if is_over is None or (is_over and wanted.reasoning_ended is None):
+            return None
+        if (found := self._reasonings.get(key := repr(options))) is None:
+            self._reasonings.put(key, found := (reasoning_of(new_parser, self.tokenizer),))
+        if found[0] is None:
+            raise NoMarkerError(
+                f"no marker ends the thinking for {self._settings.reasoning_parser}"
+            )
+        return found[0]
 
-    def _budget(self, request: Any) -> int | None:
-        room = self._config.model_config.max_model_len - request.num_prompt_tokens
-        wanted = (request.sampling_params.extra_args or {}).get("token_budget", self._budgets)
-        return max(min(request.max_tokens, room), 1) if switch("token_budget", wanted) else None
+    def _bypass(self, service: Service, request: Any, why: Exception, ready: Future[Any]) -> None:
+        """Give the request to vLLM's own manager, which replaces `ready` with its own future."""
+        sampling = request.sampling_params
+        try:
+            validate = SamplingParams._validate_structured_outputs.__wrapped__
+            sampling.structured_outputs._backend = None
+            validate(sampling, self._model, self._settings, self.tokenizer)
+            self._stock.grammar_init(request)
+        except Exception as error:
+            service.meter.count("refusals")
+            ready.set_exception(error if isinstance(why, NoMarkerError) else why)
+        else:
+            service.meter.count("bypasses")
+            _logger.warning_once("Some requests are left to vLLM's own manager: see the manual")
+            _logger.debug("Request %s is left to it, because %s", request.request_id, why)
 
 
-def _gate(request: Any) -> Gate | None:
-    gate = request.structured_output_request.grammar
-    return gate if isinstance(gate, Gate) else None
-
-
-def _in_force(gate: Gate) -> Grammar | None:
-    """After its stop token a request is free, which is what ignore_eos asks for."""
-    grammar = gate.grammar
-    return None if gate.parser or (grammar.is_finished and not grammar.error) else grammar
+def _grammar(request: Any) -> Grammar | None:
+    grammar = request.structured_output_request.grammar
+    return grammar if isinstance(grammar, Grammar) else None
 
 
 def _unpadded(draft: list[int]) -> list[int]:

@@ -7,7 +7,7 @@ from transformers import PreTrainedTokenizerBase
 from ...config import ManagerConfig
 from ...constraint import Constraint
 from ...constraint.requests import KINDS, OPTIONS
-from ...errors import ConstraintError
+from ...errors import ConstraintError, UnsupportedError
 
 _BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}
 
@@ -16,6 +16,12 @@ def is_ours(model: Any, settings: Any, tokenizer: Any) -> bool:
     """Whether this server's requests come to us at all."""
     is_known = settings.backend in _BACKENDS and isinstance(tokenizer, PreTrainedTokenizerBase)
     return is_known and not model.is_diffusion
+
+
+def may_bypass(parameters: Any, error: Exception) -> bool:
+    """Whether vLLM's own manager may take a constraint that was refused here."""
+    is_text = parameters.regex is not None or parameters.grammar is not None
+    return isinstance(error, UnsupportedError) and not is_text
 
 
 def manager_config(model: Any, settings: Any, tokenizer: Any, **options: Any) -> ManagerConfig:

@@ -1,24 +1,23 @@
-"""Refuse a constraint in vLLM's front end, where that makes an HTTP 400."""
+"""Stand in for the validation of a constraint in vLLM's front end."""
 
 import threading
 from collections.abc import Callable
 from typing import Any
 
 from vllm.exceptions import VLLMValidationError
-from vllm.logger import init_logger
 
-from ...errors import StructuredOutputError, UnsupportedError
+from ...errors import StructuredOutputError
 from ...manager import StructuredOutputManager
-from .settings import constraint_of, is_ours, manager_config
+from .front_end import is_serving
+from .settings import constraint_of, is_ours, manager_config, may_bypass
 
-_Validate = Callable[[Any, Any, Any, Any], None]
+Validate = Callable[[Any, Any, Any, Any], None]
 _MAX_MODELS = 4
 
-_logger = init_logger("vllm.structured_output")
 
-
-def validator(stock: _Validate) -> _Validate:
-    """vLLM's own validation sets `_backend`, which is how the engine knows a bypass."""
+def validator(stock: Validate) -> Validate:
+    """A server compiles nothing here, as that would hold up its event loop: the engine refuses the
+    request instead, which is an HTTP 400 too. Offline, a refusal is raised from the call."""
     managers: dict[tuple[int, str], StructuredOutputManager] = {}
     lock = threading.Lock()
 
@@ -40,22 +39,16 @@ def validator(stock: _Validate) -> _Validate:
         parameters, settings = self.structured_outputs, structured_outputs_config
         if parameters is None or settings is None or not is_ours(model_config, settings, tokenizer):
             stock(self, model_config, settings, tokenizer)
-            return
-        try:
-            manager = manager_for(model_config, settings, tokenizer)
-            # The stop tokens are not known yet, and do not bear on a refusal.
-            manager.grammar_init(constraint_of(parameters, settings), stop_token_ids=[0]).result()
-        except UnsupportedError as error:
-            if parameters.regex is not None or parameters.grammar is not None:
-                raise VLLMValidationError(str(error)) from None
+        elif not is_serving():
             try:
+                manager = manager_for(model_config, settings, tokenizer)
+                constraint = constraint_of(parameters, settings)
+                # The stop tokens are not known yet, and do not bear on a refusal.
+                manager.grammar_init(constraint, stop_token_ids=[0]).result()
+            except StructuredOutputError as error:
+                if not may_bypass(parameters, error):
+                    raise VLLMValidationError(str(error)) from None
                 stock(self, model_config, settings, tokenizer)
-            except Exception:
-                raise VLLMValidationError(str(error)) from None
-            _logger.warning_once("Syntax that only vLLM's own manager reads is left to it")
-            return
-        except StructuredOutputError as error:
-            raise VLLMValidationError(str(error)) from None
-        parameters._backend = None
 
+    validate.__wrapped__ = stock  # type: ignore[attr-defined]
     return validate

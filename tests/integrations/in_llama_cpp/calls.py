@@ -7,7 +7,12 @@ import sys
 
 from llama_cpp import Llama, LogitsProcessorList
 
-from structured_output import Constraint, ManagerConfig, StructuredOutputManager
+from structured_output import (
+    Constraint,
+    ManagerConfig,
+    StructuredOutputError,
+    StructuredOutputManager,
+)
 from structured_output.integrations.llama_cpp import ConstraintLogitsProcessor
 
 assert importlib.util.find_spec("torch") is None
@@ -39,3 +44,23 @@ story = under(
 messages = [{"role": "user", "content": "Tell two long stories."}]
 reply = llama.create_chat_completion(messages, max_tokens=12, **story)["choices"][0]
 assert reply["finish_reason"] == "stop" and len(json.loads(reply["message"]["content"])) >= 2
+
+
+def error_of(call):
+    try:
+        call()
+    except StructuredOutputError as error:
+        return str(error)
+
+
+stuck = under(Constraint.regex("ab"), bad_words=["b"])
+for call in (
+    lambda: llama("Go: ", **stuck),
+    lambda: list(llama("Go: ", stream=True, **stuck)),
+    lambda: llama.create_chat_completion(messages, **stuck),
+):
+    assert "bad_words" in error_of(call)
+assert re.fullmatch(r"\d{3}é", llama("Count: ", **digits)["choices"][0]["text"])
+manager.close()
+assert "the manager is closed" in error_of(lambda: llama("Count: ", **digits))
+assert llama("Count: ", max_tokens=2)["choices"][0]["text"]

@@ -3,81 +3,14 @@
 import json
 import os
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
+import live_servers as live
 import openai
 import pytest
+from live_servers import ADA, DISTINCT, NOT_YES, SAY_YES, STORY, TOOLS, document
 from servers import ENVIRONMENT, ON, serve
-from support import MODEL, PERSON, run_python
-
-ADA = "Ada is 36. Describe her as JSON."
-NOT_YES = {"enum": ["yes", "no"], "not": {"const": "yes"}}
-SAY_YES = 'Reply with the JSON string "yes".'
-DISTINCT = {"type": "array", "items": {"enum": [1, 2, 3]}, "minItems": 3, "uniqueItems": True}
-STORY = {"type": "object", "properties": {"story": {"type": "string"}}, "required": ["story"]}
-TOOLS = [{"type": "function", "function": {"name": "save", "parameters": PERSON, "strict": True}}]
-ONE = {"type": "object", "properties": {"a": {"const": 1}}, "required": ["a"]}
-XML_STYLE = {
-    "type": "structural_tag",
-    "format": {
-        "type": "json_schema",
-        "json_schema": ONE | {"additionalProperties": False},
-        "style": "qwen_xml",
-        "max_whitespace_cnt": 2,
-    },
-}
-
-
-def document(choice, schema):
-    assert choice.finish_reason == "stop"
-    value = json.loads(choice.message.content)
-    jsonschema.validate(value, schema)
-    return value
-
-
-def mixed_requests(server):
-    """All at once, with a refusal among them."""
-    form = {"type": "json_schema", "json_schema": {"name": "person", "schema": PERSON}}
-    tag = {
-        "type": "structural_tag",
-        "format": {
-            "type": "tag",
-            "begin": "<p>",
-            "content": {"type": "regex", "pattern": "[0-9]"},
-            "end": "</p>",
-        },
-    }
-
-    def refused():
-        with pytest.raises(openai.BadRequestError, match="#/pattern: a back-reference"):
-            server.under(ADA, json={"type": "string", "pattern": r"(a)\1"})
-        return True
-
-    def matches(pattern, **options):
-        return re.fullmatch(
-            pattern, server.under("1 + 1, 1 + 1, 1 + 1 =", **options).message.content
-        )
-
-    checks = [
-        lambda: document(server.chat(ADA, response_format=form), PERSON),
-        lambda: document(
-            server.under(ADA, json=PERSON, temperature=0.7, seed=3, max_tokens=200), PERSON
-        ),
-        lambda: document(server.under("Say 1, 1, 1.", json=DISTINCT), DISTINCT),
-        lambda: document(server.under(SAY_YES, json=NOT_YES), NOT_YES),
-        lambda: matches(r"(1 \+ 1, ){3}\d", regex=r"(1 \+ 1, ){3}\d"),
-        lambda: matches("two|three", choice=["two", "three"]),
-        lambda: matches(r"\(*\d\)*", grammar='root ::= "(" root ")" | [0-9]'),
-        lambda: matches(r"<p>\d</p>", structural_tag=json.dumps(tag)),
-        lambda: matches(
-            r"(?s)\s*<parameter=a>\s*1\s*</parameter>\s*", structural_tag=json.dumps(XML_STYLE)
-        ),
-        lambda: server.chat("Say hello.", max_tokens=4).message.content,
-        refused,
-    ]
-    with ThreadPoolExecutor(len(checks)) as pool:
-        assert all(pool.map(lambda check: check(), checks))
+from support import PERSON, run_python
 
 
 class TestStock:
@@ -110,7 +43,35 @@ class TestPlugin:
 
     def test_concurrent_requests_of_every_kind(self, server):
         assert "replaces vLLM's manager" in server.log
-        mixed_requests(server)
+        live.check_every_kind(server)
+
+    def test_500_mixed_requests(self, server):
+        live.check_500_mixed_requests(server)
+
+    def test_a_failure_is_an_error(self, server):
+        live.check_a_failure_is_an_error(server)
+
+    def test_a_slow_compile_holds_up_no_stream(self, server):
+        live.check_a_slow_compile_holds_up_no_stream(server)
+
+    def test_start_up_warns_of_tools_that_are_not_strict(self, server):
+        assert server.log.count("Start it with --tool-strict-level parameter") == 1
+
+    @pytest.mark.parametrize("stream", [False, True])
+    def test_a_forced_ending_is_no_stop_sequence_for_anthropic(self, server, stream):
+        before = server.metrics()
+        body = {"model": "model", "max_tokens": 12, "stream": stream} | server.budget_fields()
+        body["messages"] = [{"role": "user", "content": "Tell a long story."}]
+        body["output_config"] = {"format": {"type": "json_schema", "schema": STORY}}
+        reply = server.post("/v1/messages", body)
+        assert (server.metrics() - before)["forced_endings"] == 1
+        assert '"stop_reason":"end_turn"' in reply and "token_budget" not in reply
+
+    def test_a_tag_that_only_vllm_reads_is_left_to_it(self, server):
+        form = {"type": "any_text", "max_chars": 3, "max_tokens": 3}
+        before = server.metrics()
+        reply = server.under("Hi", structural_tag=live.tag(form), max_tokens=9)
+        assert reply.finish_reason == "stop" and (server.metrics() - before)["bypasses"] == 1
 
     def test_json_object_and_streaming(self, server):
         stream = server.client.completions.create(
@@ -158,11 +119,13 @@ class TestPlugin:
             server.under("Hi", grammar='%llguidance {"allow_invalid_utf8": true}\nstart: "a"')
 
     def test_ignore_eos_goes_on_freely(self, server):
-        reply = server.under("Hi", choice=["yes"], max_tokens=6, extra={"ignore_eos": True})
+        extra = {"ignore_eos": True, "structured_outputs": {"choice": ["yes"]}}
+        reply = server.chat("Hi", max_tokens=6, extra=extra)
         assert reply.finish_reason == "length" and reply.message.content.startswith("yes")
 
     def test_a_request_may_ask_for_compact_json(self, server):
-        reply = server.under("Say 1, 2, 3.", json=DISTINCT, disable_any_whitespace=True)
+        wanted = {"json": DISTINCT, "disable_any_whitespace": True}
+        reply = server.chat("Say 1, 2, 3.", extra={"structured_outputs": wanted})
         assert re.fullmatch(r"\[\d,\d,\d\]", reply.message.content)
 
     def test_budgets_are_off_until_they_are_asked_for(self, server):
@@ -194,7 +157,7 @@ class TestSpeculationWithFlagsAndBudgets:
             yield server
 
     def test_concurrent_requests_of_every_kind(self, server):
-        mixed_requests(server)
+        live.check_every_kind(server)
 
     def test_the_servers_flags_and_budget_hold(self, server):
         reply = server.under("Tell a long story.", json=STORY, max_tokens=20)
@@ -209,18 +172,10 @@ class TestReasoning:
     @pytest.fixture(scope="class")
     @classmethod
     def server(cls, tmp_path_factory):
-        """Two of the model's spare control tokens get the names that the parser looks for."""
-        from transformers import AutoTokenizer
-
-        folder = tmp_path_factory.mktemp("thinker")
-        AutoTokenizer.from_pretrained(MODEL).save_pretrained(folder)
-        for path in folder.glob("*.json"):
-            path.write_text(
-                path.read_text().replace("<repo_name>", "<think>").replace("<reponame>", "</think>")
-            )
+        folder = live.thinking_tokenizer(tmp_path_factory.mktemp("thinker"))
         drafts = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
-        options = ["--reasoning-parser", "deepseek_r1", "--speculative-config", json.dumps(drafts)]
-        with serve("--tokenizer", str(folder), *options) as server:
+        options = ["--reasoning-parser", "qwen3", "--speculative-config", json.dumps(drafts)]
+        with serve("--tokenizer", folder, *options) as server:
             yield server
 
     def complete(self, server, prompt, **extra):
@@ -241,6 +196,35 @@ class TestReasoning:
             server, "<think>a </think> 1 <think> a b a b a b", vllm_xargs={"token_budget": 1}
         )
         assert re.fullmatch(r"(?s)[^<]+</think>\d{3}", text)
+
+
+def test_the_rust_front_end_is_served_by_the_plugin():
+    with serve(env=ON | {"VLLM_USE_RUST_FRONTEND": "1"}) as server:
+        assert "does not export the metrics" in server.log
+        live.check_every_kind(server)
+
+
+def test_ray_is_told_to_pass_the_switches_on():
+    code = """
+        from vllm.plugins import load_general_plugins
+        from vllm.ray.ray_env import get_env_vars_to_copy
+
+        load_general_plugins()
+        print(*get_env_vars_to_copy())
+    """
+    names = run_python(code, env=os.environ | ENVIRONMENT | ON).stdout.split()
+    assert {"STRUCTURED_OUTPUT_VLLM", "STRUCTURED_OUTPUT_VLLM_BUDGETS"} <= set(names)
+
+
+def test_an_engine_without_the_plugin_stops_the_server(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "if '--multiprocessing-fork' in sys.orig_argv: del os.environ['STRUCTURED_OUTPUT_VLLM']"
+    )
+    path = f"{tmp_path}{os.pathsep}{ENVIRONMENT['PYTHONPATH']}"
+    env = ON | {"PYTHONPATH": path, "VLLM_WORKER_MULTIPROC_METHOD": "spawn"}
+    with pytest.raises(ChildProcessError, match="runs without the plugin"), serve(env=env):
+        pass
 
 
 def test_without_a_tokenizer_only_constrained_requests_are_refused():

@@ -57,6 +57,7 @@ def tokenizer_with_every_marker():
     """Parsers refuse a vocabulary that lacks their tokens, so this has all that they name."""
     root = Path(vllm.__file__).parent
     files = [*(root / "parser").glob("*.py"), *(root / "tool_parsers").glob("*.py")]
+    files += (root / "reasoning").glob("*.py")
     sources = "".join(path.read_text() for path in files) + json.dumps(RESPONSE_TEMPLATE)
     markers = re.findall(r'"(<[^\s"<>\\{}()]+>|\[[A-Z_/]+\])"', sources)
     markers += (token for family in FAMILIES.values() for token in family.tokens.split())

@@ -186,7 +186,7 @@ void bind_shared(nb::module_& module) {
         return std::pair(found.count, std::move(found.tokens));
       });
   nb::class_<Marker>(module, "Marker")
-      .def(nb::init<std::shared_ptr<Context>, const std::vector<std::vector<Symbol>>&>())
+      .def(nb::init<std::shared_ptr<Context>, const std::vector<std::vector<Symbol>>&, size_t>())
       .def_prop_ro("size", &Marker::size)
       .def("state_after", &Marker::state_after)
       .def("ending", &Marker::ending);

@@ -4,12 +4,11 @@ namespace matcher {
 namespace {
 
 constexpr size_t kMaxMarkerSymbols = 1024;
-constexpr size_t kMaxSpellings = 16;
 
 }  // namespace
 
 Marker::Marker(std::shared_ptr<const Context> context,
-               const std::vector<std::vector<Symbol>>& spellings)
+               const std::vector<std::vector<Symbol>>& spellings, size_t openers)
     : context_(std::move(context)), speller_(*context_->vocabulary, context_->stops, nullptr) {
   const auto is_symbol = [&](Symbol symbol) {
     return symbol <= UINT8_MAX ||
@@ -19,9 +18,15 @@ Marker::Marker(std::shared_ptr<const Context> context,
     return !symbols.empty() && symbols.size() <= kMaxMarkerSymbols &&
            std::ranges::all_of(symbols, is_symbol);
   };
-  require(!spellings.empty() && spellings.size() <= kMaxSpellings &&
+  require(spellings.size() > openers && spellings.size() <= kMaxSpellings &&
               std::ranges::all_of(spellings, is_spelling),
           "the marker is malformed");
+  openers_.resize(spellings.size());
+  for (size_t index = spellings.size() - openers; index < spellings.size(); ++index) {
+    Arena arena;
+    openers_[index] = speller_.spell(spellings[index], arena)->spelled();
+    require(!openers_[index].empty(), "an opener cannot be spelled");
+  }
   add_states(spellings);
   sort_tokens(spellings);
 }
@@ -39,18 +44,21 @@ void Marker::add_states(const std::vector<std::vector<Symbol>>& spellings) {
     endings_.push_back(rest->spelled());
     return size() - 1;
   };
-  add_state(0, places[0].second);
+  const Ending* whole_end = places[0].second;
+  add_state(0, whole_end);
   for (size_t length = 0; length < kMaxMarkerSymbols; ++length) {
     for (size_t index = 0; index < spellings.size(); ++index) {
       auto& [state, rest] = places[index];
-      if (state == kFinished) continue;
+      if (is_finished(state)) continue;
       const Symbol symbol = spellings[index][length];
       const uint32_t fallback = state == 0 ? 0 : advance(fallbacks_[state], symbol);
       rest = rest->next;
-      if (length + 1 == spellings[index].size() || fallback == kFinished) {
-        edges_[state][symbol] = kFinished;
+      if (length + 1 == spellings[index].size()) {
+        edges_[state][symbol] = UINT32_MAX - static_cast<uint32_t>(index);
+      } else if (is_finished(fallback)) {
+        edges_[state][symbol] = fallback;
       } else if (!edges_[state].contains(symbol)) {
-        const uint32_t added = add_state(fallback, rest);
+        const uint32_t added = add_state(fallback, openers_[index].empty() ? rest : whole_end);
         edges_[state][symbol] = added;
       }
       state = edges_[state][symbol];
@@ -60,19 +68,27 @@ void Marker::add_states(const std::vector<std::vector<Symbol>>& spellings) {
 
 void Marker::sort_tokens(const std::vector<std::vector<Symbol>>& spellings) {
   const Vocabulary& vocabulary = *context_->vocabulary;
+  overshoots_.resize(size());
+  const auto note_if_it_overshoots = [&](Token token) {
+    for (uint32_t state = 0; state < size(); ++state) {
+      const auto [next, rest] = step(state, token);
+      if (is_finished(next) && !(rest.empty() && opener(next).empty()))
+        overshoots_[state].push_back(token);
+    }
+  };
   std::string last_bytes;
   for (const auto& symbols : spellings) {
-    if (symbols.back() < kControl) last_bytes += static_cast<char>(symbols.back());
+    if (symbols.back() < kControl) {
+      last_bytes += static_cast<char>(symbols.back());
+    } else {
+      note_if_it_overshoots(symbols.back() - kControl);
+    }
   }
-  overshoots_.resize(size());
   for (const Token token : vocabulary.trie().tokens()) {
     const std::string_view text = vocabulary.text(token);
     if (text.find_first_not_of('\n') == std::string_view::npos && !context_->is_stop(token))
       line_breaks_.push_back(token);
-    if (text.find_first_of(last_bytes) >= text.size() - 1) continue;
-    for (uint32_t state = 0; state < size(); ++state) {
-      if (!step(state, token).rest.empty()) overshoots_[state].push_back(token);
-    }
+    if (text.find_first_of(last_bytes) != std::string_view::npos) note_if_it_overshoots(token);
   }
 }
 
@@ -85,7 +101,7 @@ uint32_t Marker::advance(uint32_t state, Symbol symbol) const {
 Marker::Step Marker::step(uint32_t state, Token token) const {
   std::string_view text = context_->vocabulary->text(token);
   if (text.empty()) return {advance(state, kControl + token), {}};
-  for (; !text.empty() && state != kFinished; text.remove_prefix(1)) {
+  for (; !text.empty() && !is_finished(state); text.remove_prefix(1)) {
     state = advance(state, static_cast<uint8_t>(text[0]));
   }
   return {state, text};
@@ -95,7 +111,7 @@ uint32_t Marker::state_after(const std::vector<Symbol>& symbols) const {
   uint32_t state = 0;
   for (const Symbol symbol : symbols) {
     state = advance(state, symbol);
-    if (state == kFinished) state = 0;
+    if (is_finished(state)) state = 0;
   }
   return state;
 }

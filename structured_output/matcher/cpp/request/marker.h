@@ -11,7 +11,9 @@ namespace matcher {
 // The marker may have several spellings. A state stands for the start of one, and is 0 for none.
 class Marker {
  public:
-  static constexpr uint32_t kFinished = UINT32_MAX;
+  static constexpr size_t kMaxSpellings = 16;
+  // Each spelling has its own state for being finished, at the top of the range.
+  static bool is_finished(uint32_t state) { return state > UINT32_MAX - kMaxSpellings; }
 
   // Where a token leads.
   struct Step {
@@ -21,7 +23,10 @@ class Marker {
   };
 
   // The first spelling is the one that is forced, unless the model has begun another.
-  Marker(std::shared_ptr<const Context> context, const std::vector<std::vector<Symbol>>& spellings);
+  // The last `openers` of them are also the start of the answer, as "<tool_call>" is. Those are
+  // never forced.
+  Marker(std::shared_ptr<const Context> context, const std::vector<std::vector<Symbol>>& spellings,
+         size_t openers);
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(fallbacks_.size()); }
@@ -35,6 +40,10 @@ class Marker {
   // The tokens that finish the marker and go on into the answer.
   [[nodiscard]] const std::vector<Token>& overshoots(uint32_t state) const {
     return overshoots_.at(state);
+  }
+  // For a finished state: tokens that spell its opener, or none if it is an ordinary end.
+  [[nodiscard]] const std::vector<Token>& opener(uint32_t state) const {
+    return openers_.at(UINT32_MAX - state);
   }
   // The tokens that are nothing but line breaks.
   [[nodiscard]] const std::vector<Token>& line_breaks() const { return line_breaks_; }
@@ -53,6 +62,7 @@ class Marker {
   // For each state, the longest earlier state that the same text also ends in.
   std::vector<uint32_t> fallbacks_;
   std::vector<std::vector<Token>> endings_;
+  std::vector<std::vector<Token>> openers_;
   std::vector<std::vector<Token>> overshoots_;
   std::vector<Token> line_breaks_;
 };

@@ -253,13 +253,14 @@ const Point* Request::advance_thinking(const Point& point, Token token, Arena& a
   }
   if (!is_legal) return nullptr;
   const auto [state, rest] = marker.step(point.marker, token);
-  if (state != Marker::kFinished) {
+  if (!Marker::is_finished(state)) {
     Point next = after_token(point, token);
     next.marker = state;
     return arena.make(next);
   }
-  const std::vector<Token> parts = marker.spell(rest);
+  std::vector<Token> parts = marker.spell(rest);
   if (parts.empty() && !rest.empty()) return nullptr;
+  parts.insert(parts.begin(), marker.opener(state).begin(), marker.opener(state).end());
   // The parts take up no length of their own.
   Point start = answer_start(arena);
   start.length = point.length + 1 - static_cast<int32_t>(parts.size());
