@@ -1,7 +1,7 @@
 """Time traffic in which no constraint comes twice, beside llguidance.
 
 The figures are the CPU time of the whole process for each request, and the longest step, with 256
-requests in flight. Each run has a process of its own, and each side's best run counts.
+requests in flight. Each run has a process of its own, and each side's median run counts.
 """
 
 import json
@@ -143,11 +143,11 @@ def first_masks(name, source, schemas):
     return tuple(np.quantile(times, [0.5, 0.9]) * 1e3)
 
 
-def best_of(runs, function, *arguments):
+def median_of(runs, function, *arguments):
     """For us and for llguidance. They take turns, so that drift affects both alike."""
     names = ("ours", "llguidance")
     results = [[in_fresh_process(function, n, *arguments) for n in names] for _ in range(runs)]
-    return np.min(results, axis=0)
+    return np.median(results, axis=0)
 
 
 def main():
@@ -158,7 +158,7 @@ def main():
     traffic = workloads(read_records(arguments.data, "schemas.jsonl.gz"), source)
     rows, targets = [], []
     for kind, requests in traffic.items():
-        ours, theirs = best_of(arguments.runs, serve_all, source, kind, requests)
+        ours, theirs = median_of(arguments.runs, serve_all, source, kind, requests)
         rows.append([kind, len(requests), *(f"{n:.2f}" for n in np.stack([ours, theirs], 1).flat)])
         targets.append(
             (f"{kind}: llguidance's CPU time / ours", theirs[0] / ours[0], TARGETS[kind])
@@ -168,7 +168,7 @@ def main():
     header = ["", "requests", "ms a request", "llguidance", "worst step, ms", "llguidance"]
     print_table(header, rows)
     schemas = [schema for schema, _ in traffic["schemas"][:FIRST_MASKS]]
-    firsts = best_of(arguments.runs, first_masks, source, schemas)
+    firsts = median_of(arguments.runs, first_masks, source, schemas)
     print_table(
         ["first mask, ms", "p50", "p90"],
         [

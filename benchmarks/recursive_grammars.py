@@ -1,6 +1,6 @@
 """Time recursive grammars beside llguidance, with many requests that write distinct sentences.
 
-Each run has a process of its own, so every cache starts empty. Each side's best run counts.
+Each run has a process of its own, so every cache starts empty. Each side's median run counts.
 """
 
 import random
@@ -57,7 +57,7 @@ def main():
     parser = make_parser(__doc__)
     parser.add_argument("--only", default="*", help="the files of grammars, such as '*.lark'")
     parser.add_argument("--requests", type=int, default=256)
-    parser.add_argument("--runs", type=int, default=1)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--peer", choices=["llguidance", "xgrammar"], default="llguidance")
     arguments = parser.parse_args()
     source, rows, met = tokenizer_source(arguments), [], []
@@ -69,7 +69,7 @@ def main():
             [in_fresh_process(serve, name, *work) for name in ("ours", arguments.peer)]
             for _ in range(arguments.runs)
         ]
-        ours, theirs = np.min(runs, axis=0)
+        ours, theirs = np.median(runs, axis=0)
         cells = [f"{a:.3g} / {b:.3g}" for a, b in zip(ours, theirs, strict=True)]
         gain, mask_ratio = theirs[1] / ours[1], ours[2] / theirs[2]
         rows.append([path.name, len(requests), sum(map(len, requests)), *cells, f"{gain:.1f}×"])

@@ -22,6 +22,10 @@ class Timing:
     rejected: int
 
 
+def median_run(timings):
+    return sorted(timings, key=lambda timing: timing.row)[len(timings) // 2]
+
+
 def workload(records, tokenizer, seed=0):
     """Each document's schema and tokens, shuffled."""
     requests = [

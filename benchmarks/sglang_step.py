@@ -17,7 +17,7 @@ from common import (
     read_records,
     tokenizer_source,
 )
-from serving import freeze_heap, serve, workload
+from serving import freeze_heap, median_run, serve, workload
 from transformers import AutoTokenizer
 
 TARGET, BATCH = 10, 256
@@ -99,7 +99,7 @@ def main():
             [in_fresh_process(measure, name, source, requests, applies) for name in BACKENDS]
             for _ in range(arguments.runs)
         ]
-        ours, theirs = (min(side, key=lambda each: each.row) for side in zip(*runs, strict=True))
+        ours, theirs = map(median_run, zip(*runs, strict=True))
         ratios.append(theirs.row / ours.row)
         times = f"{ours.row:.1f} / {theirs.row:.1f}", f"{ours.step_p99:.1f} / {theirs.step_p99:.1f}"
         rows.append([label, *times, f"{ours.rejected} / {theirs.rejected}", f"{ratios[-1]:.1f}×"])

@@ -1,6 +1,6 @@
 """Time a decode step on known schemas, beside vLLM's manager, llguidance and GLRMask.
 
-Each run has a process of its own. The sides take turns, and each side's best run counts.
+Each run has a process of its own. The sides take turns, and each side's median run counts.
 """
 
 import sys
@@ -15,7 +15,7 @@ from common import (
     tokenizer_source,
 )
 from peers import PEERS, installed
-from serving import freeze_heap, serve, workload
+from serving import freeze_heap, median_run, serve, workload
 
 from structured_output import load_tokenizer
 
@@ -67,11 +67,12 @@ def main():
     sides |= {name: (name, {}, None) for name, _ in installed(*names)}
     if arguments.vllm:
         sides["vLLM"] = "vLLM", {}, arguments.vllm
-    steps = {}
+    runs = {label: [] for label in sides}
     for _ in range(arguments.runs):
         for label, (name, options, python) in sides.items():
             timing = in_fresh_process(measure, name, source, requests, options, python=python)
-            steps[label] = min(steps.get(label, timing), timing, key=lambda each: each.row)
+            runs[label].append(timing)
+    steps = {label: median_run(timings) for label, timings in runs.items()}
     print_table(
         ["", "µs a row", "step p99, ms", "admission, µs", "valid documents rejected"],
         [
