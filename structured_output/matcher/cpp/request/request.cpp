@@ -4,7 +4,7 @@
 namespace matcher {
 namespace {
 
-// Each point keeps its own copy of a recalled ending.
+// The most tokens of an ending that `recall_way_out` keeps, since each point has its own copy.
 constexpr Cost kLongestRecalled = 64;
 constexpr uint8_t kBlankLine = 2;
 
@@ -141,7 +141,7 @@ void Request::fill(const Point& from, std::span<const int64_t> draft, std::span<
   }
 }
 
-// A failure further on, in a draft, is not the request's own.
+// Fails the request, unless `point` is not its current one, as in a draft that may be discarded.
 void Request::fail(const Point& point, std::string reason) {
   if (&point != &this->point() || has_failed()) return;
   error_ = std::move(reason);
@@ -216,7 +216,8 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
   return arena.make(next);
 }
 
-// The ending for which the last token was allowed. A fork's own search might not find it again.
+// The ending whose discovery allowed the last token. It is kept with the point, since a fork has
+// its own finder and might not find it again.
 std::span<const Token> Request::recall_way_out(const Point& point, Cost room, Arena& arena) const {
   if (!finder_) return {};
   Machine own = machine(arena);
@@ -261,7 +262,7 @@ const Point* Request::advance_thinking(const Point& point, Token token, Arena& a
   std::vector<Token> parts = marker.spell(rest);
   if (parts.empty() && !rest.empty()) return nullptr;
   parts.insert(parts.begin(), marker.opener(state).begin(), marker.opener(state).end());
-  // The parts take up no length of their own.
+  // The parts are stepped as separate tokens, but only the real token counts against the budget.
   Point start = answer_start(arena);
   start.length = point.length + 1 - static_cast<int32_t>(parts.size());
   start.gap = point.length + 1 < settings_->gap_limit ? kBlankLine : 0;
