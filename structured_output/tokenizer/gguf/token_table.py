@@ -55,7 +55,8 @@ class TokenTable:
         return index if index is not None and 0 <= index < len(self.pieces) else None
 
     def of_type(self, *types: TokenType) -> list[int]:
-        return [index for index, kind in enumerate(self.types) if kind in types]
+        wanted = set(types)
+        return [index for index, kind in enumerate(self.types) if kind in wanted]
 
     def _rename_duplicate_and_empty_pieces(self) -> None:
         """`tokenizers` needs a distinct piece for each id. The last duplicate keeps its text."""
