@@ -52,7 +52,7 @@ def admit(compiled: Compiled, options: Options) -> native.Request:
     shortest: list[int] = []
     if max_tokens is not None:
         max_tokens = min(max_tokens, _ENDLESS)
-        # Every byte has a token, so a budget with room for the bytes needs no closer look.
+        # A token holds at least one byte, so a budget with room for the bytes is enough.
         if marker or bad_words or compiled.own.program.cost >= max_tokens:
             reserved = marker.longest_ending if marker else 0
             spare, shortest = _spare_tokens(compiled, options, reserved)

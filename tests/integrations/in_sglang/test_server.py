@@ -18,6 +18,8 @@ OPTIONS = [
     *("--dtype", "float32", "--max-total-tokens", "30000", "--context-length", "512"),
     *("--sleep-on-idle", "--skip-server-warmup"),
 ]
+#: In the tests' tokenizer, unlike a real thinking model's, "</think>" is a special token.
+KEEPS_MARKERS = {"skip_special_tokens": False}
 OURS = ("--grammar-backend", "structured_output")
 
 
@@ -105,12 +107,12 @@ class TestReasoningWithFlagsAndBudgets:
             yield server
 
     def test_thinking_is_free_and_ends_in_time_for_the_answer(self, server):
-        reply = server.under("Say 1, 2, 3.", json=DISTINCT, max_tokens=24)
+        reply = server.under("Say 1, 2, 3.", json=DISTINCT, max_tokens=24, extra=KEEPS_MARKERS)
         assert len(reply.message.reasoning_content) > 20 and document(reply, DISTINCT)
         assert re.fullmatch(r"\[\d,\d,\d\]", reply.message.content)
 
     def test_a_request_may_limit_its_thinking(self, server, tokenizer):
-        extra = {"custom_params": {"thinking_budget": 3}}
+        extra = {"custom_params": {"thinking_budget": 3}} | KEEPS_MARKERS
         reply = server.under("Tell a story.", regex=r"\d{3}", extra=extra)
         assert len(tokenizer.encode(reply.message.reasoning_content)) <= 3
         assert re.fullmatch(r"\d{3}", reply.message.content)
