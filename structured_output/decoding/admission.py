@@ -43,7 +43,7 @@ def admit(compiled: Compiled, options: Options) -> native.Request:
     marker, state, thinking_limit = None, None, _ENDLESS
     gap_limit = _ENDLESS if reasoning and reasoning.blank_line else 0
     if reasoning:
-        openers = reasoning.openers if isinstance(reasoning, ServerReasoning) else ()
+        openers = reasoning.openers if isinstance(reasoning, ServerReasoning) else None
         marker = stops.marker((reasoning.end, *reasoning.other_ends), openers)
         state = marker.state_after_prompt(prompt, reasoning.start)
         marker = None if state is None else marker
@@ -62,7 +62,6 @@ def admit(compiled: Compiled, options: Options) -> native.Request:
         stops.context,
         compiled.own.program,
         max_tokens,
-        0,
         shortest,
         bad_words,
         marker.native if marker else None,

@@ -12,21 +12,29 @@ _MAX_SYMBOLS = 0x110000 - 256
 class Marker:
     """Any one of `ends`, or of `openers`, which are also the start of the answer.
 
+    A list of openers, even an empty one, says that a server's parser reads the output.
+
     Tokens are read as strings of symbols: a character for each byte, and one for a control token.
     """
 
     def __init__(
         self,
         ends: tuple[str, ...],
-        openers: tuple[str, ...],
+        openers: tuple[str, ...] | None,
         stop_ids: tuple[int, ...],
         vocabulary: Vocabulary,
         context: native.Context,
     ) -> None:
         self._vocabulary = vocabulary
         self._ends = list(map(self._read, ends))
-        spellings = [*self._ends, *map(self._read, openers)]
-        self.native = native.Marker(context, list(map(_codes, spellings)), len(openers))
+        kept = list(map(self._read, openers or ()))
+        if openers is not None:
+            # A parser looks for a marker's own token while streaming, and otherwise for its text.
+            # So only the token is an end. Its text in other tokens is an opener, and thus banned.
+            self._ends = [self._as_one_token(end) or self._read(end) for end in ends]
+            texts = (end.encode().decode("latin-1") for end in ends)
+            kept += [text for text in texts if text not in self._ends]
+        self.native = native.Marker(context, list(map(_codes, self._ends + kept)), len(kept))
         endings = [self.native.ending(state) for state in range(self.native.size)]
         if not endings[0] or not set(stop_ids).isdisjoint(endings[0]):
             raise ConstraintError(
@@ -49,6 +57,11 @@ class Marker:
         tokens = self._vocabulary.tokens
         text = tokens[token].decode("latin-1") if 0 <= token < len(tokens) else ""
         return text or chr(256 + min(token % _MAX_SYMBOLS, len(tokens)))
+
+    def _as_one_token(self, text: str) -> str:
+        tokens = self._vocabulary.encode(text)
+        is_one = len(tokens) == 1 and self._vocabulary.tokens[tokens[0]] == text.encode()
+        return chr(256 + tokens[0]) if is_one else ""
 
     def _read(self, text: str) -> str:
         return "".join(

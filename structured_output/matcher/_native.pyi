@@ -197,7 +197,6 @@ class Request:
         context: Context,
         program: Program,
         max_tokens: int | None,
-        length: int,
         shortest: Sequence[int],
         bad_words: BadWords | None,
         marker: Marker | None,

@@ -81,7 +81,7 @@ def raw_string(schema: Any, style: str, banned: Sequence[str]) -> Expr:
     spelling = Spelling([*style_named(style).banned, *banned], (), ANY_TEXT)
     strings = plan_of(Reader(schema, {}), False, spelling=spelling).root.strings
     if any(string.quoting is not ANY_TEXT for string in strings):
-        raise UnsupportedError("#/x-verbatim: a raw string in a tag cannot quote a source")
+        raise ConstraintError("#/x-verbatim: a raw string in a tag cannot quote a source")
     return alt(
         *(
             both(string.language, repeat(ANY_CHAR, string.shortest, string.longest))

@@ -6,7 +6,7 @@ import random
 import jsonschema
 import pytest
 from families import tokenizer_for
-from support import PERSON, allowed_in, run_at_random
+from support import PERSON, allowed_in, byte_tokenizer, run_at_random
 
 from structured_output import Constraint, ConstraintError, Reasoning, StructuredOutputError
 from structured_output.decoding.reasoning import ServerReasoning
@@ -206,3 +206,14 @@ def test_a_budget_forces_the_end_and_never_an_opener(auto):
         (forced,) = auto.allowed(grammar)
         assert grammar.accept([forced])
     assert auto.takes(grammar, "no")
+
+
+@pytest.mark.parametrize("is_special", [False, True])
+def test_under_a_server_a_markers_token_cannot_be_spelled_out(drivers, is_special):
+    tokenizer = byte_tokenizer()
+    tokenizer.add_tokens(["</think>"], special_tokens=is_special)
+    on = drivers(tokenizer, "auto")
+    grammar = on.grammar(YES, reasoning=ServerReasoning(), max_tokens=30)
+    assert grammar.accept(on.encode("</think"))
+    assert not on.allowed(grammar) & set(on.encode(">"))
+    assert on.takes(grammar, "</think>yes")

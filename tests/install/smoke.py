@@ -23,7 +23,7 @@ class Holder:
 builder, cache = native.AutomatonBuilder(False), native.MaskCache(1 << 20)
 program = native.Program(builder.finish(builder.text("ab")), [], [], False)
 context = native.Context(native.Vocabulary([b"a", b"b", b"ab", b""], 4), cache, [3])
-request = native.Request(context, program, None, 0, [], None, None, 0, 0, 0, None)
+request = native.Request(context, program, None, [], None, None, 0, 0, 0, None)
 bitmask = np.zeros((1, 1), np.int32)
 native.Batch([Holder(request)], Holder, "request", cache, []).write(bitmask)
 assert bitmask[0, 0] == 0b101

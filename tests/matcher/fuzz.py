@@ -172,7 +172,7 @@ def build_blindly(rng):
         program = native.Program(automaton(documents) if flag() else None, documents, [], flag())
         budget = rng.choice([None, 5, 30])
         _, shortest = context.shortest_output(program, None, flag())
-        request = native.Request(context, program, budget, 0, shortest, None, None, 0, 0, 0, None)
+        request = native.Request(context, program, budget, shortest, None, None, 0, 0, 0, None)
         bitmask = np.zeros((1, -(-len(pieces) // 32)), np.int32)
         for _ in range(30):
             native.Batch([Holder(request)], Holder, "request", cache, []).write(bitmask)

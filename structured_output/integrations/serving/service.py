@@ -9,7 +9,7 @@ from typing import Any
 from ...config import ManagerConfig
 from ...constraint import Constraint
 from ...decoding.reasoning import MAX_OTHER_ENDS, ServerReasoning
-from ...errors import TokenizerError
+from ...errors import ConstraintError, TokenizerError
 from ...grammar import Grammar
 from ...manager import StructuredOutputManager
 from . import is_on, switch
@@ -57,6 +57,11 @@ class Service:
         else:
             future.add_done_callback(settle)
 
+    def refusal(self, error: Exception) -> ConstraintError:
+        """Count it. The message may quote a lone surrogate, which a server could not send on."""
+        self.meter.count("refusals")
+        return ConstraintError(str(error).encode(errors="backslashreplace").decode())
+
     def count_ending(self, grammar: Grammar, has_failed: bool) -> None:
         """Call it once for each output. One that was cut off or aborted counts as neither kind."""
         if has_failed or grammar.error:
@@ -74,7 +79,7 @@ def server_reasoning(
     ends = list(dict.fromkeys(ends))
     markers = list(dict.fromkeys([*ends, *openers]))
     kept = [m for m in markers if not any(other in m for other in ends if other != m)]
-    first, *others = kept[: 1 + MAX_OTHER_ENDS]
+    first, *others = kept[: (1 + MAX_OTHER_ENDS) // 2]  # Each may need two spellings.
     return ServerReasoning(
         first,
         start=None,

@@ -3,9 +3,8 @@
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarBackend, InvalidGrammarObject
@@ -19,7 +18,7 @@ from sglang.srt.runtime_context import (
 
 from ...config import ManagerConfig
 from ...constraint import Constraint
-from ...errors import UsageError
+from ...errors import ConstraintError, UsageError
 from ...grammar import Grammar
 from ..serving.metrics import REPORT_SECONDS, export
 from ..serving.service import Service
@@ -32,8 +31,8 @@ _UNSUPPORTED_SETTINGS = (
     "constrained_json_max_whitespace_cnt",
     "enable_strict_thinking",
 )
-# A longer constraint is read on another thread, so that it does not delay the scheduler's step.
-_QUICK_CHARACTERS = 16_000
+# The scheduler waits this long for a grammar, which saves a known one a round of SGLang's polling.
+_QUICK_SECONDS = 0.0005
 
 
 class Backend(BaseGrammarBackend):  # type: ignore[misc]
@@ -79,8 +78,7 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         future.set_running_or_notify_cancel()  # An abort then leaves it alone.
 
         def refuse(error: Exception) -> None:
-            service.meter.count("refusals")
-            future.set_result(InvalidGrammarObject(str(error)))
+            future.set_result(InvalidGrammarObject(str(service.refusal(error))))
 
         kind, text = key
         request, extras = self._request, self._request.sampling_params.custom_params
@@ -98,11 +96,8 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
             else:
                 future.set_result(OpenedGrammarObject(service, grammar, self._openings[opening]))
 
-        admit = partial(service.admit, read, ready, refuse)
-        if len(text) > _QUICK_CHARACTERS:
-            self.executor.submit(admit)
-        else:
-            admit()
+        self.executor.submit(service.admit, read, ready, refuse)
+        wait([future], _QUICK_SECONDS)
         return future, False
 
     def set_cache(self, key: tuple[str, str], value: Any) -> None:
@@ -123,6 +118,8 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         return options
 
     def _constraint(self, kind: str, text: str) -> Constraint:
+        if not isinstance(text, str):
+            raise ConstraintError(f"a constraint is given as text, not {type(text).__name__}")
         if kind == "json":
             schema = {} if text == "$$ANY$$" else text
             return Constraint.json_schema(schema, compact=self._is_compact)

@@ -4,6 +4,7 @@ from ..serving import is_on
 
 __all__: list[str] = []
 
+TESTED = "0.35"
 SWITCH, BUDGETS = "STRUCTURED_OUTPUT_VLLM", "STRUCTURED_OUTPUT_VLLM_BUDGETS"
 #: The `stop_reason` of a choice whose ending the budget forced.
 BUDGET_FORCED = "token_budget"

@@ -9,8 +9,9 @@ from typing import Any
 from vllm.logger import init_logger
 
 from ...errors import StructuredOutputError, summarise
+from ..serving.hooks import made_for
 from ..serving.metrics import REPORT_SECONDS, export
-from . import BUDGET_FORCED, REPORT_METHOD, SWITCH
+from . import BUDGET_FORCED, REPORT_METHOD, SWITCH, TESTED
 
 _logger = init_logger("vllm.structured_output")
 #: For each `AsyncLLM` of this process, the task that fetches its engines' metrics.
@@ -27,7 +28,8 @@ def starting_up(get_supported_tasks: Callable[[Any], Any]) -> Callable[[Any], An
     @wraps(get_supported_tasks)
     async def start(self: Any) -> Any:
         if self not in _pollers:
-            _hook_routes()
+            with made_for("vLLM", TESTED, f"unset {SWITCH}"):
+                _hook_routes()
             _pollers[self] = asyncio.create_task(_poll(weakref.ref(self)))
             try:
                 await _fetch_reports(self)

@@ -4,9 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 from ..serving.hooks import check, find, made_for
-from . import BUDGETS, REPORT_METHOD, SWITCH
-
-TESTED = "0.35"
+from . import BUDGETS, REPORT_METHOD, SWITCH, TESTED
 
 _MANAGER = "vllm.v1.engine.core:StructuredOutputManager"
 _CALLS = {

@@ -80,8 +80,7 @@ class VllmManager:
 
         def refuse(error: Exception) -> None:
             if not (isinstance(error, NoMarkerError) or may_bypass(wanted.params, error)):
-                service.meter.count("refusals")
-                ready.set_exception(error)
+                ready.set_exception(service.refusal(error))
             elif self._is_in_step:
                 self._bypass(service, request, error, ready)
             else:
@@ -203,8 +202,7 @@ class VllmManager:
             validate(sampling, self._model, self._settings, self.tokenizer)
             self._stock.grammar_init(request)
         except Exception as error:
-            service.meter.count("refusals")
-            ready.set_exception(error if isinstance(why, NoMarkerError) else why)
+            ready.set_exception(service.refusal(error if isinstance(why, NoMarkerError) else why))
         else:
             service.meter.count("bypasses")
             _logger.warning_once("Some requests are left to vLLM's own manager: see the manual")

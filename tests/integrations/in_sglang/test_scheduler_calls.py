@@ -136,6 +136,11 @@ def test_thinking_that_a_model_could_skip_is_opened_for_it(marked):
     assert allowed_by(mask, 1, len(marked)) == [{marked.convert_tokens_to_ids("[THINK]")}]
 
 
+@pytest.mark.parametrize(("kind", "text"), [("regex", 5), ("json", True), ("ebnf", [])])
+def test_a_constraint_that_is_no_text_fails_only_its_request(plain, kind, text):
+    assert "is given as text" in admit(plain, kind, text).error_message
+
+
 def test_the_chat_route_makes_the_tags_that_it_makes_for_xgrammar(plain):
     assert TokenizerManager.config_value(None, "grammar_backend") == "xgrammar"
 

@@ -73,6 +73,10 @@ class TestPlugin:
         reply = server.under("Hi", structural_tag=live.tag(form), max_tokens=9)
         assert reply.finish_reason == "stop" and (server.metrics() - before)["bypasses"] == 1
 
+    def test_a_refusal_may_quote_a_lone_surrogate(self, server):
+        with pytest.raises(openai.BadRequestError, match="ud800"):
+            server.under("Hi", json=r'{"patternProperties": {"(\ud800": {}}}', timeout=60)
+
     def test_json_object_and_streaming(self, server):
         stream = server.client.completions.create(
             model="model",
@@ -201,7 +205,12 @@ class TestReasoning:
 def test_the_rust_front_end_is_served_by_the_plugin():
     with serve(env=ON | {"VLLM_USE_RUST_FRONTEND": "1"}) as server:
         assert "does not export the metrics" in server.log
-        live.check_every_kind(server)
+        assert document(server.under(SAY_YES, json=NOT_YES), NOT_YES)
+        assert document(
+            server.under("Tell a story.", json=STORY, budget=True, max_tokens=12), STORY
+        )
+        with pytest.raises(openai.BadRequestError, match=r"needs \d+ tokens"):
+            server.under(ADA, json=PERSON, budget=True, max_tokens=3)
 
 
 def test_ray_is_told_to_pass_the_switches_on():

@@ -101,8 +101,7 @@ void check_program(const Context& context, const Program& program) {
 
 void make_request(RequestHandle* self, std::shared_ptr<Context> context,
                   std::shared_ptr<Program> program, std::optional<int32_t> max_tokens,
-                  int32_t length, std::vector<Token> shortest,
-                  std::optional<std::shared_ptr<BadWords>> bad_words,
+                  std::vector<Token> shortest, std::optional<std::shared_ptr<BadWords>> bad_words,
                   std::optional<std::shared_ptr<Marker>> marker, uint32_t marker_state,
                   int32_t thinking_limit, int32_t gap_limit, std::optional<nb::object> follower) {
   check_program(*context, *program);
@@ -115,7 +114,7 @@ void make_request(RequestHandle* self, std::shared_ptr<Context> context,
                bad_words.value_or(nullptr), marker.value_or(nullptr), marker_state, thinking_limit,
                gap_limit});
   auto own = follower ? std::make_unique<PythonFollower>(*follower) : nullptr;
-  new (self) RequestHandle{std::make_shared<Request>(std::move(settings), std::move(own), length)};
+  new (self) RequestHandle{std::make_shared<Request>(std::move(settings), std::move(own))};
 }
 
 std::vector<Token> answer_tokens(const RequestHandle& self) {

@@ -100,7 +100,9 @@ uint32_t Marker::advance(uint32_t state, Symbol symbol) const {
 
 Marker::Step Marker::step(uint32_t state, Token token) const {
   std::string_view text = context_->vocabulary->text(token);
-  if (text.empty()) return {advance(state, kControl + token), {}};
+  // A spelling may name a token by its id even though that has text.
+  if (text.empty() || edges_[0].contains(kControl + token))
+    return {advance(state, kControl + token), {}};
   for (; !text.empty() && !is_finished(state); text.remove_prefix(1)) {
     state = advance(state, static_cast<uint8_t>(text[0]));
   }

@@ -20,23 +20,19 @@ Point after_token(const Point& point, Token token) {
 
 }  // namespace
 
-Request::Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower,
-                 int32_t length)
+Request::Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower)
     : is_plain_(!follower && !settings->bad_words &&
                 (settings->program->text || !settings->program->documents.empty())),
       max_tokens_(settings->max_tokens),
       context_(settings->context.get()),
       program_(settings->program.get()),
       follower_(std::move(follower)),
-      settings_(std::move(settings)),
-      first_length_(length) {
+      settings_(std::move(settings)) {
   const Marker* marker = settings_->marker.get();
-  require(length >= 0 && length < INT32_MAX / 2, "the length is out of range");
   require(marker == nullptr || settings_->marker_state < marker->size(),
           "the marker has no such state");
-  Point start = marker == nullptr ? answer_start(arena_)
-                                  : Point{.history = 1, .marker = settings_->marker_state};
-  start.length = length;
+  const Point start = marker == nullptr ? answer_start(arena_)
+                                        : Point{.history = 1, .marker = settings_->marker_state};
   point_ = arena_.make(start);
   look_up_view();
 }
@@ -49,8 +45,7 @@ Request::~Request() {
 }
 
 std::shared_ptr<Request> Request::fork() {
-  auto twin =
-      std::make_shared<Request>(settings_, follower_ ? follower_->fork() : nullptr, first_length_);
+  auto twin = std::make_shared<Request>(settings_, follower_ ? follower_->fork() : nullptr);
   if (arena_.bytes() > 0) {
     shared_points_ =
         std::make_shared<Store>(Store{std::exchange(arena_, {}), std::move(shared_points_)});

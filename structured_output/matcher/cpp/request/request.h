@@ -33,9 +33,7 @@ struct Settings {
 // Unless a method says otherwise, the caller holds `lock`.
 class Request {
  public:
-  // `length` tokens already count against the budget.
-  Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower,
-          int32_t length);
+  Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follower> follower);
   Request(const Request&) = delete;
   Request& operator=(const Request&) = delete;
   ~Request();
@@ -53,9 +51,7 @@ class Request {
   [[nodiscard]] bool is_quick() const;
   bool accept(std::span<const int64_t> tokens);
   size_t validate(std::span<const int64_t> tokens);
-  [[nodiscard]] size_t accepted() const {
-    return static_cast<size_t>(point().length - first_length_);
-  }
+  [[nodiscard]] size_t accepted() const { return static_cast<size_t>(point().length); }
   void rollback(size_t count);
 
   // The mask at the current point, if that is known.
@@ -146,7 +142,6 @@ class Request {
   std::shared_ptr<Store> shared_points_;
   std::unique_ptr<EndingFinder> finder_;
   std::optional<std::pair<uint64_t, Follower::Answer>> answer_;
-  int32_t first_length_;
   std::string error_;
 };
 
