@@ -26,9 +26,10 @@ class Marker:
         context: native.Context,
     ) -> None:
         self._vocabulary = vocabulary
-        self._ends = list(map(self._read, ends))
         kept = list(map(self._read, openers or ()))
-        if openers is not None:
+        if openers is None:
+            self._ends = list(map(self._read, ends))
+        else:
             # A parser looks for a marker's own token while streaming, and otherwise for its text.
             # So only the token is an end. Its text in other tokens is an opener, and thus banned.
             self._ends = [self._as_one_token(end) or self._read(end) for end in ends]

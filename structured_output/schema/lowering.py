@@ -5,7 +5,7 @@ from typing import Any
 
 from ..errors import ConstraintError, UnsupportedError
 from ..language.dialects import string_grammar
-from ..language.expr import ANY_CHAR, ANY_TEXT, Expr, alt, both, literals, repeat
+from ..language.expr import ANY_TEXT, Expr, alt
 from .formulas import FALSE, Every, Leaf, Located, every, pointer_of
 from .plan import ObjectPlan, Order, Plan, Value
 from .planner import Planner, TooLargeError
@@ -13,6 +13,7 @@ from .pruning import prune
 from .reader import Reader
 from .shapes import BY_TYPE
 from .spelling import Spelling
+from .strings import unquoted_language
 from .styles import JSON, Elements, style_named
 from .styling import restyle
 
@@ -82,14 +83,7 @@ def raw_string(schema: Any, style: str, banned: Sequence[str]) -> Expr:
     strings = plan_of(Reader(schema, {}), False, spelling=spelling).root.strings
     if any(string.quoting is not ANY_TEXT for string in strings):
         raise ConstraintError("#/x-verbatim: a raw string in a tag cannot quote a source")
-    return alt(
-        *(
-            both(string.language, repeat(ANY_CHAR, string.shortest, string.longest))
-            if string.values is None
-            else literals(string.values)
-            for string in strings
-        )
-    )
+    return alt(*map(unquoted_language, strings))
 
 
 def plan_of(

@@ -3,26 +3,16 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from importlib.metadata import version
-from typing import Any
+from pkgutil import resolve_name
 
 from ...errors import StructuredOutputError, summarise
 
 
-def find(path: str) -> Any:
-    """The object at a path such as `module:Class.method`."""
-    module, _, names = path.partition(":")
-    found: Any = import_module(module)
-    for name in names.split("."):
-        found = getattr(found, name)
-    return found
-
-
 def check(hooks: Mapping[str, str | None]) -> None:
-    """Each path must exist and, where its parameters are given, take those after `self`."""
+    """Each `module:name` must exist and take the parameters, if any are given, after `self`."""
     for path, wanted in hooks.items():
-        found = find(path)
+        found = resolve_name(path)
         if wanted is None:
             continue
         signature = inspect.signature(found)

@@ -101,7 +101,10 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         return future, False
 
     def set_cache(self, key: tuple[str, str], value: Any) -> None:
-        """A grammar has its request's budget, and the manager already caches what is shared."""
+        """A grammar has its request's budget, and the manager already caches what is shared.
+
+        SGLang copies a grammar only to pass it here, so ours need no `copy` of their own.
+        """
 
     def _options(self, request: Any, reserved: int) -> dict[str, Any]:
         sampling, tokenizer = request.sampling_params, self._tokenizer

@@ -80,11 +80,6 @@ class GrammarObject(BaseGrammarObject):  # type: ignore[misc]
             self._service.count_ending(self._grammar, self._has_failed)
         self._finished = finished
 
-    def copy(self) -> "GrammarObject":
-        twin = GrammarObject(self._service, self._grammar.fork())
-        twin._has_stopped = self._has_stopped
-        return twin
-
     def allocate_vocab_mask(self, vocab_size: int, batch_size: int, device: Any) -> StepMask:
         return StepMask(batch_size, vocab_size)
 
@@ -137,9 +132,3 @@ class OpenedGrammarObject(GrammarObject):
             super().rollback(min(k, self._length - 1))
             self._length -= k
             self._grammar = self._rest if self._length else self._opening
-
-    def copy(self) -> GrammarObject:
-        twin = OpenedGrammarObject(self._service, self._rest.fork(), self._opening)
-        twin._length, twin._has_stopped = self._length, self._has_stopped
-        twin._grammar = twin._rest if self._length else self._opening
-        return twin

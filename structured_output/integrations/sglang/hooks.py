@@ -3,9 +3,10 @@
 import logging
 from functools import cache
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 
-from ..serving.hooks import check, find, made_for
+from ..serving.hooks import check, made_for
 from . import NAME
 
 TESTED = "1.0"
@@ -48,7 +49,7 @@ def create_backend(server_args: Any, tokenizer: Any, vocab_size: int, eos_ids: A
 @cache
 def _show_requests_to(backend_class: type[Any]) -> None:
     """A backend is told only a constraint's text, but budgets and stop tokens need the request."""
-    manager_class = find(_MANAGER)
+    manager_class = resolve_name(_MANAGER)
     process = manager_class.process_req_with_grammar
 
     def process_req_with_grammar(self: Any, req: Any) -> Any:

@@ -18,7 +18,7 @@ class Thinking:
     def __init__(self, parser_name: str, tokenizer: Any) -> None:
         """Raises `UsageError` for a parser whose thinking does not simply end at a marker."""
         parser = ReasoningParser(parser_name, stream_reasoning=False, tokenizer=tokenizer)
-        self._detector, self._tokenizer = (detector := parser.detector), tokenizer
+        detector, self._tokenizer = parser.detector, tokenizer
         self._end_ids = detector.get_think_end_token_ids(tokenizer)
         #: For a model that may skip its thinking: the token that opens it.
         self._opening: int | None = None

@@ -1,9 +1,10 @@
 """Put our manager and our validation in the place of vLLM's, if its hooks are those we know."""
 
 from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 
-from ..serving.hooks import check, find, made_for
+from ..serving.hooks import check, made_for
 from . import BUDGETS, REPORT_METHOD, SWITCH, TESTED
 
 _MANAGER = "vllm.v1.engine.core:StructuredOutputManager"
@@ -44,10 +45,10 @@ _HOOKS: dict[str, str | None] = {
 def install() -> None:
     """It may be called again. Raises `StructuredOutputError`, and then has changed nothing."""
     with made_for("vLLM", TESTED, f"unset {SWITCH}"):
-        if find(_MANAGER).__module__.startswith(__package__):
+        if resolve_name(_MANAGER).__module__.startswith(__package__):
             return
         check(_HOOKS)
-        methods = (name for name, value in vars(find(_MANAGER)).items() if callable(value))
+        methods = (name for name, value in vars(resolve_name(_MANAGER)).items() if callable(value))
         if unknown := [name for name in methods if name[0] != "_" and name not in _CALLS]:
             raise TypeError(f"its manager has a new method, {unknown[0]}")
     from vllm import envs
