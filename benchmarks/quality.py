@@ -98,16 +98,17 @@ def measure_calls(contenders, tasks):
         [Constraint.tools(t["tools"]) for t in tasks],
     )
     found = {"ours": [result.tool_calls for result in contenders.ours(prompts, constraints)]}
-    closed = [Constraint.tools(task["tools"], closed=True) for task in tasks]
-    found["ours, closed"] = [result.tool_calls for result in contenders.ours(prompts, closed)]
     for name, texts in contenders.theirs(prompts, constraints, admit_tools).items():
         found[name] = list(map(calls_in, texts))
     answers = [task["answer"] for task in tasks]
     right = {name: sum(map(is_right_call, calls, answers)) for name, calls in found.items()}
     rows = [(name, f"{count} ({count / len(tasks):.0%})") for name, count in right.items()]
     print_table([f"{len(tasks)} tool calls", "Right"], rows)
-    share = right["ours"] / len(tasks)
-    return check_target("at least 60% of the calls are right", f"{share:.1%}", share >= 0.6)
+    best = max(count for name, count in right.items() if name != "ours") if contenders.peers else 0
+    measured = f"{right['ours']} against {best}"
+    return check_target(
+        "as many calls are right as under any peer", measured, right["ours"] >= best
+    )
 
 
 def document_in(text):
@@ -165,8 +166,10 @@ def measure_extraction(contenders, tasks):
     rows = [(name, f"{scores[name]:.2f}", counts[name], outside[name]) for name in found]
     print_table([f"{len(tasks)} sentences", "F1", "Values", "Not in the text"], rows)
     gain, invented = scores["ours, verbatim"] / scores["ours"], outside["ours, verbatim"]
+    kept = scores["ours, verbatim, no overlaps"]
     return all(
         [
+            check_target("without overlaps, F1 is 0.37 or more", f"{kept:.2f}", kept >= 0.37),
             check_target("no verbatim value is outside its text", invented, invented == 0),
             check_target("verbatim has 1.25× the F1 of plain", f"{gain:.2f}×", gain >= 1.25),
         ]

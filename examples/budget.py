@@ -15,4 +15,5 @@ with Engine() as engine:
         engine.add_request(prompt, Constraint.json_schema(STORY), max_tokens=max_tokens)
     while engine.has_unfinished_requests:
         for result in engine.step():
-            print(result.error or f"{result.value} was cut short in {result.budget_overrides}")
+            cut = f"{result.value} was cut short in {result.budget_overrides}"
+            print(f"{result.finish_reason}: {result.error or cut}")

@@ -1,10 +1,15 @@
 """The exceptions that the library raises for bad input."""
 
+from typing import Any
+
 UNSATISFIABLE = "no text can satisfy the constraint; loosen it"
 
 
 class StructuredOutputError(Exception):
     """The base class of this library's errors."""
+
+    #: Where `generate` raises because the model's answer will not do: that answer's `Result`.
+    result: Any = None
 
 
 class ConstraintError(StructuredOutputError, ValueError):

@@ -94,6 +94,11 @@ def answer_tokens(grammar: Grammar) -> list[int]:
     return grammar._request.answer_tokens()
 
 
+def forced_text(grammar: Grammar) -> bytes:
+    """What every continuation starts with, up to 64 bytes."""
+    return grammar._request.forced_text()[0]
+
+
 def without_budget(grammar: Grammar) -> Grammar:
     """The grammar at its start, with no `max_tokens`."""
     compiled, options = grammar._compiled, grammar._options._replace(max_tokens=None)

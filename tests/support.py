@@ -12,6 +12,8 @@ from structured_output.tokenizer.vocabulary import read_vocabulary
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BACKENDS = ["auto", "llguidance", "xgrammar"]
+#: The real schemas that are properties with no `properties` around them.
+ONLY_PROPERTIES = {"JME_19", "JME_45"}
 PERSON = {
     "type": "object",
     "properties": {
@@ -153,3 +155,14 @@ def run_at_random(on, grammar, rng, liked=b""):
             ids.append(max(some, key=lambda token: not set(liked).isdisjoint(on.pieces[token])))
             assert grammar.accept(ids[-1:]), "the mask allowed a token that accept refused"
     return ids
+
+
+def own_logprobs(model, tokenizer, text, ids):
+    """The model's for each of `ids`, as its answer to `text`, from one plain forward pass."""
+    import torch
+
+    chat = [{"role": "user", "content": text}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
+    with torch.inference_mode():
+        logits = model(torch.tensor([[*prompt, *ids]])).logits[0, len(prompt) - 1 : -1]
+    return logits.log_softmax(dim=-1)[range(len(ids)), list(ids)].tolist()

@@ -1,4 +1,4 @@
-"""The public names and signatures are kept for good. A line may be added, but never changed."""
+"""The public names and signatures. Breaking one needs an upgrade step in CHANGELOG.md."""
 
 import dataclasses
 import inspect

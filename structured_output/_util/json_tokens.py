@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 _TOKEN = re.compile(r'(?s)"(?:[^"\\]|\\.?)*+"?|[\[\]{}:,]|[^\s"\[\]{}:,]+')
+_UNFINISHED_NUMBER = re.compile(r"\d(\.|[eE][-+]?)\Z")
 
 
 class Path(NamedTuple):
@@ -69,10 +70,17 @@ def value_so_far(text: str) -> Any:
     """What the start of a document holds, with an unfinished string. `None` if nothing yet."""
     from pydantic_core import from_json
 
+    # A number that stops at its point or in its exponent has its value so far.
+    if (cut := _UNFINISHED_NUMBER.search(text[-3:])) and not _ends_in_a_string(text):
+        text = text[: -len(cut[1])]
     try:
         return from_json(text, allow_partial="trailing-strings")
     except ValueError:
         return None
+
+
+def _ends_in_a_string(text: str) -> bool:
+    return bool(_TOKEN.findall(text)[-1][0] == '"')
 
 
 def _key(piece: str) -> str:

@@ -6,13 +6,13 @@ from importlib.metadata import version
 from typing import NoReturn
 
 from ..constraint.tool_formats import FORMATS
-from ..engine.core import DEFAULT_MAX_TOKENS
+from ..engine.inputs import DEFAULT_MAX_TOKENS
 from ..engine.model import DEFAULT_MODEL
 from ..errors import UsageError
 from .check import run_check
 from .generate import run_generate
 
-_CLOSED = "objects take only the properties that they list"
+_CLOSED = "objects take only the properties that they list (default: for tools only)"
 _SOURCE = "what x-verbatim strings quote: a file, or the text itself"
 _BACKEND = "auto, xgrammar or llguidance (default: auto)"
 
@@ -50,7 +50,7 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
         help="a JSON Schema or tools: a JSON or YAML file, or the JSON itself",
     )
     _add_tool_format(parser.add_argument)
-    parser.add_argument("--closed", action="store_true", help=_CLOSED)
+    parser.add_argument("--closed", action=argparse.BooleanOptionalAction, help=_CLOSED)
     parser.add_argument("--backend", default="auto", help=_BACKEND)
     parser.add_argument("--source", metavar="TEXT", help=_SOURCE)
     summary = "say instead why this output is rejected: a file, the text itself, or -"
@@ -80,7 +80,7 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     _add_tool_format(add)
     add("--tool-choice", default="auto", help="auto, none, required or a name (default: auto)")
     add = parser.add_argument_group("for --schema and --tools").add_argument
-    add("--closed", action="store_true", help=_CLOSED)
+    add("--closed", action=argparse.BooleanOptionalAction, help=_CLOSED)
     add("--compact", action="store_true", help="allow no whitespace outside strings")
     add("--source", metavar="TEXT", help=f"{_SOURCE} (default: the prompt, or a row's cells)")
     add("--describe", action="store_true", help="list the schema's fields in the prompt")
@@ -102,10 +102,10 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         help="(default: %(default)s)",
     )
     add(
-        "--no-budget",
-        dest="budget",
-        action="store_false",
-        help="cut a constrained output off at --max-tokens, instead of steering it to its end",
+        "--budget",
+        action=argparse.BooleanOptionalAction,
+        help="a constrained output is steered to a valid end within --max-tokens, and fails if "
+        "that cuts it short; --budget accepts it, and --no-budget cuts it off instead",
     )
     add(
         "--bad-word",

@@ -1,59 +1,88 @@
 """Run a file of requests, and write each result as soon as it is known."""
 
-import hashlib
 import json
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
-from ..constraint import source_of
 from ..engine import Engine
 from ..engine.core import as_text
 from ..errors import StructuredOutputError, UsageError
 from .records import for_openai, record_of
-from .requests import Job
+from .requests import LABELS, Job
+from .resuming import is_accepted, rows_answered
 from .rows import Row
+from .settings import Stamps
 
 
 def run_batch(
     job: Job, rows: list[Row], output: str | None, new_engine: Callable[[], Engine], window: int
 ) -> int:
     """At most `window` requests are in the engine at a time. Returns the exit status."""
+    with ExitStack() as stack:
+        if output is None:
+            return _run(stack.enter_context(new_engine()), job, rows, len(rows), window, _print)
+        from .output_file import OutputFile
+
+        file, stamps = stack.enter_context(closing(OutputFile(output))), Stamps(job)
+        answered = rows_answered(output, file.records, rows, stamps)
+        done = [(record, row) for record, row in zip(file.records, answered, strict=True) if row]
+        lines = {row.line for _, row in done}
+        left = [row for row in rows if row.line not in lines]
+        # The model loads first, so that the file stays as it is if that fails.
+        engine = stack.enter_context(new_engine()) if left else None
+        file.keep([row.line if row else None for row in answered])
+
+        def write(row: Row, record: dict[str, Any]) -> None:
+            file.write(
+                record | {"digest": stamps.digest(row), "settings": stamps.settings(row.fields)}
+            )
+
+        status = _run(engine, job, left, len(rows), window, write) if engine else 0
+    # Version 1 of the file has the finish reason `stop` for such answers.
+    if cut := sum(not is_accepted(record, row, job) for record, row in done):
+        _report(
+            f"{cut} of the earlier results were cut short, as their budget_overrides show; delete "
+            "them to run their rows again, or accept them with --budget"
+        )
+    return status or int(cut > 0)
+
+
+def _run(
+    engine: Engine,
+    job: Job,
+    rows: list[Row],
+    total: int,
+    window: int,
+    write: Callable[[Row, dict[str, Any]], None],
+) -> int:
     from tqdm import tqdm
 
-    with ExitStack() as stack:
-        reasons: dict[int, str] = {}
-        file = None
-        if output is not None:
-            from .output_file import OutputFile
-
-            file = stack.enter_context(closing(OutputFile(output, _digests(job, rows))))
-            reasons = file.done
-        if left := [row for row in rows if row.line not in reasons]:
-            engine = stack.enter_context(new_engine())
-            bar = tqdm(
-                total=len(rows),
-                initial=len(reasons),
-                unit="request",
-                file=sys.stderr,
-                disable=False,
-            )
-            stack.enter_context(bar)
-            for row, outcome in _outcomes(engine, job, left, window):
-                record = _labelled(job, row, outcome)
-                reasons[row.line] = record["finish_reason"]
-                if file:
-                    file.write(record)
-                else:
-                    with tqdm.external_write_mode(sys.stdout):
-                        print(json.dumps(record, ensure_ascii=False), flush=True)
-                bar.update()
-    if failures := sum(reason != "stop" for reason in reasons.values()):
-        print(f"structured-output: {failures} of {len(rows)} requests failed", file=sys.stderr)
+    reasons = Counter[str]()
+    done = total - len(rows)
+    with tqdm(total=total, initial=done, unit="request", file=sys.stderr, disable=False) as bar:
+        for row, outcome in _outcomes(engine, job, rows, window):
+            write(row, _labelled(job, row, outcome))
+            reasons[outcome["finish_reason"]] += 1
+            bar.update()
+    if failures := reasons.total() - reasons["stop"]:
+        cut = f", {reasons['length']} of them for want of tokens; raise --max-tokens"
+        _report(f"{failures} of {total} requests failed{cut if reasons['length'] else ''}")
     return int(failures > 0)
+
+
+def _print(_: Row, record: dict[str, Any]) -> None:
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode(sys.stdout):
+        print(json.dumps(record, ensure_ascii=False), flush=True)
+
+
+def _report(message: str) -> None:
+    print(f"structured-output: {message}", file=sys.stderr)
 
 
 def _outcomes(
@@ -76,16 +105,6 @@ def _outcomes(
 
 
 def _labelled(job: Job, row: Row, outcome: dict[str, Any]) -> dict[str, Any]:
-    labels = {
-        name: row.fields[name] for name in ("id", "custom_id") if row.fields.get(name) is not None
-    }
+    labels = {name: row.fields[name] for name in LABELS if row.fields.get(name) is not None}
     record = {"line": row.line} | labels | outcome
     return for_openai(record) if job.is_for_openai(row.fields) else record
-
-
-def _digests(job: Job, rows: list[Row]) -> dict[int, str]:
-    constraint = job.defaults["constraint"]
-    shared = [constraint and source_of(constraint), job.template and job.template.text]
-    start = hashlib.sha256(json.dumps(shared).encode()).hexdigest()
-    texts = ((row.line, json.dumps([start, row.fields, row.problem])) for row in rows)
-    return {line: hashlib.sha256(text.encode()).hexdigest()[:12] for line, text in texts}

@@ -26,7 +26,11 @@ def run_check(arguments: argparse.Namespace) -> int:
     if tools is not None and arguments.explain is None:
         return _check_tools(tools, arguments, source)
     if tools is None:
-        constraint = Constraint.json_schema(json.dumps(data), closed=arguments.closed)
+        try:
+            constraint = Constraint.json_schema(json.dumps(data), closed=arguments.closed)
+        except ConstraintError as error:
+            print(f"refused: {error}")
+            return 1
     else:
         constraint = Constraint.tools(tools, format=arguments.tool_format, closed=arguments.closed)
     constraint = _quoting(constraint, source)
@@ -34,7 +38,7 @@ def run_check(arguments: argparse.Namespace) -> int:
         return _explain(constraint, arguments.explain)
     if not _compiles(constraint, arguments.backend):
         return 1
-    rows = _verdicts(json.loads(source_of(constraint))["schema"], arguments.closed)
+    rows = _verdicts(json.loads(source_of(constraint))["schema"], bool(arguments.closed))
     _show(rows)
     constrains = any(verdict == "grammar" or verdict == "guard" for _, verdict in rows)
     print("ok: the schema can be enforced" if constrains else "ok, but the schema allows any JSON")
@@ -84,7 +88,7 @@ def _check_tools(tools: list[Any], arguments: argparse.Namespace, source: str | 
             rows.append((tool["pointer"], "grammar"))
         else:
             schema = tool["schema"] | ({} if source is None else {"x-source": source})
-            verdicts = _verdicts(schema, arguments.closed or tool["strict"])
+            verdicts = _verdicts(schema, arguments.closed is not False or tool["strict"])
             rows += ((tool["pointer"] + pointer[1:], verdict) for pointer, verdict in verdicts)
     _show(sorted(rows, key=lambda row: (int(row[0].split("/")[1]), row[0].split("/"))))
     print("ok: the tools can be enforced" if defined else "ok, but no tool can be called")

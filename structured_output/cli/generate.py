@@ -5,19 +5,21 @@ import io
 import os
 import re
 import sys
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .._util import checks
 from ..backend import check_backend_name
-from ..constraint import Constraint
-from ..constraint.reading import read_text
+from ..constraint.reading import read_data, read_text
 from ..decoding.reasoning import Reasoning
 from ..engine import Engine
-from ..engine.request import Sampling
+from ..engine.inputs import Options
+from ..engine.result import describe_cut
 from ..errors import UsageError
 from .batch import run_batch
+from .flags import Flags
 from .requests import OPTION_FIELDS, Job
 from .rows import is_csv, read_rows
 from .template import Template
@@ -30,13 +32,15 @@ def run_generate(arguments: argparse.Namespace) -> int:
     check_backend_name(arguments.backend)
     checks.integer("--max-tokens", arguments.max_tokens, 1)
     checks.integer("--batch-size", arguments.batch_size, 1)
-    Sampling(arguments.temperature, arguments.top_p, arguments.seed)
     defaults = {name: getattr(arguments, name) for name in OPTION_FIELDS}
-    defaults |= {"constraint": _constraint(arguments), "reasoning": _reasoning(arguments)}
+    Options(**defaults)
+    given = _given_constraint(arguments)
+    flags = Flags(**{field.name: getattr(arguments, field.name) for field in fields(Flags)})
+    defaults |= {"constraint": flags.constraint(given), "reasoning": _reasoning(arguments)}
     defaults["source"] = text_of(arguments.source)
     utf8_output()
     if arguments.batch is not None:
-        return _run_many(arguments, defaults)
+        return _run_many(arguments, defaults, given, flags)
     for name in ("template", "output", "logprobs"):
         if getattr(arguments, name):
             raise UsageError(f"--{name} needs --batch FILE")
@@ -68,23 +72,14 @@ def _file_or_text(value: str, text_pattern: str) -> Path | str:
     return value if is_text else Path(value)
 
 
-def _constraint(arguments: argparse.Namespace) -> Constraint | None:
-    if arguments.schema is not None:
-        source = json_source(arguments.schema)
-        return Constraint.json_schema(source, closed=arguments.closed, compact=arguments.compact)
-    if arguments.tools is not None:
-        return Constraint.tools(
-            json_source(arguments.tools),
-            format=arguments.tool_format,
-            tool_choice=arguments.tool_choice,
-            closed=arguments.closed,
-            compact=arguments.compact,
-        )
+def _given_constraint(arguments: argparse.Namespace) -> dict[str, Any]:
+    """As a row of a batch would have it."""
+    for name in ("schema", "tools"):
+        if (value := getattr(arguments, name)) is not None:
+            return {name: read_data(json_source(value))}
     if arguments.grammar is not None:
-        return Constraint.grammar(_file_or_text(arguments.grammar, r"::=|start\s*:"))
-    if arguments.regex is not None:
-        return Constraint.regex(arguments.regex)
-    return None if arguments.choice is None else Constraint.choice(arguments.choice)
+        return {"grammar": read_text(_file_or_text(arguments.grammar, r"::=|start\s*:"))}
+    return {n: value for n in ("regex", "choice") if (value := getattr(arguments, n)) is not None}
 
 
 def _reasoning(arguments: argparse.Namespace) -> Reasoning | None:
@@ -112,18 +107,23 @@ def _engine(arguments: argparse.Namespace) -> Engine:
     )
 
 
-def _run_many(arguments: argparse.Namespace, defaults: dict[str, Any]) -> int:
+def _run_many(
+    arguments: argparse.Namespace, defaults: dict[str, Any], given: dict[str, Any], flags: Flags
+) -> int:
     text = text_of(arguments.template) or ("{prompt}" if is_csv(arguments.batch) else None)
     template = Template(text) if text else None
     if template and not template.names:
         raise UsageError("the template is the same for every row; name a column, as in {text}")
     source = Template(defaults["source"]) if template and defaults["source"] else None
-    columns = [*template.names, *(source.names if source else ())] if template else None
-    options = {
-        n: getattr(arguments, n) for n in ("tool_format", "tool_choice", "closed", "compact")
-    }
-    job = Job(defaults=defaults, template=template, source=source, **options)
-    rows, window = read_rows(arguments.batch, columns), 4 * arguments.batch_size
+    job = Job(
+        defaults=defaults,
+        given=given,
+        flags=flags,
+        model=arguments.model,
+        template=template,
+        source=source,
+    )
+    rows, window = read_rows(arguments.batch, job.columns), 4 * arguments.batch_size
     return run_batch(job, rows, arguments.output, partial(_engine, arguments), window)
 
 
@@ -136,19 +136,16 @@ def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
         raise result.error
     if result.finish_reason == "stop" or options["constraint"] is None:
         print(result.text)
-    if result.finish_reason == "stop":
-        if result.budget_forced:
-            fields = ", ".join(filter(None, result.budget_overrides))
-            print(
-                f"structured-output: the budget of {options['max_tokens']} tokens forced the "
-                f"ending{fields and f' at {fields}'}, so the output is valid but may be "
-                "incomplete; raise --max-tokens",
-                file=sys.stderr,
-            )
-        return 0
-    print(
-        f"structured-output: the output was cut off after {len(result.token_ids)} tokens; "
-        "raise --max-tokens",
-        file=sys.stderr,
-    )
-    return 1
+    if result.budget_overrides:
+        way_out = ", or accept it with --budget" * (result.finish_reason == "length")
+        print(
+            f"structured-output: {describe_cut(result)}; raise --max-tokens{way_out}",
+            file=sys.stderr,
+        )
+    elif result.finish_reason == "length":
+        print(
+            f"structured-output: the output was cut off after {len(result.token_ids)} tokens; "
+            "raise --max-tokens",
+            file=sys.stderr,
+        )
+    return int(result.finish_reason != "stop")

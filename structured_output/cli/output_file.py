@@ -3,74 +3,71 @@
 import fcntl
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..errors import UsageError
 
 _START = b'{"line": '
+_FIELDS = {"line": int, "finish_reason": str, "digest": str}
 
 
 class OutputFile:
-    """Each record has its request's digest, so that another job's results are not reused.
+    """JSON Lines, locked while it is open. Opening it changes nothing."""
 
-    Args:
-        digests: That of each row, by its line.
-    """
-
-    def __init__(self, name: str, digests: Mapping[int, str]) -> None:
-        self._path, self._digests = Path(name).resolve(), digests
-        #: The finish reason of each row that has a record, by its line.
-        self.done: dict[int, str] = {}
+    def __init__(self, name: str) -> None:
+        self._path = Path(name).resolve()
         if self._path.exists() and not self._path.is_file():
             raise UsageError(f"{name} is not a plain file; leave --output out to print the results")
         self._file = self._locked(self._path)
+        self.records: list[dict[str, Any]] = []
+        self._lines: list[bytes] = []
         try:
             self._file.seek(0)
-            content = self._file.read()
-            lines = enumerate(content.split(b"\n"), 1)
-            kept = b"".join(line + b"\n" for number, line in lines if self._keeps(number, line))
-            if kept != content:
-                self._replace(kept)
+            for number, line in enumerate(self._file, 1):
+                if record := self._read(number, line):
+                    self.records.append(record)
+                    self._lines.append(line.rstrip(b"\n") + b"\n")
         except BaseException:
             self.close()
             raise
 
+    def keep(self, lines: Sequence[int | None]) -> None:
+        """`lines` has the line of each record's row, which may have moved, or `None` to drop it."""
+        kept = b"".join(
+            stored if line == record["line"] else _encoded(record | {"line": line})
+            for record, stored, line in zip(self.records, self._lines, lines, strict=True)
+            if line is not None
+        )
+        self._file.seek(0)
+        if kept != self._file.read():
+            self._replace(kept)
+
     def write(self, record: dict[str, Any]) -> None:
-        text = json.dumps(record | {"digest": self._digests[record["line"]]}, ensure_ascii=False)
-        self._file.write(text.encode(errors="backslashreplace") + b"\n")
+        self._file.write(_encoded(record))
         self._file.flush()
 
     def close(self) -> None:
         self._file.close()
 
-    def _keeps(self, number: int, line: bytes) -> bool:
-        """Whether to keep a line of the file, which is then noted in `done`.
-
-        Two kinds are dropped: a record that was cut off when the process was killed, and the
-        failure of a row that has changed since.
-        """
+    def _read(self, number: int, line: bytes) -> dict[str, Any] | None:
+        """`None` for a record that was cut off when the process was killed."""
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
             if _START.startswith(line.strip()[: len(_START)]):
-                return False
+                return None
             record = None
-        if not isinstance(record, dict) or not record.keys() >= {"line", "finish_reason", "digest"}:
+        if not (
+            isinstance(record, dict)
+            and all(isinstance(record.get(name), kind) for name, kind in _FIELDS.items())
+            and isinstance(record.get("settings", {}), dict)
+        ):
             raise UsageError(
                 f"{self._path}, line {number}: this is not a result of --output; name another file"
             )
-        row, reason = record["line"], record["finish_reason"]
-        is_same = isinstance(row, int) and record["digest"] == self._digests.get(row)
-        if is_same:
-            self.done[row] = reason
-        elif reason == "stop":
-            raise UsageError(
-                f"{self._path} has a result for line {row} of another input, template or "
-                "constraint; name another file, or delete this one"
-            )
-        return bool(is_same)
+        return record
 
     def _replace(self, content: bytes) -> None:
         """Replace the file atomically, so that nothing is lost if the process is killed."""
@@ -95,3 +92,7 @@ class OutputFile:
             file.close()
             raise UsageError(f"another run is writing {self._path}; wait for it") from None
         return file
+
+
+def _encoded(record: dict[str, Any]) -> bytes:
+    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"

@@ -7,15 +7,16 @@ from typing import Any
 from ..constraint import Constraint, has_quotes, with_source
 from ..engine.messages import read_messages
 from ..errors import UsageError
+from .flags import CONSTRAINTS, FOR_TOOLS, Flags
 from .template import Template, cell
 
 OPTION_FIELDS = (
     *("max_tokens", "temperature", "top_p", "seed", "budget", "bad_words"),
     *("describe", "logprobs"),
 )
-_CONSTRAINTS = ("schema", "regex", "choice", "grammar", "structural_tag", "tools")
-_FOR_TOOLS = ("tool_format", "tool_choice", "parallel_tool_calls")
-_FIELDS = ("id", "prompt", "messages", "source", *_CONSTRAINTS, *_FOR_TOOLS, *OPTION_FIELDS)
+_FIELDS = ("id", "prompt", "messages", "source", *CONSTRAINTS, *FOR_TOOLS, *OPTION_FIELDS)
+#: These are copied into a row's result.
+LABELS = ("id", "custom_id")
 
 _CHAT_URL = "/v1/chat/completions"
 #: Fields of OpenAI's that the engine cannot follow, each with the value that changes nothing.
@@ -30,13 +31,35 @@ class Job:
 
     #: Arguments of `add_request`.
     defaults: dict[str, Any]
+    #: The constraint as a row would have it, such as `{"regex": "a+"}`.
+    given: dict[str, Any]
+    flags: Flags
+    model: str
     template: Template | None
     #: For a template's rows, the text to quote. By default, it is the cells that the prompt has.
     source: Template | None
-    tool_format: str
-    tool_choice: str
-    closed: bool
-    compact: bool
+
+    @property
+    def columns(self) -> list[str] | None:
+        """Those that the template and the source use."""
+        if self.template is None:
+            return None
+        return [*self.template.names, *(self.source.names if self.source else ())]
+
+    def options(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """The arguments of `add_request` that a row may set, from the row or else by default."""
+        own = self.own_fields(fields)
+        return {name: own.get(name, self.defaults[name]) for name in OPTION_FIELDS}
+
+    def own_fields(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """What a row says of its request. A template's rows say nothing."""
+        own = fields.get("body") if self.is_for_openai(fields) else fields
+        if self.template or not isinstance(own, dict):
+            return {}
+        own = _without_nulls(own)
+        if self.is_for_openai(fields) and "max_completion_tokens" in own:
+            own["max_tokens"] = own.pop("max_completion_tokens")
+        return own
 
     def is_for_openai(self, fields: dict[str, Any]) -> bool:
         return self.template is None and ("body" in fields or "custom_id" in fields)
@@ -45,7 +68,7 @@ class Job:
         if self.template:
             return self.defaults | self._of_cells(self.template, fields, as_text)
         read = self._of_openai if self.is_for_openai(fields) else self._of_own_fields
-        return self.defaults | read(_without_nulls(fields))
+        return self.defaults | self.options(fields) | read(_without_nulls(fields))
 
     def _of_cells(
         self, template: Template, row: dict[str, Any], as_text: Callable[[str], str]
@@ -68,43 +91,24 @@ class Job:
             )
         if ("prompt" in fields) == ("messages" in fields):
             raise UsageError("give either 'prompt' or 'messages'")
-        request = {name: fields[name] for name in (*OPTION_FIELDS, "source") if name in fields}
+        request = {"source": fields["source"]} if "source" in fields else {}
         request["prompt"] = fields["prompt"] if "prompt" in fields else _messages(fields)
-        kinds = [name for name in _CONSTRAINTS if name in fields]
-        if len(kinds) > 1:
-            raise UsageError(f"give one constraint, not {' and '.join(kinds)}")
-        if kinds != ["tools"] and (strays := [name for name in _FOR_TOOLS if name in fields]):
-            raise UsageError(f"{strays[0]} needs 'tools' on the same line")
-        return request | ({"constraint": self._constraint(kinds[0], fields)} if kinds else {})
-
-    def _constraint(self, kind: str, fields: dict[str, Any]) -> Any:
-        if kind == "schema":
-            return Constraint.json_schema(fields[kind], closed=self.closed, compact=self.compact)
-        if kind != "tools":
-            return getattr(Constraint, kind)(fields[kind])
-        return Constraint.tools(
-            fields[kind],
-            format=fields.get("tool_format", self.tool_format),
-            tool_choice=fields.get("tool_choice", self.tool_choice),
-            parallel_tool_calls=fields.get("parallel_tool_calls", True),
-            closed=self.closed,
-            compact=self.compact,
-        )
+        constraint = self.flags.constraint(fields)
+        return request | ({"constraint": constraint} if constraint else {})
 
     def _of_openai(self, fields: dict[str, Any]) -> dict[str, Any]:
         if fields.get("url", _CHAT_URL) != _CHAT_URL:
             raise UsageError(f"the url is {fields['url']!r:.80}; only {_CHAT_URL} is supported")
         if not isinstance(fields.get("body"), dict):
             raise UsageError("the line has a custom_id, so it needs the request as its 'body'")
-        body = _without_nulls(fields["body"])
+        body = self.own_fields(fields)
         for name, neutral in _UNSUPPORTED.items():
             if body.get(name) and body[name] != neutral:
                 raise UsageError(f"body.{name} is not supported; remove it")
-        if "max_completion_tokens" in body:
-            body["max_tokens"] = body["max_completion_tokens"]
-        request = {name: body[name] for name in OPTION_FIELDS if name in body}
-        request["prompt"] = _messages(body)
-        constraint = Constraint.from_request(body, tool_format=self.tool_format)
+        request: dict[str, Any] = {"prompt": _messages(body)}
+        constraint = Constraint.from_request(
+            body, tool_format=self.flags.tool_format, closed=self.flags.closed
+        )
         return request | ({"constraint": constraint} if constraint else {})
 
 

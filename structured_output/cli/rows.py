@@ -16,6 +16,10 @@ from ..errors import StructuredOutputError, UsageError
 
 _DELIMITERS = ",;\t|"
 _MAX_ROWS_TO_THE_HEADER = 20
+_JOINED = (
+    "the quotes from here to line {} may enclose one cell, or be the text of several rows; "
+    "add a second column, such as an id, or save the file as CSV"
+)
 
 
 class Row(NamedTuple):
@@ -86,10 +90,12 @@ def _array_rows(content: str) -> list[Row] | None:
 
 def _table_rows(name: str, lines: list[str], columns: Collection[str]) -> Iterator[Row]:
     csv.field_size_limit(2**31 - 1)
+    # A header of one column fits any delimiter, and the first is taken.
+    delimiters = ("\t" if Path(name).suffix.lower() == ".tsv" else "") + _DELIMITERS
     # A title, or Excel's `sep=;`, may come first. The header is the row that has the columns.
     candidates = [
         _Header(number, delimiter, _titles(cells, columns))
-        for delimiter in _DELIMITERS
+        for delimiter in delimiters
         for number, cells in islice(_records(lines, 0, delimiter), _MAX_ROWS_TO_THE_HEADER)
         if isinstance(cells, list)
     ]
@@ -99,9 +105,9 @@ def _table_rows(name: str, lines: list[str], columns: Collection[str]) -> Iterat
         candidates, key=lambda h: (len({*columns} & {*h.titles}), -h.line, len(h.titles))
     )
     _check_header(name, header, columns)
-    records = _records(lines, start - 1, delimiter)
-    next(records)
     width = max((index + 1 for index, title in enumerate(header) if title), default=0)
+    records = _records(lines, start - 1, delimiter, width)
+    next(records)
     for number, cells in records:
         if isinstance(cells, str):
             yield Row(number, {}, cells)
@@ -134,17 +140,35 @@ def _check_header(name: str, header: list[str], columns: Collection[str]) -> Non
             )
 
 
-def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str] | str]]:
-    """Each CSV record's line number, with its cells or with the reason why it is malformed."""
+def _records(
+    lines: list[str], start: int, delimiter: str, width: int | None = None
+) -> Iterator[tuple[int, list[str] | str]]:
+    """Each record's line number, with its cells or with the reason why it is malformed."""
     while start < len(lines):
         rest = map(lines.__getitem__, range(start, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True)
+        cells: list[str] | str
         try:
             cells, length = next(reader), reader.line_num
         except csv.Error:
-            yield start + 1, 'a quote is out of place; write "" for one inside a quoted cell'
-            length = 1
-        else:
-            if any(map(str.strip, cells)):
-                yield start + 1, cells
+            cells, length = 'a quote is out of place; write "" for one inside a quoted cell', 1
+        # Spreadsheets quote the cells of a TSV file, but most programs do not. A quotation mark is
+        # text if it cannot be a quote, or if it would join lines that are whole rows by themselves.
+        if delimiter == "\t" and (
+            isinstance(cells, str) or _are_rows(lines[start : start + length], width)
+        ):
+            is_ambiguous = width == 1 and length > 1
+            cells, length = (
+                (_JOINED.format(start + length), length)
+                if is_ambiguous
+                else (lines[start].rstrip("\n").split("\t"), 1)
+            )
+        if isinstance(cells, str) or any(map(str.strip, cells)):
+            yield start + 1, cells
         start += length
+
+
+def _are_rows(lines: list[str], width: int | None) -> bool:
+    """Whether the first line of a TSV record, and some later one, has all the cells of a row."""
+    first, *others = (line.count("\t") + 1 >= (width or 1) for line in lines)
+    return width is not None and first and any(others)

@@ -12,6 +12,7 @@ from ..language.expr import NOTHING, EmbeddedDocument, Expr
 from ..language.limits import before_long_call
 from ..language.walking import documents_in, needs_the_matcher, walk
 from ..matcher import native
+from ..matcher.alphabet import alphabet_of
 from ..matcher.automata import Marks
 from ..matcher.documents import compile_document
 from ..matcher.programs import compile_program
@@ -33,7 +34,8 @@ class Builder:
     def __init__(self, vocabulary: Vocabulary, backend: str, threads: int) -> None:
         self.native_vocabulary = native.Vocabulary(vocabulary.tokens, vocabulary.size)
         self._vocabulary = vocabulary
-        self._marks = Marks(vocabulary)
+        self._alphabet = alphabet_of(vocabulary.tokens)
+        self._marks = Marks(vocabulary, self._alphabet)
         self._named = None if backend == "auto" else create_backend(backend, vocabulary, threads)
         #: Tools and the schemas in tags, by their content, each with the length of its key.
         self._parts: SizedCache[str, tuple[EmbeddedDocument, int]] = SizedCache(
@@ -47,7 +49,7 @@ class Builder:
         # which belongs to one constraint.
         part = self._document if backend else self._part
         language = translate(constraint, self._vocabulary, self._document, part)
-        own = compile_program(language)
+        own = compile_program(language, self._alphabet)
         if backend is None or needs_the_matcher(language):
             return Compiled(own, None, size)
         return Compiled(own, self._on_backend(backend, language), size)
@@ -59,7 +61,7 @@ class Builder:
 
     def _document(self, schema: Any, **options: Any) -> EmbeddedDocument:
         plan = lower(schema, **options)
-        compiled = compile_document(plan, self.native_vocabulary, self._marks)
+        compiled = compile_document(plan, self.native_vocabulary, self._marks, self._alphabet)
         if self._named is None or plan.is_marked:
             return EmbeddedDocument(compiled, NOTHING, {})
         rules = Rules(plan, self._named.max_unordered)

@@ -13,7 +13,8 @@ from .._util.sized_cache import SizedCache
 from ..backend import MatcherError
 from ..constraint import Constraint, source_of
 from ..errors import ConstraintError, StructuredOutputError, UnsupportedError, UsageError, summarise
-from ..language.limits import OutOfTurn, TimeLimit, checkpoint
+from ..language.limits import OutOfTurn, checkpoint
+from ..matcher.deadline import CompileLimit
 from ..stats import Stats
 from .builder import Builder
 from .compiled import Compiled
@@ -35,6 +36,7 @@ class _Job:
     constraint: Constraint
     future: Future[Compiled] = field(default_factory=Future)
     seconds: float = 0.0
+    limit: CompileLimit | None = None
 
 
 class _Refusal(NamedTuple):
@@ -99,6 +101,9 @@ class Compiler:
             self._closed.set()
             self._cache.clear()
             self._refusals.clear()
+            for job in self._running.values():
+                if job.limit:
+                    job.limit.interrupt()
         for lane in self._lanes:
             lane.close()
         self._builder.close()
@@ -112,7 +117,7 @@ class Compiler:
 
     def _run(self, job: _Job, lane: int | None) -> None:
         began = time.perf_counter()
-        limit = TimeLimit(self._timeout, self._closed, spent=job.seconds)
+        limit = job.limit = CompileLimit(self._timeout, self._closed, spent=job.seconds)
         if lane is not None:
             limit.turn = _LANE_SECONDS[lane]
             limit.activity = self._activity if lane else None

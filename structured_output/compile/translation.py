@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..constraint import Constraint, kind_of, source_of
+from ..constraint.slips import schema_in
 from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.dialects import grammar_language
 from ..language.expr import NOTHING, Expr, literals, optional, seq, text
@@ -12,8 +13,8 @@ from ..language.markers import Markers
 from ..language.regex import regex_language
 from ..language.surroundings import Surroundings
 from ..language.tags import TagReader
+from ..language.walking import walk
 from ..schema.lowering import is_raw_string, raw_string
-from ..schema.sources import unwrap
 from ..tokenizer.vocabulary import Vocabulary
 from ..tools.language import ToolLanguage
 
@@ -38,7 +39,7 @@ def translate(
     markers = Markers(vocabulary)
 
     def schema_in_a_tag(schema: Any, ends: Sequence[str] = (), **options: Any) -> Expr:
-        if is_raw_string(schema := unwrap(schema), options.get("style", "json")):
+        if is_raw_string(schema := schema_in(schema), options.get("style", "json")):
             return raw_string(schema, options["style"], [*options["excludes"], *ends])
         return shared_document(schema, **options)
 
@@ -52,9 +53,12 @@ def translate(
         case "grammar":
             language = grammar_language(source, Surroundings(markers, schema_in_a_tag))
         case "structural_tag":
-            language = TagReader(schema_in_a_tag, markers).language(json.loads(source))
+            tag = json.loads(source)
+            language = TagReader(schema_in_a_tag, markers, tag["closed"]).language(tag["tag"])
         case _:
             raise ConstraintError(f"unknown kind {kind!r}; make constraints with the class methods")
+    if not vocabulary.is_a_models and any(getattr(p, "max_tokens", None) for p in walk(language)):
+        markers.need_real_tokens()
     if language is NOTHING:
         raise ConstraintError(UNSATISFIABLE)
     return language

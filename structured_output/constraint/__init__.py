@@ -1,5 +1,21 @@
 """What an output must obey, and the files, tool lists and request bodies that say so."""
 
-from .value import Constraint, has_quotes, kind_of, parsers_of, source_of, with_source
+from .value import (
+    Constraint,
+    has_quotes,
+    kind_of,
+    parsers_of,
+    source_of,
+    with_source,
+    without_types,
+)
 
-__all__ = ["Constraint", "has_quotes", "kind_of", "parsers_of", "source_of", "with_source"]
+__all__ = [
+    "Constraint",
+    "has_quotes",
+    "kind_of",
+    "parsers_of",
+    "source_of",
+    "with_source",
+    "without_types",
+]

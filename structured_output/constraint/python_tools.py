@@ -1,12 +1,13 @@
 """Functions and Pydantic models as tool definitions."""
 
 import functools
-import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..errors import ConstraintError
 from ..schema.python import PythonType, is_python_type
+from ..schema.python.notes import notes_of_callable, read_docstring
 from .tool_lists import SCHEMA_FIELDS
 
 
@@ -27,8 +28,11 @@ def with_schemas(tools: Any) -> tuple[Any, dict[str, PythonType]]:
 
 
 def name_of(tool: Callable[..., Any]) -> str:
-    named = tool.func if isinstance(tool, functools.partial) else tool
-    return str(getattr(named, "__name__", type(named).__name__))
+    while isinstance(tool, functools.partial) and not hasattr(tool, "__name__"):
+        tool = tool.func
+    name = str(getattr(tool, "__name__", type(tool).__name__))
+    # Pydantic names a generic model `Reply[int]`, and formats use brackets to end a name.
+    return "_".join(re.findall(r"\w+", name)) if isinstance(tool, type) else name
 
 
 def _defined(tool: Any) -> tuple[Any, dict[str, PythonType]]:
@@ -36,24 +40,17 @@ def _defined(tool: Any) -> tuple[Any, dict[str, PythonType]]:
         return _with_a_type_as_schema(tool)
     if not callable(tool):
         return tool, {}
-    from docstring_parser import parse
-
-    if isinstance(tool, type):
-        own = PythonType(tool)
-        schema = _without_a_root_reference(own.schema)
-        notes = parse(schema.pop("description", ""))
+    own = PythonType(tool)
+    schema = _without_a_root_reference(own.schema)
+    if is_python_type(tool):
+        notes = read_docstring(schema.pop("description", ""))
     else:
-        own = PythonType.of_parameters(tool)
-        schema = dict(own.schema)
-        notes = parse(inspect.getdoc(getattr(tool, "func", tool)) or "")
-    for parameter in notes.params:
-        if parameter.description and parameter.arg_name in schema.get("properties", ()):
-            schema["properties"][parameter.arg_name].setdefault(
-                "description", parameter.description
-            )
-    name, description = name_of(tool), (notes.description or "").strip()
-    definition = {"name": name, "description": description, "parameters": schema, "strict": True}
-    return definition, {name: own}
+        notes = notes_of_callable(tool)
+    for parameter in notes.parts.keys() & schema.get("properties", {}).keys():
+        schema["properties"][parameter].setdefault("description", notes.parts[parameter])
+    name = name_of(tool)
+    definition = {"name": name, "description": notes.description, "parameters": schema}
+    return definition | {"strict": True}, {name: own}
 
 
 def _with_a_type_as_schema(tool: Mapping[str, Any]) -> tuple[Any, dict[str, PythonType]]:

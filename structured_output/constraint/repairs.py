@@ -19,6 +19,7 @@ _TABLES = ("$defs", "definitions", "defs")
 _MAPS = {"properties", "patternProperties", "dependentSchemas", "dependencies", *_TABLES}
 _LISTS = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _SINGLES = {k for k, (expected, _) in FORMS.items() if expected == "a schema"}
+_HOLDERS = {*_MAPS, *_LISTS, *_SINGLES, "items"}
 _NUMERIC = NUMBER | {k for k in STRING | ARRAY | OBJECT if k.startswith(("min", "max"))}
 _FLAGS = {"uniqueItems", "nullable", "additionalProperties", "required"}
 _FLAGS |= {"exclusiveMinimum", "exclusiveMaximum"}
@@ -49,6 +50,14 @@ def with_subschemas(schema: Mapping[str, Any], change: Callable[[Any, str], Any]
         elif keyword in _SINGLES:
             copy[keyword] = change(value, keyword)
     return copy
+
+
+def subschemas(schema: Mapping[str, Any]) -> list[tuple[str, Any]]:
+    """Each direct one, after its relative pointer."""
+    found: list[tuple[str, Any]] = []
+    if not _HOLDERS.isdisjoint(schema):
+        with_subschemas(schema, lambda part, path: found.append((path, part)))
+    return found
 
 
 def repaired(schema: Any, pointer: str, readings: list[Reading]) -> Any:

@@ -31,11 +31,12 @@ def find_tools(body: Mapping[str, Any], is_needed: bool) -> dict[str, Any] | Non
     return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel}
 
 
-def forced_tool(body: Mapping[str, Any], found: dict[str, Any]) -> Found:
+def forced_tool(body: Mapping[str, Any], found: dict[str, Any], closed: bool) -> Found:
     """As in vLLM: a named tool's arguments or input, or a list of calls for `required`."""
     mode, entries = choose(list_tools(found["tools"]), found["tool_choice"])
     tools = [define(entry, []) for entry in entries]
-    options = json_options(body) | ({"closed": True} if any(t["strict"] for t in tools) else {})
+    closes_any = closed or any(tool["strict"] for tool in tools)
+    options = json_options(body) | ({"closed": True} if closes_any else {})
     if mode == "one" and entries[0].is_custom:
         grammar = tools[0].get("grammar", {"syntax": "regex", "definition": r"[\s\S]*"})
         kind = "regex" if grammar["syntax"] == "regex" else "grammar"
@@ -49,7 +50,7 @@ def forced_tool(body: Mapping[str, Any], found: dict[str, Any]) -> Found:
             f"{with_grammar['pointer']}: a list of calls cannot enforce this grammar; give a "
             "tool_format, or force that tool by its name"
         )
-    schema = call_list(tools, found["parallel_tool_calls"])
+    schema = call_list(tools, found["parallel_tool_calls"], closes_any and not closed)
     return Found("tool_choice", "call_list", schema, options | {"lists_calls": True})
 
 

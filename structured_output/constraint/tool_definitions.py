@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ConstraintError
-from ..schema.keywords import DEPENDENCIES, FORMS, OBJECT
+from ..schema.keywords import DEPENDENCIES, OBJECT
 from .reading import plain
 from .repairs import Reading, from_text, repaired, with_subschemas
+from .slips import looks_like_a_property
 from .tool_formats import Format
 from .tool_lists import SCHEMA_FIELDS, Entry
-from .type_names import schema_of_name
 
 _NAME = re.compile(r"[^\s{}<>\"\\\x00-\x1f\ud800-\udfff]{1,256}")
 _TABLES = ("$defs", "definitions")
@@ -64,15 +64,15 @@ def define(entry: Entry, readings: list[Reading]) -> dict[str, Any]:
     return tool | {"schema": schema, "pointer": place, "strict": is_strict}
 
 
-def call_list(tools: list[dict[str, Any]], is_parallel: bool) -> dict[str, Any]:
+def call_list(tools: list[dict[str, Any]], is_parallel: bool, opens: bool) -> dict[str, Any]:
     """The schema of `[{"name": ..., "parameters": ...}, ...]`.
 
-    `closed` applies to a whole schema. So if any tool is strict, the caller sets it, and the other
-    tools are given an explicit `additionalProperties` to stay open.
+    `closed` applies to a whole schema. So where a caller sets it only for the strict tools, `opens`
+    gives the others an explicit `additionalProperties`.
     """
-    calls, has_strict = [], any(tool["strict"] for tool in tools)
+    calls = []
     for tool in tools:
-        schema = _opened(tool["schema"]) if has_strict and not tool["strict"] else tool["schema"]
+        schema = _opened(tool["schema"]) if opens and not tool["strict"] else tool["schema"]
         # With an identifier of its own, a tool's "#" goes on meaning that tool's schema.
         own = {"$id": f"tool-{tool['name'].encode(errors='replace').hex()}", **schema}
         parts = {
@@ -124,18 +124,10 @@ def _wrapper_in(schema: dict[str, Any]) -> str | None:
 
 def _bare_properties(schema: dict[str, Any]) -> list[str]:
     """The properties of a schema without `properties`, such as `{"city": {"type": "string"}}`."""
-
-    def is_property(name: Any, value: Any) -> bool:
-        if not isinstance(name, str) or name in _NO_PROPERTIES or name.startswith(("$", "x-")):
-            return False
-        if isinstance(value, Mapping):
-            return bool(value.keys() & {*FORMS, "description"})
-        is_label = name in FORMS or name in ("title", "description", "id")
-        return isinstance(value, str) and not is_label and schema_of_name(value) is not None
-
     if schema.keys() & _SELF_DESCRIBING or schema.get("type") == "array":
         return []
-    return [name for name, value in schema.items() if is_property(name, value)]
+    others = {name: value for name, value in schema.items() if name not in _NO_PROPERTIES}
+    return [name for name, value in others.items() if looks_like_a_property(name, value)]
 
 
 def _grammar(entry: Entry) -> dict[str, str] | None:

@@ -11,12 +11,12 @@ from ..errors import ConstraintError
 from ..language.limits import MAX_SOURCE_CHARACTERS
 from ..language.regex_classes import inline_flags
 from ..schema.python import PythonType, is_python_type
-from ..schema.sources import unwrap
 from .choices import options_of
 from .python_tools import name_of, with_schemas
 from .reading import parse_json, read_data, read_text
 from .request_tools import find_tools, forced_tool
 from .requests import find_constraint, json_options, merged
+from .slips import schema_in, warn_of_slips
 from .tool_definitions import callable_tools
 from .tool_formats import format_named
 from .tool_lists import allows_several, choose, list_tools
@@ -45,10 +45,6 @@ class Constraint:
                 f"the constraint has {len(self._source):,} characters, and the limit is "
                 f"{MAX_SOURCE_CHARACTERS:,}; make it smaller"
             )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Another process may be unable to import the user's types, and needs none for decoding.
-        return type(self), (self._kind, self._source)
 
     def __copy__(self) -> Self:
         return self
@@ -89,7 +85,7 @@ class Constraint:
             closed: An object that lists its properties takes no others unless it says so. By
                 default this holds for Python types, while other schemas follow the standard.
             ordered: Optional properties keep the schema's order, as required ones always do.
-                By default this too holds for Python types alone.
+                A model that writes them in another order then loses those that it has passed.
             compact: Allow no whitespace outside strings.
             documents: Other schemas, by the URI under which a `$ref` names them.
             any_order: The keys of an object may come in any order, required ones too.
@@ -101,9 +97,9 @@ class Constraint:
         if is_python_type(schema):
             own = PythonType(schema)
             schema, parsers = own.schema, {"": own.parse}
-            closed, ordered = closed is not False, ordered is not False and not any_order
+            closed = closed is not False
         else:
-            schema = unwrap(_json_value(schema))
+            schema = schema_in(_json_value(schema))
         if not isinstance(schema, Mapping | bool):
             raise ConstraintError(f"#: a schema is an object, not {type(schema).__name__}")
         if not isinstance(source, str | None):
@@ -116,7 +112,9 @@ class Constraint:
         flags = {"closed": closed, "ordered": ordered, "compact": compact, "any_order": any_order}
         options = {name: bool(flag) for name, flag in flags.items()} | {"documents": others}
         specification = {"schema": schema} | {k: v for k, v in options.items() if v}
-        return cls("json_schema", _json_text(specification), parsers)
+        constraint = cls("json_schema", _json_text(specification), parsers)
+        warn_of_slips({"#": schema}, constraint._source)
+        return constraint
 
     @classmethod
     def json_object(cls, *, compact: bool = False) -> "Constraint":
@@ -146,14 +144,20 @@ class Constraint:
         return cls("grammar", read_text(grammar))
 
     @classmethod
-    def structural_tag(cls, specification: Any) -> "Constraint":
-        """Free text with constrained parts, in xgrammar's format or vLLM's older one."""
+    def structural_tag(cls, specification: Any, *, closed: bool | None = None) -> "Constraint":
+        """Free text with constrained parts, in xgrammar's format or vLLM's older one.
+
+        Its schemas are `closed` unless that is `False`: they are a tool's arguments as a rule, and
+        xgrammar closes them too.
+        """
         if hasattr(specification, "model_dump"):
             specification = specification.model_dump(mode="json", by_alias=True)
         specification = _json_value(specification)
         if not isinstance(specification, Mapping):
             raise ConstraintError("#: a structural tag is an object")
-        return cls("structural_tag", _json_text(specification))
+        return cls(
+            "structural_tag", _json_text({"tag": specification, "closed": closed is not False})
+        )
 
     @classmethod
     def tools(
@@ -164,7 +168,7 @@ class Constraint:
         tool_choice: Any = "auto",
         parallel_tool_calls: bool = True,
         otherwise: Any = None,
-        closed: bool = False,
+        closed: bool | None = None,
         compact: bool = False,
     ) -> "Constraint":
         """Calls of functions, whose arguments are valid under their schemas.
@@ -176,7 +180,8 @@ class Constraint:
             tool_choice: `auto`, `none`, `required`, a name, or an API's object for those.
             parallel_tool_calls: Allow more than one call.
             otherwise: A schema for an output that calls no tool. Without one, that is free text.
-            closed: As in `json_schema`, for arguments. It always holds for a `strict` tool.
+            closed: As in `json_schema`, for arguments. It holds unless it is `False`, and even then
+                for a `strict` tool.
             compact: Allow no whitespace in arguments, outside strings.
         """
         form = format_named(format)
@@ -185,7 +190,7 @@ class Constraint:
         tool_choice = {"name": name_of(tool_choice)} if callable(tool_choice) else tool_choice
         mode, chosen = choose(list_tools(tools), tool_choice)
         is_parallel = parallel_tool_calls and allows_several(tool_choice)
-        flags = {"parallel": is_parallel, "closed": closed, "compact": compact}
+        flags = {"parallel": is_parallel, "closed": closed is not False, "compact": compact}
         specification: dict[str, Any] = {"format": format, "mode": mode}
         specification["tools"] = callable_tools(chosen, form)
         if otherwise is not None and mode in ("auto", "none"):
@@ -197,14 +202,21 @@ class Constraint:
             specification["otherwise"] = json.loads(otherwise._source) | {"compact": bool(compact)}
             parsers |= otherwise._parsers
         specification |= {name: bool(flag) for name, flag in flags.items()}
-        return cls("tools", _json_text(specification), parsers)
+        constraint = cls("tools", _json_text(specification), parsers)
+        warn_of_slips(
+            {t["pointer"]: t["schema"] for t in specification["tools"]}, constraint._source
+        )
+        return constraint
 
     @classmethod
-    def from_request(cls, body: Any, *, tool_format: str | None = None) -> "Constraint | None":
+    def from_request(
+        cls, body: Any, *, tool_format: str | None = None, closed: bool | None = None
+    ) -> "Constraint | None":
         """The constraint of a request body, or `None` if it asks for none.
 
         It may be for OpenAI, Anthropic, Gemini, vLLM, SGLang, llama.cpp, Ollama or TGI.
         With `tool_format`, its tools are called in that format, as by `Constraint.tools`.
+        `closed` is for its tools and its structural tag.
         """
         if hasattr(body, "model_dump"):
             body = body.model_dump(by_alias=True)
@@ -214,10 +226,13 @@ class Constraint:
         body = merged(body)
         tools, found = find_tools(body, is_needed=bool(tool_format)), find_constraint(body)
         mode = choose(list_tools(tools["tools"]), tools["tool_choice"])[0] if tools else "none"
+        closed = closed is not False or "closed" in json_options(body)
+        if found and found.kind == "structural_tag":
+            found = found._replace(options={"closed": closed})
         if found and found.kind != "json_schema" and mode != "none":
             raise ConstraintError(f"the request has tools to call and also {found.field}; keep one")
         if tools and not tool_format and mode in ("one", "required"):
-            found = forced_tool(body, tools)
+            found = forced_tool(body, tools, closed)
         other: Constraint | None = None
         if found and found.kind == "call_list":
             other = cls("json_schema", _json_text({"schema": found.source, **found.options}))
@@ -225,7 +240,8 @@ class Constraint:
             other = getattr(cls, found.kind)(found.source, **found.options)
         if not tools or not tool_format or (other and mode == "none"):
             return other
-        return cls.tools(**tools, format=tool_format, otherwise=other, **json_options(body))
+        options = json_options(body) | {"closed": closed}
+        return cls.tools(**tools, format=tool_format, otherwise=other, **options)
 
 
 def kind_of(constraint: Constraint) -> str:
@@ -240,6 +256,11 @@ def source_of(constraint: Constraint) -> str:
 
 def parsers_of(constraint: Constraint) -> Mapping[str, Callable[[str], Any]]:
     return constraint._parsers
+
+
+def without_types(constraint: Constraint) -> Constraint:
+    """For a process that only decodes, and may be unable to import the user's types."""
+    return Constraint(constraint._kind, constraint._source)
 
 
 def has_quotes(constraint: Constraint) -> bool:

@@ -2,7 +2,8 @@
 
 import copy
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 import torch
@@ -12,9 +13,11 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from .heap import trim_if_grown
 from .model import cache_argument
+from .options import Path
 
 # The fixed cost of a forward pass, as the number of tokens that would take the same time.
 _PASS_COST_ON_CPU, _PASS_COST_ELSEWHERE = 24, 256
+_MAX_COPIES = 8
 
 
 def can_share_cache(model: Any) -> bool:
@@ -42,6 +45,12 @@ class Batch:
         layers = DynamicCache(config=model.config).layers if shared else []
         windowed = any(type(layer) is not DynamicLayer for layer in layers)
         self._takes_gaps = shared and "position_ids" in self._accepted and not windowed
+        config = model.config.get_text_config(decoder=True)
+        has_any_mask = config._attn_implementation in ("eager", "sdpa")
+        self._takes_trees = (
+            self._takes_gaps and has_any_mask and not getattr(config, "alibi", False)
+        )
+        self.pass_cost = _PASS_COST_ON_CPU if model.device.type == "cpu" else _PASS_COST_ELSEWHERE
 
     def __len__(self) -> int:
         return len(self._mask)
@@ -50,7 +59,7 @@ class Batch:
         """How many of their pending tokens the rows should be fed in the next pass."""
         if not (self._takes_gaps or (self._shared and len(lengths) == 1)):
             return 1
-        fixed = _PASS_COST_ON_CPU if self._model.device.type == "cpu" else _PASS_COST_ELSEWHERE
+        fixed = self.pass_cost
         return max(
             sorted({1, *lengths}),
             key=lambda width: sum(min(n, width) for n in lengths) / (fixed + width * len(lengths)),
@@ -89,9 +98,64 @@ class Batch:
         last: torch.Tensor = output.logits[:, -1]
         return last
 
-    def copy(self) -> "Batch":
+    def logits_after(
+        self, paths: Mapping[int, Sequence[Path]]
+    ) -> Iterator[tuple[int, Path, torch.Tensor]]:
+        """For each row and each of its paths, the logits if the row went on with those tokens.
+
+        A path comes after any shorter one that it starts with. The batch is left as it is.
+        """
+        if paths and self._takes_trees:
+            yield from self._copy_of(list(paths))._read_trees(paths)
+            return
+        for row, own in paths.items():
+            for _, group in groupby(sorted(own, key=len), len):
+                while some := list(islice(group, _MAX_COPIES if self._shared else 1)):
+                    copies = self._copy_of([row] * len(some))
+                    width = len(some[0]) if self._shared else 1
+                    for start in range(0, len(some[0]), width):
+                        logits = copies.forward([path[start : start + width] for path in some])
+                    yield from zip([row] * len(some), some, logits, strict=True)
+
+    def _read_trees(
+        self, paths: Mapping[int, Sequence[Path]]
+    ) -> Iterator[tuple[int, Path, torch.Tensor]]:
+        """One pass, in which a row is fed all its paths, and each token sees only its own path."""
+        places: list[dict[Path, int]] = []
+        for own in paths.values():
+            nodes = dict.fromkeys(path[:end] for path in own for end in range(1, len(path) + 1))
+            places.append({node: place for place, node in enumerate(nodes)})
+        width = max(map(len, places))
+        ids, depths = torch.zeros(2, len(places), width, dtype=torch.long)
+        sees = torch.eye(width, dtype=torch.bool).repeat(len(places), 1, 1)
+        for row, tree in enumerate(places):
+            ids[row, : len(tree)] = torch.tensor([node[-1] for node in tree])
+            depths[row, : len(tree)] = torch.tensor([len(node) for node in tree])
+            for node, place in tree.items():
+                if len(node) > 1:
+                    sees[row, place] |= sees[row, tree[node[:-1]]]
+        sees = torch.cat([self._mask.bool()[:, None].expand(-1, width, -1), sees], dim=-1)
+        device, dtype = self._model.device, self._model.dtype
+        mask = torch.zeros(sees.shape, dtype=dtype).masked_fill(~sees, torch.finfo(dtype).min)
+        logits = self._model(
+            input_ids=ids.to(device),
+            attention_mask=mask[:, None].to(device),
+            position_ids=(self._mask.sum(dim=1, keepdim=True) + depths - 1).to(device),
+            use_cache=True,
+            **{self._cache_name: self._cache},
+        ).logits
+        for (row, own), tree, found in zip(paths.items(), places, logits, strict=True):
+            yield from ((row, path, found[tree[path]]) for path in own)
+
+    def _copy_of(self, rows: list[int]) -> "Batch":
         twin = copy.copy(self)
-        twin._cache = copy.deepcopy(self._cache)
+        if self._shared:
+            # These layers replace their tensors and never write to them, so both can use those.
+            twin._cache = copy.copy(self._cache)
+            twin._cache.layers = list(map(copy.copy, self._cache.layers))
+        else:
+            twin._cache = copy.deepcopy(self._cache)
+        twin.keep(rows)
         return twin
 
     def join(self, other: "Batch") -> None:

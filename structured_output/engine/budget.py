@@ -1,6 +1,18 @@
 """Keep an output within `max_tokens`, and change none that would have fitted anyway."""
 
+from typing import NamedTuple
+
 from ..grammar import Grammar
+
+_LONGEST_OVERRUN = 32
+
+
+class Wish(NamedTuple):
+    """Tokens that the model chose and did not get."""
+
+    #: Where in the output they would have started.
+    place: int
+    tokens: list[int]
 
 
 class Budget:
@@ -17,8 +29,7 @@ class Budget:
         self.grammar = grammar
         self.settled = 0
         self.is_steering = False
-        #: The tokens that the model chose and did not get, by their places in the output.
-        self.overridden: dict[int, int] = {}
+        self.wishes: list[Wish] = []
 
     def follow(self, index: int, token: int) -> bool:
         """Offer the output's token at `index` to the grammar, and tell whether it is settled."""
@@ -26,9 +37,16 @@ class Budget:
             self.settled += 1
         return index < self.settled
 
+    def overrun(self, max_tokens: int) -> int:
+        """How many tokens past the budget the model goes on for, before the engine goes back.
+
+        Those show whether it had more to say, or only needed room for its layout.
+        """
+        return 0 if self.is_steering else min(2 * (max_tokens - self.settled) + 4, _LONGEST_OVERRUN)
+
     def overrides(self, token: int) -> bool:
-        """Whether the budget bans the model's chosen token. If so, records it in `overridden`."""
+        """Whether the budget bans the model's chosen token. If so, records it in `wishes`."""
         if not self.is_steering or self.grammar.validate([token]):
             return False
-        self.overridden[self.settled] = token
+        self.wishes.append(Wish(self.settled, [token]))
         return True

@@ -2,34 +2,32 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, wait
-from dataclasses import replace
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
 from .._util import checks
 from ..config import ManagerConfig
-from ..constraint import kind_of, source_of
-from ..decoding.reasoning import Reasoning
+from ..constraint import Constraint, source_of
 from ..errors import ConstraintError, StructuredOutputError, UsageError, summarise
-from ..grammar import answer_tokens, options_of
 from ..manager import StructuredOutputManager
 from .calls import Calls
-from .inputs import constraint_for
+from .choices import Choices, finish_searches, starts_the_answer
+from .inputs import Options
 from .model import DEFAULT_MODEL, Model, Prompt
+from .options import OptionSearch
 from .outputs import progress_of, result_of
 from .request import Request, Sampling
 from .result import FinishReason, Progress
-
-DEFAULT_MAX_TOKENS = 512
 
 _MAX_PREFILL_TOKENS, _MAX_PADDING_TOKENS = 4096, 256
 _IDLE_WAIT_SECONDS = 0.05
 
 
 class Engine(Calls):
-    """Continuous batching of constrained and free requests. Drive it from one thread.
+    """Continuous batching of constrained and free requests. Any thread may call it.
 
     Args:
         model: A hub id, a folder, a GGUF file or a loaded transformers causal model.
@@ -73,84 +71,20 @@ class Engine(Calls):
         self._ids = itertools.count()
         self._waiting: list[Request] = []
         self._running: list[Request] = []
+        #: All the unfinished requests, wherever a step has them for the moment.
+        self._requests: dict[int, Request] = {}
+        #: Set while they are being changed. If it stays set, Ctrl-C has left them half changed.
+        self._is_changing = False
+        self._choices = Choices(self._model.stop_ids)
         self._jump_forward = jump_forward
         self._closed = False
 
-    @property
-    def has_unfinished_requests(self) -> bool:
-        """Whether `step` has anything left to do or to report."""
-        return bool(self._waiting or self._running or self._has_results)
-
-    def add_request(
-        self,
-        prompt: Prompt,
-        constraint: Any = None,
-        *,
-        max_tokens: int = DEFAULT_MAX_TOKENS,
-        temperature: float = 0.0,
-        top_p: float = 1.0,
-        seed: int | None = None,
-        budget: bool = True,
-        reasoning: Reasoning | None = None,
-        bad_words: Iterable[str | Sequence[int]] | None = None,
-        source: str | None = None,
-        describe: bool = False,
-        logprobs: bool = False,
-    ) -> int:
-        """Queue a request and return its id. `prompt` is text, chat messages or token ids.
-
-        A bad argument raises here. A constraint that cannot be compiled, or not within its budget,
-        ends as a result with the finish reason `error`.
-
-        Args:
-            constraint: A `Constraint`, or a Python type.
-            budget: Steer a constrained output to end within `max_tokens`, and do not cut it off.
-            source: The text that verbatim strings quote. By default it is the schema's own or,
-                if that has none, the user's last message.
-            describe: List the schema's fields and their descriptions in the prompt.
-            logprobs: Give the result its `logprobs`, `confidence` and `probabilities`.
-        """
-        if self._closed:
-            raise UsageError("the engine is closed")
-        for name, flag in {"budget": budget, "describe": describe, "logprobs": logprobs}.items():
-            if not isinstance(flag, bool):
-                raise UsageError(f"{name} must be True or False, not {flag!r}")
-        sampling = Sampling(temperature, top_p, seed)
-        max_tokens = checks.integer("max_tokens", max_tokens, 1)
-        constraint = constraint_for(prompt, constraint, source)
-        ids = self._model.encode(prompt, constraint, describe)
-        if self._model.context_length:
-            max_tokens = min(max_tokens, self._model.context_length - len(ids))
-        request = Request(next(self._ids), ids, constraint, max_tokens, sampling, reasoning)
-        request.logprobs = [] if logprobs else None
-        if not (constraint is None and reasoning is None and bad_words is None):
-            request.compiling = self._manager.grammar_init(
-                constraint,
-                max_tokens=max_tokens if budget and constraint else None,
-                reasoning=reasoning,
-                prompt_token_ids=ids,
-                bad_words=bad_words,
-            )
-        self._waiting.append(request)
-        return request.id
-
-    def abort(self, request_id: int) -> bool:
-        """End a request; the next `step` reports it. Returns `False` if it had already ended."""
-        for request in self._waiting + self._running:
-            if request.id == request_id:
-                if request.compiling:
-                    request.compiling.cancel()
-                self._finish(request, "abort")
-                self._waiting = [other for other in self._waiting if other is not request]
-                self._retire({request})
-                return True
-        return False
-
     def close(self) -> None:
         """Abort every request and stop the manager's threads."""
-        self._closed = True
-        for request in self._waiting + self._running:
-            self.abort(request.id)
+        with self._turn():
+            self._closed = True
+            for request_id in list(self._requests):
+                self._abort(request_id)
         self._manager.close()
 
     def __enter__(self) -> Self:
@@ -159,20 +93,74 @@ class Engine(Calls):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _is_busy(self) -> bool:
+        return bool(self._requests)
+
+    def _add(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> int:
+        if self._closed:
+            raise UsageError("the engine is closed")
+        ids, max_tokens = (
+            self._model.encode(prompt, constraint, options.describe),
+            int(options.max_tokens),
+        )
+        if self._model.context_length:
+            max_tokens = min(max_tokens, self._model.context_length - len(ids))
+        sampling = Sampling(options.temperature, options.top_p, options.seed)
+        request = Request(next(self._ids), ids, constraint, max_tokens, sampling, options.reasoning)
+        request.accepts_cuts = options.budget is True
+        request.logprobs = [] if options.logprobs else None
+        if not (constraint is None and options.reasoning is None and options.bad_words is None):
+            request.compiling = self._manager.grammar_init(
+                constraint,
+                max_tokens=max_tokens if options.budget is not False and constraint else None,
+                reasoning=options.reasoning,
+                prompt_token_ids=ids,
+                bad_words=options.bad_words,
+            )
+        with self._changing():
+            self._requests[request.id] = request
+            self._waiting.append(request)
+        return request.id
+
+    def _abort(self, request_id: int) -> bool:
+        with self._changing():
+            if (request := self._requests.get(request_id)) is None:
+                return False
+            self._finish(request, "abort")
+            if request.compiling:
+                request.compiling.cancel()
+            self._waiting = [other for other in self._waiting if other is not request]
+            self._retire({request})
+        return True
+
     def _advance(self) -> None:
         import torch
 
-        with torch.inference_mode():
+        with torch.inference_mode(), self._changing():
             known, admitted = len(self._results), self._admit()
             if self._running or admitted:
                 self._decode(admitted)
-            elif self._waiting and len(self._results) == known:
-                compiling = [r.compiling for r in self._waiting if r.compiling]
-                wait(compiling, _IDLE_WAIT_SECONDS, FIRST_COMPLETED)
+                return
+        if self._waiting and len(self._results) == known:
+            compiling = [r.compiling for r in self._waiting if r.compiling]
+            wait(compiling, _IDLE_WAIT_SECONDS, FIRST_COMPLETED)
 
     def _progress(self, request_id: int) -> Progress:
-        request = next(r for r in self._running + self._waiting if r.id == request_id)
-        return progress_of(request, self._model.tokenizer)
+        with self._changing():
+            return progress_of(self._requests[request_id], self._model.tokenizer)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """After an interrupted change, every request starts again, and gives the same output."""
+        if self._is_changing:
+            self._waiting = [
+                r.restarted() for r in self._requests.values() if r.id not in self._results
+            ]
+            self._requests = {request.id: request for request in self._waiting}
+            self._batch, self._running = self._new_batch(), []
+        self._is_changing = True
+        yield
+        self._is_changing = False
 
     def _admit(self) -> list[Request]:
         """The waiting requests that start now. One whose grammar is not ready is passed over."""
@@ -228,13 +216,50 @@ class Engine(Calls):
         if len(rows) < len(due):
             due = [self._running[row] for row in rows]
             masks = self._manager.masks([request.grammar for request in due])
-        tokens = choose(torch.cat(parts + started)[rows], due, masks, self._manager)
-        pairs = zip(due, tokens, strict=True)
-        self._retire({r for r, token in pairs if self._append(r, token) or self._jump(r)})
+        logits = torch.cat(parts + started)[rows]
+        unmasked = {
+            request: logits[at].clone() for at, request in enumerate(due) if request.awaits_scores
+        }
+        tokens = choose(logits, due, masks, self._manager)
+        chosen = {request: [token] for request, token in zip(due, tokens, strict=True)}
+        searches = {
+            request: self._choices.start(request, own)
+            for request, own in unmasked.items()
+            if request.grammar and starts_the_answer(request.grammar, chosen[request][0])
+        }
+        ended = self._score(searches, chosen) if searches else set()
+        for request, own in chosen.items():
+            if request not in ended and (
+                any(self._append(request, token) for token in own) or self._jump(request)
+            ):
+                ended.add(request)
+        self._retire(ended)
+
+    def _score(
+        self, searches: dict[Request, OptionSearch], chosen: dict[Request, list[int]]
+    ) -> set[Request]:
+        """Put each greedy request's likeliest option in `chosen`. Returns those that failed."""
+        try:
+            finish_searches(self._batch, {self._running.index(r): s for r, s in searches.items()})
+        except Exception as error:
+            self._fail(list(searches), error)
+            return set(searches)
+        for request, search in searches.items():
+            request.is_scored = True
+            if search.best and request.logprobs is not None and request.constraint:
+                request.probabilities = search.probabilities(
+                    json.loads(source_of(request.constraint))
+                )
+            if search.best and request.sampling.temperature == 0:
+                chosen[request], request.ahead = list(search.best.tokens), []
+                if request.logprobs:
+                    request.logprobs[-1:] = search.best.logprobs
+        return set()
 
     def _jump(self, request: Request) -> bool:
         """Record the tokens that the grammar forces. Tell whether the request left the batch."""
-        forced = request.forced_tokens() if self._jump_forward and not request.ahead else []
+        can_jump = self._jump_forward and not request.ahead and not request.awaits_scores
+        forced = request.forced_tokens() if can_jump else []
         if request.logprobs is None:
             return any(self._append(request, token) for token in forced)
         request.ahead += forced
@@ -245,11 +270,14 @@ class Engine(Calls):
         try:
             return [batch.forward(feeds)] if requests else []
         except Exception as error:
-            failure = StructuredOutputError(f"the model failed: {summarise(error)}")
-            failure.__cause__ = error
-            for request in requests:
-                self._finish(request, "error", failure)
+            self._fail(requests, error)
             return []
+
+    def _fail(self, requests: list[Request], cause: Exception) -> None:
+        failure = StructuredOutputError(f"the model failed: {summarise(cause)}")
+        failure.__cause__ = cause
+        for request in requests:
+            self._finish(request, "error", failure)
 
     def _append(self, request: Request, token: int) -> bool:
         """Record a token, and tell whether the request leaves the batch with it."""
@@ -261,15 +289,23 @@ class Engine(Calls):
             self._finish(request, "error", ConstraintError(reason))
         else:
             request.output.append(token)
-            if token in self._model.stop_ids:
+            has_stopped = token in self._model.stop_ids
+            if has_stopped and len(request.output) <= request.max_tokens:
                 self._finish(request, "stop")
-            elif len(request.output) < request.max_tokens:
+            elif not has_stopped and len(request.output) < self._room_for(request):
                 return False
             elif request.rewind():
                 self._waiting.insert(0, request)
             else:
                 self._finish(request, "length")
         return True
+
+    def _room_for(self, request: Request) -> int:
+        room = request.max_tokens + (
+            request.budget.overrun(request.max_tokens) if request.budget else 0
+        )
+        context = self._model.context_length
+        return min(room, context - len(request.prompt)) if context else room
 
     def _retire(self, ended: set[Request]) -> None:
         self._batch.keep([row for row, r in enumerate(self._running) if r not in ended])
@@ -278,22 +314,8 @@ class Engine(Calls):
     def _finish(
         self, request: Request, reason: FinishReason, error: Exception | None = None
     ) -> None:
-        result = result_of(request, reason, error, self._model.tokenizer)
-        is_choice = request.constraint and kind_of(request.constraint) == "choice"
-        if is_choice and result.logprobs and result.finish_reason == "stop":
-            result = replace(result, probabilities=self._probabilities(request))
-        self._results[request.id] = result
-
-    def _probabilities(self, request: Request) -> dict[str, float]:
-        from .scores import option_probabilities
-
-        assert request.grammar and request.constraint
-        answer = answer_tokens(request.grammar) if request.reasoning else request.output
-        prompt = request.prompt + request.output[: len(request.output) - len(answer)]
-        encode = options_of(request.grammar).stops.vocabulary.encode
-        options = {option: encode(option) for option in json.loads(source_of(request.constraint))}
-        stops = self._model.stop_ids
-        return option_probabilities(self._new_batch(), prompt, options, stops, self._capacity)
+        self._results[request.id] = result_of(request, reason, error, self._model.tokenizer)
+        del self._requests[request.id]
 
 
 def as_text(engine: Engine, text: str) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..constraint.repairs import with_subschemas
-from ..schema.python import DERIVED
+from ..schema.outline import DERIVED, Schema, keyword_of, parts_of
 
-_MAX_DEPTH = 6
+_MAX_DEPTH = 32
+_ITEM = "each item"
 _MAX_LISTED_VALUES = 50
 _FOR_THE_MATCHER = ("x-source", "x-verbatim", "x-pattern")
 
@@ -39,6 +40,12 @@ def describe_fields(schema: Any) -> list[str]:
     return list(_Fields(schema).lines(schema, 0))
 
 
+def description_of(schema: Any, root: Any) -> str:
+    """What the schema and the types that it refers to say of a value, on one line."""
+    texts = (p.get("description") for p in parts_of(schema, root) if not _is_an_option(p, schema))
+    return " ".join(dict.fromkeys(map(_line, filter(None, texts))))
+
+
 class _Fields:
     def __init__(self, root: Any) -> None:
         self._root = root
@@ -46,56 +53,70 @@ class _Fields:
         self._described: set[int] = set()
 
     def lines(self, schema: Any, depth: int) -> Iterator[str]:
-        parts = self._parts(schema)
-        required = [name for part in parts for name in _get(part, "required", list)]
+        """For the properties and the documented options of a value, and of the values inside it."""
+        parts, indent = parts_of(schema, self._root), "  " * depth
+        required = [name for part in parts for name in keyword_of(part, "required", list)]
         for part in parts:
             if id(part) in self._described or depth > _MAX_DEPTH:
                 continue
             self._described.add(id(part))
-            for name, member in _get(part, "properties", dict).items():
-                notes = [self._type(member, 0), *([] if name in required else ["optional"])]
-                about = next(filter(None, (p.get("description") for p in self._parts(member))), "")
-                ending = f": {_line(about)}" if about else ""
-                yield f"{'  ' * depth}- {name} ({', '.join(notes)}){ending}"
+            if _is_an_option(part, schema) and (about := part.get("description")):
+                yield f"{indent}- {' or '.join(map(_json, _values(part)))}: {_line(about)}"
+            for name, member in keyword_of(part, "properties", dict).items():
+                yield self._line(indent, name, member, name not in required)
                 yield from self.lines(member, depth + 1)
-            yield from self.lines(part.get("items"), depth)
+            for name, member in _unnamed_parts(part):
+                # A list of objects needs no line for the items, unless they are described.
+                has_line = name != _ITEM or description_of(member, self._root)
+                yield from [self._line(indent, name, member, False)] if has_line else ()
+                yield from self.lines(member, depth + bool(has_line))
+
+    def _line(self, indent: str, name: str, schema: Any, is_optional: bool) -> str:
+        about = description_of(schema, self._root)
+        notes = self._type(schema, 0) + ", optional" * is_optional
+        return f"{indent}- {name} ({notes}){about and f': {about}'}"
 
     def _type(self, schema: Any, depth: int) -> str:
         names: list[str] = []
-        for part in self._parts(schema):
-            values = [part["const"]] if "const" in part else _get(part, "enum", list)
-            if 0 < len(values) <= _MAX_LISTED_VALUES:
-                names += (json.dumps(value, ensure_ascii=False) for value in values)
+        for part in parts_of(schema, self._root):
+            if 0 < len(values := _values(part)) <= _MAX_LISTED_VALUES:
+                names += map(_json, values)
                 continue
-            for name in _get(part, "type", list) or filter(None, [_get(part, "type", str)]):
+            for name in keyword_of(part, "type", list) or filter(
+                None, [keyword_of(part, "type", str)]
+            ):
                 if name == "array" and part.get("items") and depth < 2:
                     name = f"array of {self._type(part['items'], depth + 1)}"
-                names.append(_get(part, "format", str) or name if name == "string" else str(name))
+                names.append(
+                    keyword_of(part, "format", str) or name if name == "string" else str(name)
+                )
         return " or ".join(dict.fromkeys(names)) or "any"
 
-    def _parts(self, schema: Any) -> list[dict[str, Any]]:
-        """The schema, and those that it refers to or combines."""
-        found: dict[int, dict[str, Any]] = {}
-        pending = [schema]
-        while pending:
-            part = pending.pop()
-            if isinstance(part, dict) and id(part) not in found and part.get("$comment") != DERIVED:
-                found[id(part)] = part
-                inner = [p for k in ("allOf", "anyOf", "oneOf") for p in _get(part, k, list)]
-                pending += reversed([self._target(_get(part, "$ref", str)), *inner])
-        return list(found.values())
 
-    def _target(self, reference: str) -> Any:
-        target = self._root if reference.startswith("#") else None
-        for step in reference.split("/")[1:]:
-            target = target.get(step) if isinstance(target, dict) else None
-        return target
+def _unnamed_parts(schema: Schema) -> Iterator[tuple[str, Schema]]:
+    """The schemas of an array's items and of a dictionary's values, each with a label."""
+    listed = keyword_of(schema, "prefixItems", list) or keyword_of(schema, "items", list)
+    patterns = keyword_of(schema, "patternProperties", dict)
+    labelled = [
+        *((f"item {number}", item) for number, item in enumerate(listed, 1)),
+        (_ITEM, schema.get("items")),
+        *((f"any key that matches {pattern}", member) for pattern, member in patterns.items()),
+        ("any key", schema.get("additionalProperties")),
+    ]
+    return ((label, part) for label, part in labelled if part and isinstance(part, dict))
 
 
-def _get(schema: dict[str, Any], keyword: str, kind: type) -> Any:
-    """A keyword's value, or an empty one if it is malformed. The compile reports that."""
-    value = schema.get(keyword)
-    return value if isinstance(value, kind) else kind()
+def _is_an_option(part: Schema, whole: Any) -> bool:
+    """Whether it is one value among several that `whole` allows."""
+    return part is not whole and len(_values(part)) == 1
+
+
+def _values(schema: Schema) -> list[Any]:
+    return [schema["const"]] if "const" in schema else keyword_of(schema, "enum", list)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _line(text: Any) -> str:

@@ -5,31 +5,19 @@ JSON is one field, whose pointer is empty.
 """
 
 import json
-import math
-from bisect import bisect_left, bisect_right
 from codecs import getincrementaldecoder
 from collections import deque
-from collections.abc import Mapping, Sequence
-from itertools import accumulate
-from typing import Any
+from collections.abc import Sequence
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple
 
 from .._util.json_tokens import pointer_to, tokens_of
 from ..constraint import Constraint, has_quotes, kind_of, source_of
-from ..schema.quoted import quotes_of
-from ..tokenizer.vocabulary import Vocabulary
+from ..decoding.admission import Stops
+from ..schema.quoted import Ends, quotes_of
 from ..tools.parser import ToolCall
 from ..tools.partial import read_so_far
-
-
-class Spelling:
-    """The offset of each token in the answer's text. Tokens of the reasoning have negative ones."""
-
-    def __init__(self, vocabulary: Vocabulary, ids: Sequence[int], answer: str) -> None:
-        self.vocabulary, self.answer = vocabulary, answer
-        decoder = getincrementaldecoder("utf-8")("replace")
-        lengths = [len(decoder.decode(vocabulary.spell([token]))) for token in ids]
-        #: One more than there are tokens: the last is the end.
-        self.starts = list(accumulate(lengths, initial=len(answer) - sum(lengths)))
+from .budget import Wish
 
 
 def quoted_fields(
@@ -42,55 +30,90 @@ def quoted_fields(
         own = specification.get("otherwise", specification)
         return quotes_of(own.get("schema", True), own.get("documents", {}), value)
     schemas = {tool["name"]: tool["schema"] for tool in specification["tools"]}
+    ends: Ends = {}
     return {
         f"/{index}{pointer}": span
         for index, call in enumerate(calls)
-        for pointer, span in quotes_of(schemas[call.name], {}, call.arguments).items()
+        for pointer, span in quotes_of(schemas[call.name], {}, call.arguments, ends).items()
     }
 
 
-def confidence_of_fields(spelling: Spelling, logprobs: Sequence[float]) -> dict[str, float]:
-    """For each scalar of a document, the probability of the tokens of its key and its value."""
-    found, start = {}, None
-    for token in tokens_of(spelling.answer):
-        if token.kind == "key":
-            start = token.start
-        elif token.kind == "value":
-            if spelling.answer[token.start] not in "[{":
-                first = bisect_right(spelling.starts, token.start if start is None else start) - 1
-                last = bisect_left(spelling.starts, token.end)
-                found[pointer_to(token.path)] = math.exp(sum(logprobs[first:last]))
-            start = None
-    return found
-
-
 def overridden_fields(
-    constraint: Constraint, spelling: Spelling, wishes: Mapping[int, int]
+    constraint: Constraint, answer: str, ids: Sequence[int], wishes: Sequence[Wish], stops: Stops
 ) -> tuple[str, ...]:
-    """The pointers of the fields that the budget changed.
+    """The pointers of the fields in which the budget changed more than the layout.
 
-    `wishes` has the tokens that the model chose and did not get, by their index in the output.
+    `ids` spell the reasoning and then `answer`. The first wish is all that the model wrote from
+    there on without a budget.
     """
-    pointers = []
-    for index, token in wishes.items():
-        start, wish = spelling.starts[index], spelling.vocabulary.decode([token])
-        if start < 0:
-            continue
-        same = max(n for n in range(len(wish) + 1) if spelling.answer.startswith(wish[:n], start))
-        # The same text in other tokens is no change.
-        if same < len(wish):
-            pointers.append(_field_at(constraint, spelling.answer[: start + same], wish[same:]))
-    return tuple(dict.fromkeys(pointer for pointer in pointers if pointer is not None))
+    spell, decoder = stops.vocabulary.spell, getincrementaldecoder("utf-8")("replace")
+    pieces = [decoder.decode(spell([token])) for token in ids]
+    starts = list(accumulate(map(len, pieces), initial=0))
+    output = _Output(constraint, "".join(pieces), starts[-1] - len(answer))
+
+    def text_of(wish: Wish) -> str:
+        # A token may start inside a character.
+        decoder.reset()
+        decoder.decode(spell(ids[max(wish.place - 3, 0) : wish.place]))
+        return decoder.decode(spell(t for t in wish.tokens if t not in stops.ids), final=True)
+
+    #: How far the output is known to be what the model wanted.
+    wanted, change = output.follow(starts[wishes[0].place], text_of(wishes[0]))
+    if change is None and wishes[0].tokens[-1] in stops.ids and not output.text[wanted:].strip():
+        return ()
+    changes: list[str | None] = []
+    for place, group in groupby(wishes, lambda wish: wish.place):
+        ends, found = zip(*(output.follow(starts[place], text_of(w)) for w in group), strict=True)
+        changes += found
+        # The token in place of a wish may say more than that did, as `{}` does for `{`.
+        wanted = max(wanted, *ends)
+        extra = output.text[wanted : starts[min(place + 1, len(ids))]]
+        if extra.strip() and set(found) == {None}:
+            changes.append(output.field_at(wanted, extra) or "")
+    return tuple(dict.fromkeys(pointer for pointer in changes if pointer is not None))
 
 
-def _field_at(constraint: Constraint, before: str, wish: str) -> str | None:
+class _Output(NamedTuple):
+    constraint: Constraint
+    text: str
+    #: The reasoning comes before it.
+    answer_start: int
+
+    def follow(self, at: int, wish: str) -> tuple[int, str | None]:
+        """How far from `at` the text is `wish`, layout apart, and the field where it is not."""
+        index = 0
+        while index < len(wish):
+            if self.text.startswith(wish[index], at):
+                at, index = at + 1, index + 1
+            elif wish[index].isspace() and self.field_at(at, wish[index]) is None:
+                index += 1
+            elif self.text[at : at + 1].isspace() and self.field_at(at, self.text[at]) is None:
+                at += 1
+            else:
+                return at, self.field_at(at, wish[index:]) or ""
+        return at, None
+
+    def field_at(self, at: int, coming: str) -> str | None:
+        if at < self.answer_start:
+            return None if coming[0].isspace() else ""
+        before = self.text[self.answer_start : at]
+        return _field_at(self.constraint, before, coming, not self.text[at:].strip())
+
+
+def _field_at(constraint: Constraint, before: str, wish: str, is_at_the_end: bool) -> str | None:
+    """The field that `wish` would have gone into. `None` if it is whitespace that means nothing."""
     if kind_of(constraint) == "json_schema":
         return _place_in_json(before, wish)
-    output = read_so_far(constraint, before) if kind_of(constraint) == "tools" else None
-    if output and output.is_in_a_call:
+    if kind_of(constraint) != "tools":
+        # In a regex or a grammar, as in code, any other whitespace may matter.
+        return None if wish.isspace() and is_at_the_end else ""
+    output = read_so_far(constraint, before)
+    if output.is_in_a_call:
         place = _place_in_json(output.arguments[-1], wish)
         return None if place is None else f"/{len(output.names) - 1}{place}"
-    return ""
+    if not output.names and "otherwise" in json.loads(source_of(constraint)):
+        return _place_in_json(output.content, wish)
+    return None if wish.isspace() else ""
 
 
 def _place_in_json(before: str, wish: str) -> str | None:
@@ -101,9 +124,9 @@ def _place_in_json(before: str, wish: str) -> str | None:
     text = before + (wish.lstrip() or wish)[0]
     *_, last = [None, *deque(tokens_of(text), maxlen=1)]
     if last is None:
-        return ""
+        return None if wish.isspace() else ""
     if last.end < len(text):
-        return pointer_to(last.path) if last.kind == "colon" else None
+        return None
     is_new_item = last.start == len(before) and last.path and isinstance(last.path.step, int)
     is_addition = last.kind == "key" or (last.kind == "value" and is_new_item)
     return pointer_to(last.path.parent if last.path and is_addition else last.path)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..decoding.reasoning import Reasoning
-from .core import DEFAULT_MAX_TOKENS, Engine
+from .core import Engine
+from .inputs import DEFAULT_MAX_TOKENS
 from .model import DEFAULT_MODEL, Prompt
 from .result import Result
 
@@ -21,7 +22,7 @@ def generate(
     temperature: float = 0.0,
     top_p: float = 1.0,
     seed: int | None = None,
-    budget: bool = True,
+    budget: bool | None = None,
     reasoning: Reasoning | None = None,
     bad_words: Iterable[str | Sequence[int]] | None = None,
     source: str | None = None,

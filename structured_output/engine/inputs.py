@@ -1,12 +1,54 @@
-"""What the engine takes in place of a constraint."""
+"""What the engine takes with a prompt: a constraint or a type, and options."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from .._util import checks
 from ..constraint import Constraint, has_quotes, with_source
 from ..constraint.choices import is_choice_of_texts
+from ..decoding.reasoning import Reasoning
 from ..errors import UsageError
 from ..schema.python import is_python_type
 from .messages import last_user_text
+
+DEFAULT_MAX_TOKENS = 512
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """As in `add_request`. Raises `UsageError`."""
+
+    max_tokens: int = DEFAULT_MAX_TOKENS
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int | None = None
+    budget: bool | None = None
+    reasoning: Reasoning | None = None
+    bad_words: Iterable[str | Sequence[int]] | None = None
+    source: str | None = None
+    describe: bool = False
+    logprobs: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.budget, bool | None):
+            raise UsageError(f"budget must be True, False or None, not {self.budget!r}")
+        for name, flag in {"describe": self.describe, "logprobs": self.logprobs}.items():
+            if not isinstance(flag, bool):
+                raise UsageError(f"{name} must be True or False, not {flag!r}")
+        if not (_is_number(self.temperature) and 0 <= self.temperature < float("inf")):
+            raise UsageError(f"temperature must be 0 or more, not {self.temperature!r}")
+        if not (_is_number(self.top_p) and 0 < self.top_p <= 1):
+            raise UsageError(f"top_p must be above 0 and at most 1, not {self.top_p!r}")
+        if self.seed is not None:
+            checks.integer("seed", self.seed, 0)
+        checks.integer("max_tokens", self.max_tokens, 1)
+        if not isinstance(self.source, str | None):
+            raise UsageError(f"source is a text, not {type(self.source).__name__}")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def as_constraint(given: Any) -> Any:
@@ -19,8 +61,6 @@ def as_constraint(given: Any) -> Any:
 def constraint_for(prompt: Any, given: Any, source: str | None) -> Any:
     """Verbatim strings quote `source`, or else their schema's own, or else the user's last text."""
     constraint = as_constraint(given)
-    if not isinstance(source, str | None):
-        raise UsageError(f"source is a text, not {type(source).__name__}")
     if not isinstance(constraint, Constraint) or not has_quotes(constraint):
         return constraint
     text = last_user_text(prompt) if source is None else source

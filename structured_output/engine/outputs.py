@@ -5,20 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 from .._util.overlap import overlap
-from ..constraint import kind_of
 from ..decoding.reasoning import without_marker
 from ..grammar import Grammar, answer_tokens, options_of
-from .fields import Spelling, confidence_of_fields, overridden_fields, quoted_fields
+from .confidence import confidence_of_fields
+from .fields import overridden_fields, quoted_fields
 from .request import Request
-from .result import FinishReason, Progress, Result, with_instance, with_value
+from .result import FinishReason, Progress, Result, with_value
 
 
 def result_of(
     request: Request, reason: FinishReason, error: Exception | None, tokenizer: Any
 ) -> Result:
+    """All but `parsed`."""
     count = len(request.output) - (reason == "stop")
     text, thought = _texts(request, request.grammar, count, tokenizer)
-    wishes = request.budget.overridden if request.budget else {}
+    wishes = request.budget.wishes if request.budget else []
+    logprobs = request.logprobs
     result = Result(
         request_id=request.id,
         text=text,
@@ -28,22 +30,24 @@ def result_of(
         error=error,
         budget_forced=bool(wishes),
         reasoning=thought,
-        logprobs=None
-        if request.logprobs is None
-        else tuple(request.logprobs[: len(request.output)]),
+        logprobs=None if logprobs is None else tuple(logprobs[: len(request.output)]),
     )
     constraint, grammar = request.constraint, request.grammar
     result = with_value(result, constraint) if reason == "stop" else result
-    if result.finish_reason == "stop" and constraint and grammar:
-        result = replace(result, quotes=quoted_fields(constraint, result.value, result.tool_calls))
-        if wishes or result.logprobs:
-            spelling = Spelling(options_of(grammar).stops.vocabulary, request.output[:count], text)
-            result = replace(
-                result, budget_overrides=overridden_fields(constraint, spelling, wishes)
-            )
-        if result.logprobs and kind_of(constraint) == "json_schema":
-            result = replace(result, confidence=confidence_of_fields(spelling, result.logprobs))
-    return with_instance(result, constraint)
+    if not (result.finish_reason == "stop" and constraint and grammar):
+        return result
+    quotes = quoted_fields(constraint, result.value, result.tool_calls)
+    result = replace(result, quotes=quotes, probabilities=request.probabilities)
+    if request.odds:
+        confidence = confidence_of_fields(text, request.output, request.odds, grammar)
+        result = replace(result, confidence=confidence)
+    if wishes:
+        stops = options_of(grammar).stops
+        changed = overridden_fields(constraint, text, request.output[:count], wishes, stops)
+        result = replace(result, budget_overrides=changed)
+        if changed and not request.accepts_cuts:
+            result = replace(result, finish_reason="length", tool_calls=())
+    return result
 
 
 def progress_of(request: Request, tokenizer: Any) -> Progress:

@@ -7,19 +7,19 @@ from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
 
-from ..constraint import Constraint
+from ..constraint import Constraint, without_types
 from ..errors import StructuredOutputError, UsageError, summarise
 from .calls import Calls
 from .core import Engine
-from .inputs import constraint_for
+from .inputs import Options
 from .model import DEFAULT_MODEL, Prompt
-from .result import Progress, with_instance
+from .result import Progress
 
 _EXIT_SECONDS = 10
 
 
 class EngineProcess(Calls):
-    """An `Engine` in a child process, with the same arguments and calls. Drive it from one thread.
+    """An `Engine` in a child process, with the same arguments and calls.
 
     If the child dies, the call under way and every later one raise `StructuredOutputError`. If the
     parent dies, the child exits. They talk over a pipe, since a queue would need semaphores.
@@ -36,8 +36,6 @@ class EngineProcess(Calls):
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._ended: str | None = None
         self._busy = False
-        #: Those of the unfinished requests. Their Python types stay in this process.
-        self._constraints: dict[int, Constraint | None] = {}
         with theirs:
             self._process.start()
         self.pid: int = self._process.pid
@@ -47,30 +45,28 @@ class EngineProcess(Calls):
             self.close()
             raise
 
-    @property
-    def has_unfinished_requests(self) -> bool:
-        return self._busy or self._has_results
-
-    def add_request(self, prompt: Prompt, constraint: Any = None, **options: Any) -> int:
-        constraint = constraint_for(prompt, constraint, options.get("source"))
-        request_id = int(self._call("add_request", prompt, constraint, **options))
-        self._constraints[request_id] = constraint
-        return request_id
-
-    def abort(self, request_id: int) -> bool:
-        return bool(self._call("abort", request_id))
-
     def close(self) -> None:
         """End the child and wait for it. It may be called again."""
-        if not self._ended:
-            self._end(_EXIT_SECONDS)
-            self._ended, self._busy = "the engine is closed", False
+        with self._turn():
+            if not self._ended:
+                self._end(_EXIT_SECONDS)
+                self._ended, self._busy = "the engine is closed", False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _is_busy(self) -> bool:
+        return self._busy
+
+    def _add(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> int:
+        bare = without_types(constraint) if isinstance(constraint, Constraint) else constraint
+        return int(self._call("_add", prompt, bare, options))
+
+    def _abort(self, request_id: int) -> bool:
+        return bool(self._call("_abort", request_id))
 
     def _advance(self) -> None:
         self._call("_advance")
@@ -98,8 +94,7 @@ class EngineProcess(Calls):
             self._end(0)
             self._ended = "the engine was stopped when a call to it was interrupted"
             raise
-        for request_id, result in results.items():
-            self._results[request_id] = with_instance(result, self._constraints.pop(request_id))
+        self._results |= results
         if failure:
             raise failure
         return value
@@ -130,7 +125,7 @@ def _serve(connection: Connection) -> None:
             except (StructuredOutputError, TypeError) as error:
                 failure = error
             results = engine._take_results() if engine else {}
-            is_busy = bool(engine and engine.has_unfinished_requests)
+            is_busy = bool(engine and engine._is_busy())
             connection.send((value, failure, results, is_busy))
     if engine:
         engine.close()

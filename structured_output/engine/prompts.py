@@ -10,7 +10,7 @@ from ..constraint import Constraint, kind_of, source_of
 from ..constraint.tool_formats import Format, format_named
 from ..tools.parser import ToolCall
 from ..tools.writer import write_calls
-from .descriptions import describe_fields, describe_tools, shown
+from .descriptions import describe_fields, describe_tools, description_of, shown
 from .messages import Message, read_messages
 
 # Inserted into the name of a control token, so that the tokenizer does not recognise it: the prompt
@@ -178,8 +178,10 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fields(specification: dict[str, Any]) -> str:
-    lines = describe_fields(specification.get("otherwise", specification).get("schema"))
-    return "\n".join(["Answer in JSON, with these fields:", *lines]) if lines else ""
+    schema = specification.get("otherwise", specification).get("schema")
+    lines, about = describe_fields(schema), description_of(schema, schema)
+    lead = "Answer in JSON, with these fields:" if lines else about and "Answer in JSON."
+    return "\n".join(filter(None, [about, lead, *lines]))
 
 
 def _with_calls_as_content(messages: list[Message], form: Format) -> list[Message]:

@@ -2,33 +2,20 @@
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from random import Random
+from typing import NamedTuple
 
-from .._util import checks
-from ..constraint import Constraint
+from ..constraint import Constraint, kind_of
 from ..decoding.reasoning import Reasoning
-from ..errors import UsageError
 from ..grammar import Grammar, options_of, without_budget
-from .budget import Budget
+from .budget import Budget, Wish
+from .confidence import Odds
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(NamedTuple):
     temperature: float
     top_p: float
     seed: int | None
-
-    def __post_init__(self) -> None:
-        if not (_is_number(self.temperature) and 0 <= self.temperature < float("inf")):
-            raise UsageError(f"temperature must be 0 or more, not {self.temperature!r}")
-        if not (_is_number(self.top_p) and 0 < self.top_p <= 1):
-            raise UsageError(f"top_p must be above 0 and at most 1, not {self.top_p!r}")
-        if self.seed is not None:
-            checks.integer("seed", self.seed, 0)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 @dataclass(eq=False)
@@ -39,11 +26,14 @@ class Request:
     max_tokens: int
     sampling: Sampling
     reasoning: Reasoning | None = None
+    #: Whether an answer that the budget cut short counts as complete.
+    accepts_cuts: bool = False
     compiling: Future[Grammar] | None = None
     #: The grammar without the budget. It has accepted every token of `output`.
     grammar: Grammar | None = None
     budget: Budget | None = None
-    random: Any = None
+    #: Each request draws from a generator of its own, so its neighbours cannot change its output.
+    random: Random = field(init=False)
     output: list[int] = field(default_factory=list)
     #: How many of the output's tokens the model has seen.
     fed: int = 0
@@ -52,6 +42,34 @@ class Request:
     #: Tokens that are already chosen, but must still go through a forward pass each: for their
     #: logprobs, or for the budget to choose a replacement.
     ahead: list[int] = field(default_factory=list)
+    #: With `logprobs` under a schema, one for each token of the output.
+    odds: list[Odds] = field(default_factory=list)
+    #: Under a choice: whether its options have been scored, and with `logprobs` the outcome.
+    is_scored: bool = False
+    probabilities: dict[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        if self.sampling.seed is None:
+            self.sampling = self.sampling._replace(seed=Random().getrandbits(64))
+        self.random = Random(self.sampling.seed)
+
+    def restarted(self) -> "Request":
+        """The same request, before its first token."""
+        fresh = Request(self.id, self.prompt, self.constraint, self.max_tokens, self.sampling)
+        fresh.reasoning, fresh.accepts_cuts = self.reasoning, self.accepts_cuts
+        fresh.compiling, fresh.logprobs = self.compiling, None if self.logprobs is None else []
+        return fresh
+
+    @property
+    def kind(self) -> str | None:
+        return kind_of(self.constraint) if self.constraint else None
+
+    @property
+    def awaits_scores(self) -> bool:
+        """Whether it is at the start of a choice that needs the scores of whole options."""
+        if self.kind != "choice" or self.is_scored or not self.grammar or self.grammar.is_thinking:
+            return False
+        return self.sampling.temperature == 0 or self.logprobs is not None
 
     @property
     def steering(self) -> Grammar | None:
@@ -61,7 +79,7 @@ class Request:
     def start(self) -> None:
         """Take the compiled grammar, unless that was done before."""
         if self.compiling and self.grammar is None:
-            self.grammar = grammar = self.compiling.result()
+            self.grammar = grammar = self.compiling.result().fork()
             if options_of(grammar).max_tokens is not None:
                 self.grammar, self.budget = without_budget(grammar), Budget(grammar)
 
@@ -87,7 +105,9 @@ class Request:
         if not (budget and grammar) or budget.settled == len(self.output):
             return False
         budget.is_steering, self.ahead = True, [self.output[budget.settled]]
+        budget.wishes.append(Wish(budget.settled, self.output[budget.settled :]))
         grammar.rollback(len(self.output) - budget.settled)
-        for recorded in (self.output, self.logprobs or []):
+        self.is_scored = self.is_scored and not grammar.is_thinking
+        for recorded in (self.output, self.logprobs or [], self.odds):
             del recorded[budget.settled :]
         return True

@@ -15,10 +15,6 @@ from ..tools.partial import read_so_far
 FinishReason = Literal["stop", "length", "abort", "error"]
 
 
-class RejectedValueError(StructuredOutputError):
-    """The user's own validator raised `__cause__`."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """The end of one request.
@@ -30,19 +26,20 @@ class Result:
         text: The output, without its reasoning and its stop token.
         value: The parsed document under a JSON constraint, the text outside calls under
             `Constraint.tools`, and the text otherwise. `None` if the output did not end.
-        finish_reason: `stop`, `length`, `abort` or `error`. Only with `stop` is the text sure to
-            satisfy its constraint.
+        finish_reason: `stop`, `length`, `abort` or `error`. Only with `stop` is the text the
+            model's own answer, whole and valid.
         token_ids: All the generated tokens, with the stop token.
         error: What went wrong, when the finish reason is `error`.
-        budget_forced: `max_tokens` steered the output, so it is valid but may not be complete.
+        budget_forced: `max_tokens` steered the output, if only in its layout.
         reasoning: What came before the marker, if the request had a `Reasoning`.
-        tool_calls: The calls, under `Constraint.tools`.
+        tool_calls: The calls, under `Constraint.tools`. There are none with `length`.
         parsed: An instance of the Python type, or `value` if there is no type. With calls, a tuple
             of each one's validated arguments. `None` unless the finish reason is `stop`.
         quotes: For each verbatim field, its start and its end in the source.
-        budget_overrides: The fields in which the budget overrode the model's choice.
+        budget_overrides: The fields in which the budget overrode the model's choice. With any, the
+            finish reason is `length`, unless the request had `budget=True`.
         logprobs: If they were asked for, the model's own for each of `token_ids`, before any mask.
-        confidence: With `logprobs`, the probability of each scalar of a document, with its key.
+        confidence: With `logprobs`, the probability of each scalar among the allowed values.
         probabilities: With `logprobs`, that of each option of a choice, the likeliest first.
     """
 
@@ -129,21 +126,47 @@ def with_instance(result: Result, constraint: Constraint | None) -> Result:
         return result
     parsers = parsers_of(constraint) if constraint else {}
     try:
-        if result.tool_calls:
-            parsed: Any = tuple(
-                parsers.get(call.name, json.loads)(json.dumps(call.arguments))
-                for call in result.tool_calls
-            )
+        # The parsers get the model's own text, in which a number still has all its digits.
+        if constraint and result.tool_calls:
+            output = read_so_far(constraint, result.text)
+            calls = zip(output.names, output.arguments, strict=True)
+            parsed: Any = tuple(parsers.get(name, json.loads)(text) for name, text in calls)
         elif constraint and "" in parsers:
             is_bare = kind_of(constraint) != "tools"
-            parsed = parsers[""](result.text if is_bare else json.dumps(result.value))
+            text = result.text if is_bare else ToolCallParser(constraint).parse(result.text).content
+            parsed = parsers[""](text)
         else:
             parsed = result.value
     except Exception as cause:
-        error = RejectedValueError(f"a validator rejected the output: {_reason(cause)}")
+        error = StructuredOutputError(f"a validator rejected the output: {_reason(cause)}")
         error.__cause__ = cause
-        return replace(result, finish_reason="error", error=error, parsed=None)
+        error.result = result = replace(result, finish_reason="error", error=error)
+        return result
     return replace(result, parsed=parsed)
+
+
+def raise_failure(result: Result) -> None:
+    """Raise for a result that a caller could take for a whole answer, though it is none."""
+    if result.error:
+        raise result.error
+    if result.finish_reason == "abort":
+        error = StructuredOutputError("the request was aborted")
+    elif result.finish_reason == "length" and result.budget_overrides:
+        error = StructuredOutputError(
+            f"{describe_cut(result)}; raise max_tokens, or accept such answers with budget=True"
+        )
+    else:
+        return
+    error.result = result
+    raise error
+
+
+def describe_cut(result: Result) -> str:
+    fields = ", ".join(filter(None, result.budget_overrides))
+    return (
+        f"the answer did not fit its budget, which forced the ending{fields and f' at {fields}'} "
+        f"after {len(result.token_ids)} tokens"
+    )
 
 
 def _is_a_document(constraint: Constraint | None, calls: Any) -> bool:

@@ -1,13 +1,18 @@
 """Choose the next token of each row."""
 
-import random
 from collections.abc import Sequence
 
 import torch
 
 from ..decoding.batch import MaskBatch
+from ..grammar import options_of
 from ..manager import StructuredOutputManager
+from .budget import Wish
+from .confidence import Odds
 from .request import Request
+
+#: So many of the likeliest allowed tokens are kept from each step, for `confidence`.
+_KEPT_TOKENS = 128
 
 
 def choose(
@@ -25,13 +30,34 @@ def choose(
     for row, request in enumerate(requests):
         if request.ahead:
             tokens[row] = request.ahead.pop(0)
-        if request.budget and request.budget.overrides(tokens[row]):
+        if request.budget and tokens[row] >= 0 and request.budget.overrides(tokens[row]):
+            _look_past_whitespace(request, tokens[row], logits[row])
             own = unmasked[row][None]
             manager.masks([request.steering]).apply(own)
             tokens[row], request.ahead = sample(own, [request])[0], []
     for row, own in zip(scored, logprobs, strict=True):
         requests[row].logprobs.append(own[tokens[row]].item())  # type: ignore[union-attr]
+        if requests[row].kind == "json_schema":
+            requests[row].odds.append(_odds(logits[row], tokens[row]))
     return tokens
+
+
+def _look_past_whitespace(request: Request, wish: int, logits: torch.Tensor) -> None:
+    """Refused whitespace does not show whether the model had more to say. Its next choice does."""
+    assert request.budget
+    vocabulary = options_of(request.budget.grammar).stops.vocabulary
+    if vocabulary.spell([wish]).isspace():
+        others = logits.clone()
+        others[vocabulary.blank_ids] = -torch.inf
+        if others.max().isfinite():
+            request.budget.wishes.append(Wish(request.budget.settled, [int(others.argmax())]))
+
+
+def _odds(masked: torch.Tensor, chosen: int) -> Odds:
+    shares = masked.float().softmax(dim=-1)
+    top = shares.topk(min(_KEPT_TOKENS, len(shares)))
+    pairs = zip(top.indices.tolist(), top.values.tolist(), strict=True)
+    return {token: share for token, share in pairs if share > 0} | {chosen: shares[chosen].item()}
 
 
 def sample(logits: torch.Tensor, requests: Sequence[Request]) -> list[int]:
@@ -44,9 +70,6 @@ def sample(logits: torch.Tensor, requests: Sequence[Request]) -> list[int]:
 
 
 def _draw(logits: torch.Tensor, requests: Sequence[Request]) -> torch.Tensor:
-    # Each request draws from a generator of its own, so its neighbours cannot change its output.
-    for request in requests:
-        request.random = request.random or random.Random(request.sampling.seed)
     settings = [
         (min(max(r.sampling.temperature, 1e-6), 1e6), r.sampling.top_p, r.random.random())
         for r in requests

@@ -2,8 +2,8 @@
 
 import json
 import threading
+from codecs import utf_8_decode
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 
 from ..compile.builder import Builder
@@ -12,8 +12,8 @@ from ..constraint import Constraint, kind_of, source_of
 from ..constraint.tool_formats import format_named
 from ..decoding.admission import Options, Stops, admit
 from ..errors import ConstraintError
-from ..language.limits import TimeLimit
 from ..matcher import native
+from ..matcher.deadline import CompileLimit
 from ..tokenizer.vocabulary import Vocabulary
 
 _CACHE_BYTES = 4 << 20
@@ -29,9 +29,11 @@ class Bytewise:
         config, names = ManagerConfig(None, backend), _control_names(constraint)
         pieces = [bytes([byte]) for byte in range(_STOP)] + [b""] * (1 + len(names))
         controls = {name: token for token, name in enumerate(names, _STOP + 1)}
-        self._vocabulary = vocabulary = Vocabulary(pieces, controls, len(pieces), False)
+        self._vocabulary = vocabulary = Vocabulary(
+            pieces, controls, len(pieces), False, is_a_models=False
+        )
         builder = Builder(vocabulary, config.backend, 1)
-        with TimeLimit(config.compile_timeout, threading.Event()):
+        with CompileLimit(config.compile_timeout, threading.Event()):
             self._compiled = builder.build(constraint)
         context = native.Context(builder.native_vocabulary, native.MaskCache(_CACHE_BYTES), [_STOP])
         self._options = Options(Stops((_STOP,), vocabulary, context))
@@ -47,7 +49,7 @@ class Bytewise:
         while count < len(tokens) and 0x80 <= tokens[count] < 0xC0:
             count -= 1  # Back to the start of its character.
         request.accept(tokens[:count])
-        offset = len(self._vocabulary.spell(tokens[:count]).decode())
+        offset = len(self._vocabulary.spell(tokens[:count]).decode(errors="surrogatepass"))
         return offset, tuple(self._continuations(request))
 
     def _tokens(self, text: str) -> list[int]:
@@ -67,8 +69,12 @@ class Bytewise:
     def _characters(self, request: native.Request, start: list[int]) -> Iterator[list[int]]:
         if request.validate(start) < len(start):
             return
-        with suppress(UnicodeDecodeError):
-            self._vocabulary.spell(start).decode()
+        spelled = self._vocabulary.spell(start)
+        try:
+            is_whole = utf_8_decode(spelled, "strict", False)[1] == len(spelled)
+        except UnicodeDecodeError:
+            return
+        if is_whole:
             yield start
             return
         for byte in range(0x80, 0xC0):

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import StructuredOutputError
 from .processor import Processor
 
 __all__ = ["ConstraintLogitsProcessor"]
@@ -50,9 +49,6 @@ class ConstraintLogitsProcessor(Processor):
         masked: NDArray[np.float32] = scores + penalties[0]
         # Where a logit bias has banned all that the constraint allows, the constraint wins.
         return penalties[0] if np.isneginf(masked.max()) else masked
-
-    def _report_failure(self, message: str) -> None:
-        raise StructuredOutputError(message)
 
 
 @cache

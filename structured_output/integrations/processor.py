@@ -1,12 +1,11 @@
 """What the logits processors of different libraries share."""
 
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..constraint import Constraint
 from ..decoding.reasoning import Reasoning
-from ..errors import UsageError
+from ..errors import StructuredOutputError, UsageError
 from ..grammar import Grammar, options_of
 from ..manager import StructuredOutputManager
 from .rows import Rows
@@ -48,13 +47,10 @@ class Processor:
     def _prepare(self) -> None:
         """What a subclass has to do once the arguments are known to be good."""
 
-    def _report_failure(self, message: str) -> None:
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
-
     def _add_penalties(
         self, sequences: list[list[int]], zeros: Any, in_same_call: bool = False
     ) -> None:
-        """Write minus infinity over the banned tokens of each row."""
+        """Write minus infinity over the banned tokens of each row. Raises if a grammar fails."""
         rows = self._rows
         if rows and in_same_call:
             rows.move_to(sequences)
@@ -65,14 +61,15 @@ class Processor:
             zeros
         )
         for penalties, (grammar, is_legal) in zip(zeros, pairs, strict=True):
-            if grammar and (grammar.error or not is_legal):
+            if grammar and grammar.error:
+                self.reset()
+                raise StructuredOutputError(
+                    f"a sequence cannot satisfy its constraint: {grammar.error}"
+                )
+            # A beam or a draft with an illegal token is thrown away anyway.
+            if grammar and not is_legal:
                 penalties[:] = float("-inf")
                 penalties[list(options_of(grammar).stops.ids)] = _HOPELESS
-            # A beam or a draft with an illegal token is thrown away anyway. A failure is not.
-            if grammar and grammar.error:
-                self._report_failure(
-                    f"a sequence was ended without satisfying its constraint: {grammar.error}"
-                )
 
     def _start(self, prompts: list[list[int]]) -> Rows:
         copies, left_over = divmod(len(prompts), len(self._constraints))

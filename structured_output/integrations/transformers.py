@@ -19,7 +19,8 @@ _GENERATE = inspect.unwrap(GenerationMixin.generate).__code__
 class ConstraintLogitsProcessor(Processor, LogitsProcessor):
     """Pass it as `logits_processor=[processor]`, to one `generate` call at a time.
 
-    `constraint` is one for all rows, or a list with one, or `None`, for each prompt.
+    `constraint` is one for all rows, or a list with one, or `None`, for each prompt. If a
+    constraint fails while decoding, `generate` raises.
     """
 
     supports_continuous_batching = False

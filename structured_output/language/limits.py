@@ -1,5 +1,6 @@
 """What one compile may cost. Past a limit, the constraint is refused."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -45,15 +46,21 @@ class TimeLimit:
         if kind is RecursionError:
             raise ConstraintError("the constraint is nested too deeply; flatten it") from None
 
+    def left_of_turn(self) -> float:
+        return math.inf if self.turn is None else self.turn - (time.thread_time() - self._began)
+
+    def refusal(self) -> ConstraintError:
+        return ConstraintError(
+            f"compiling took more than {self._seconds:g} s; "
+            "simplify the constraint or raise ManagerConfig.compile_timeout"
+        )
+
     def check(self, now: float) -> None:
         if self._cancelled.is_set():
             raise ConstraintError("the manager was closed before the constraint was compiled")
         if now > self.deadline:
-            raise ConstraintError(
-                f"compiling took more than {self._seconds:g} s; "
-                "simplify the constraint or raise ManagerConfig.compile_timeout"
-            )
-        if self.turn is not None and time.thread_time() - self._began > self.turn:
+            raise self.refusal()
+        if self.left_of_turn() < 0:
             raise OutOfTurn
         if self.activity and (activity := self.activity()) != self._last_activity:
             self._last_activity, self._polite_until = activity, now + _POLITE_SECONDS

@@ -26,7 +26,15 @@ class Markers:
     def marker(self, marker: str) -> Expr:
         return seq(*self.pieces(marker))
 
+    def need_real_tokens(self) -> None:
+        """Call it for a part that names or counts tokens, which single bytes cannot stand for."""
+        if not self.vocabulary.is_a_models:
+            raise ConstraintError(
+                "it names or counts a model's tokens, which are not known without a tokenizer"
+            )
+
     def token_id(self, name: str | int) -> int:
+        self.need_real_tokens()
         vocabulary = self.vocabulary
         if isinstance(name, int):
             if not 0 <= name < len(vocabulary.tokens):
@@ -56,6 +64,7 @@ class Markers:
 
     def any_token(self, excluded: Collection[int], texts: Iterable[str] = ()) -> Expr:
         """Any one token that is not `excluded`. No run of them spells one of `texts`."""
+        self.need_real_tokens()
         banned = [one.encode(errors="replace") for one in texts]
         starts = tuple(one[:end] for one in banned for end in range(1, len(one)))
         names = self.vocabulary.control_ids.items()

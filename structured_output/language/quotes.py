@@ -1,7 +1,10 @@
 """The quotes of a source text: its runs of whole words."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
+from itertools import accumulate
+from unicodedata import normalize
 
 import regex
 
@@ -19,7 +22,54 @@ _STARTS, _ENDS = 1, 2
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}\u30fc\uff70"
 _WORD = rf"(?:(?=[\w--[{_UNSPACED}]])\X|(?<=\d)(?:\.(?=\d)|,(?=\d{{3}}(?!\d))))++"
 _UNIT = regex.compile(rf"(?V1){_WORD}|(?=\S)\X")
+# Korean joins particles, titles and forms of "to be" and "to do" to the word before them. These are
+# their beginnings.
+_KOREAN_ENDINGS = (
+    "은|는|이|가|을|를|의|에|께|와|과|도|만|로|으로|랑|한테|부터|까지|보다|처럼|같이|마다|마저|"
+    "조차|밖에|뿐|대로|더러|보고|커녕|쯤|씩|나|든|야|아|여|요|고|며|서|라|란|들|님|씨|입니|인|일|"
+    "임|였|예요|다|하|한|할|함|합니|해|했"
+)
+_KOREAN_ENDING = regex.compile(rf"(?<=\w)(?={_KOREAN_ENDINGS}|{normalize('NFD', _KOREAN_ENDINGS)})")
 _PUNCTUATION = r"[\p{P}\s]"
+#: One line break between two lines of text, with the blanks around it.
+_WRAP = regex.compile(r"(?<=\S)[ \t]*+(?:\r\n|[\r\n])[ \t]*+(?=\S)")
+
+Span = tuple[int, int]
+
+
+class _Spelling:
+    """A source as it is or, with `wraps`, with a space in place of each of those spans."""
+
+    def __init__(self, text: str, wraps: Sequence[Span] = ()) -> None:
+        self.text = text
+        #: How many characters fewer than the source it has, before each wrap and after the last.
+        self._dropped = list(accumulate((end - start - 1 for start, end in wraps), initial=0))
+        self._spaces = [start - n for (start, _), n in zip(wraps, self._dropped, strict=False)]
+
+    @cached_property
+    def flags(self) -> bytes:
+        """For each character, whether a quote may start or end with it."""
+        flags = bytearray(len(self.text))
+        for unit in _UNIT.finditer(self.text):
+            checkpoint()
+            flags[unit.start()] |= _STARTS
+            flags[unit.end() - 1] |= _ENDS
+        for ending in _KOREAN_ENDING.finditer(self.text):
+            flags[ending.start() - 1] |= _ENDS
+        return bytes(flags)
+
+    def find(self, value: str, after: int) -> Span | None:
+        """The first place from `after` on where `value` is a quote. Offsets are the source's."""
+        start = bisect_left(range(len(self.text)), after, key=self._in_source)
+        while (start := self.text.find(value, start)) >= 0:
+            last = start + len(value) - 1
+            if self.flags[start] & _STARTS and self.flags[last] & _ENDS:
+                return self._in_source(start), self._in_source(last) + 1
+            start += 1
+        return None
+
+    def _in_source(self, index: int) -> int:
+        return index + self._dropped[bisect_left(self._spaces, index)]
 
 
 class Quote(Expr):
@@ -36,37 +86,31 @@ class Quote(Expr):
         self.source = source
 
     @cached_property
-    def flags(self) -> bytes:
-        """For each character of the source, whether a quote may start or end with it."""
-        flags = bytearray(len(self.source))
-        for unit in _UNIT.finditer(self.source):
-            checkpoint()
-            flags[unit.start()] |= _STARTS
-            flags[unit.end() - 1] |= _ENDS
-        return bytes(flags)
+    def spellings(self) -> list[_Spelling]:
+        """A quote has the source's line breaks, or a space for each, as a model tends to write."""
+        wraps = [wrap.span() for wrap in _WRAP.finditer(self.source)]
+        unwrapped = [_Spelling(_WRAP.sub(" ", self.source), wraps)] if wraps else []
+        return [_Spelling(self.source), *unwrapped]
 
-    def find(self, value: str) -> tuple[int, int] | None:
-        """The start and the end of the first place where `value` is a quote."""
+    def find(self, value: str, after: int = 0) -> Span | None:
+        """The start and the end of the first place, from `after` on, where `value` is a quote."""
         if regex.fullmatch(f"{_PUNCTUATION}*", value):
             return None
-        start = self.source.find(value)
-        while start >= 0:
-            end = start + len(value)
-            if self.flags[start] & _STARTS and self.flags[end - 1] & _ENDS:
-                return start, end
-            start = self.source.find(value, start + 1)
-        return None
+        return min(filter(None, (own.find(value, after) for own in self.spellings)), default=None)
 
     def few_runs(self) -> set[str] | None:
         """A superset of the quotes, or `None` if there are more than `FEW`."""
-        starts = [index for index, flag in enumerate(self.flags) if flag & _STARTS]
-        ends = [index + 1 for index, flag in enumerate(self.flags) if flag & _ENDS]
         found: set[str] = set()
-        for start in starts if len(ends) <= FEW else ():
-            found.update(self.source[start:end] for end in ends if end > start)
-            if len(found) > FEW:
+        for own in self.spellings:
+            starts = [index for index, flag in enumerate(own.flags) if flag & _STARTS]
+            ends = [index + 1 for index, flag in enumerate(own.flags) if flag & _ENDS]
+            if len(ends) > FEW:
                 return None
-        return found if len(ends) <= FEW else None
+            for start in starts:
+                found.update(own.text[start:end] for end in ends if end > start)
+                if len(found) > FEW:
+                    return None
+        return found
 
 
 @lru_cache(maxsize=16)

@@ -50,10 +50,10 @@ class _Context(NamedTuple):
 
 
 class TagReader:
-    """`document(schema, **options)` gives the language of a JSON Schema."""
+    """`document(schema, **options)` gives the language of a JSON Schema. `closed` is an option."""
 
-    def __init__(self, document: Callable[..., Expr], markers: Markers) -> None:
-        self._document, self._markers = document, markers
+    def __init__(self, document: Callable[..., Expr], markers: Markers, closed: bool) -> None:
+        self._document, self._markers, self._closed = document, markers, closed
 
     def language(self, specification: Any) -> Expr:
         root, context = Node(specification, "#"), _Context(_Room.END)
@@ -118,6 +118,7 @@ class TagReader:
         limit = node.get("max_whitespace_cnt", int | None)
         options = {
             "style": node.get("style", str, style),
+            "closed": self._closed,
             "any_order": node.get("any_order", bool, False),
             "excludes": node.strings("excludes", []),
             **({} if limit is None else {"whitespace": max(limit, 0)}),

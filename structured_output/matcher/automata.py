@@ -27,19 +27,20 @@ from ..language.quotes import Quote, not_only_punctuation
 from ..language.walking import rebuilt
 from ..tokenizer.vocabulary import Vocabulary
 from . import native
+from .alphabet import Alphabet
 
-# Automata do not depend on the vocabulary, so the whole process shares them.
-_patterns: SizedCache[tuple[Expr, bool], native.Automaton] = SizedCache(
+# Automata depend only on the vocabulary's alphabet, so the whole process shares them.
+_patterns: SizedCache[tuple[Expr, bool, Alphabet], native.Automaton] = SizedCache(
     4096, 64 << 20, lambda automaton: automaton.bytes
 )
 
 
-def pattern_automaton(language: Expr, is_escaped: bool) -> native.Automaton:
+def pattern_automaton(language: Expr, is_escaped: bool, alphabet: Alphabet) -> native.Automaton:
     """For a regular language. Schemas that have the same pattern share it, and so its masks."""
-    automaton = _patterns.get((language, is_escaped))
+    automaton = _patterns.get((language, is_escaped, alphabet))
     if automaton is None:
-        automaton = AutomatonWriter(is_escaped).write(language)
-        _patterns.put((language, is_escaped), automaton)
+        automaton = AutomatonWriter(alphabet, is_escaped).write(language)
+        _patterns.put((language, is_escaped, alphabet), automaton)
     return automaton
 
 
@@ -51,12 +52,12 @@ class Mark(NamedTuple):
 class Marks:
     """Compiles the marks of a `Form`, which the matcher reads as bytes and control tokens."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: Vocabulary, alphabet: Alphabet) -> None:
+        self._vocabulary, self._alphabet = vocabulary, alphabet
         self.compile = lru_cache(4096)(self._compile)
 
     def _compile(self, mark: Expr) -> Mark:
-        writer = AutomatonWriter()
+        writer = AutomatonWriter(Alphabet())  # Its characters stand for bytes.
         automaton = writer.write(self._symbols(mark))
         return Mark(automaton, frozenset(writer.controls))
 
@@ -64,6 +65,7 @@ class Marks:
         if not isinstance(mark, Text):
             return rebuilt(mark, self._symbols)
         pieces = self._vocabulary.split_controls(mark.value)
+        self._alphabet.require("".join(piece for piece in pieces if isinstance(piece, str)))
         return seq(
             *(
                 text(p.encode().decode("latin-1")) if isinstance(p, str) else token(p)
@@ -75,11 +77,11 @@ class Marks:
 class AutomatonWriter:
     """Builds a native automaton, and collects the documents and control tokens that it names."""
 
-    def __init__(self, is_escaped: bool = False) -> None:
+    def __init__(self, alphabet: Alphabet, is_escaped: bool = False) -> None:
         self.documents: list[EmbeddedDocument] = []
         self.controls: set[int] = set()
         self.takes_whole_tokens = False
-        self._builder = native.AutomatonBuilder(is_escaped)
+        self._builder = native.AutomatonBuilder(is_escaped, alphabet.native[is_escaped])
         self._numbers: dict[Expr, int] = {}
 
     def write(self, language: Expr) -> native.Automaton:
@@ -114,7 +116,7 @@ class AutomatonWriter:
             case Not(item):
                 return builder.negate(self._number(item))
             case Quote():
-                runs = builder.quote(node.source, node.flags)
+                runs = builder.alt([builder.quote(own.text, own.flags) for own in node.spellings])
                 return builder.both([runs, self._number(not_only_punctuation())])
             case Lexeme(item):
                 return self._number(item)

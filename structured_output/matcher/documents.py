@@ -1,5 +1,7 @@
 """Hand the plan of a schema to the matcher."""
 
+from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 from ..errors import ConstraintError
@@ -10,6 +12,7 @@ from ..schema.lowering import unsatisfiable
 from ..schema.plan import ArrayPlan, Form, ObjectPlan, Plan, Scalar, Value
 from ..schema.shapes import String
 from . import native
+from .alphabet import Alphabet, unspellable
 from .automata import Marks, pattern_automaton
 
 
@@ -27,14 +30,18 @@ class CompiledDocument(NamedTuple):
         return self.document.bytes + sum([automaton.bytes for automaton in self.automata])
 
 
-def compile_document(plan: Plan, vocabulary: native.Vocabulary, marks: Marks) -> CompiledDocument:
+def compile_document(
+    plan: Plan, vocabulary: native.Vocabulary, marks: Marks, alphabet: Alphabet
+) -> CompiledDocument:
     """Raises `ConstraintError` if it turns out that no document can be written."""
-    return _Writer(plan, marks).write(vocabulary)
+    return _Writer(plan, marks, alphabet).write(vocabulary)
 
 
 class _Writer:
-    def __init__(self, plan: Plan, marks: Marks) -> None:
-        self._plan, self._marks = plan, marks
+    def __init__(self, plan: Plan, marks: Marks, alphabet: Alphabet) -> None:
+        self._plan, self._marks, self._alphabet = plan, marks, alphabet
+        #: A character for want of which a key or a listed value was left out.
+        self._lacking: int | None = None
         self._builder = native.DocumentBuilder(len(plan.values), plan.whitespace)
         self._numbers = {value: number for number, value in enumerate(plan.values)}
         self._forms: dict[Form, int] = {}
@@ -63,10 +70,15 @@ class _Writer:
         if self._unproven:
             builder.seal()
         document = builder.finish()
-        if document.cost is None and undecided is not None:
-            where = pointer_of(undecided.formula)
-            raise ConstraintError(f"{where}: too complex to find even one value that satisfies it")
         if document.cost is None:
+            for code in (self._lacking, *(automaton.lacking for automaton in self._automata)):
+                if code is not None:
+                    raise unspellable(code)
+            if undecided is not None:
+                where = pointer_of(undecided.formula)
+                raise ConstraintError(
+                    f"{where}: too complex to find even one value that satisfies it"
+                )
             raise unsatisfiable(blamed)
         controls = frozenset(self._controls)
         return CompiledDocument(document, tuple(self._automata), controls, self._plan.is_marked)
@@ -96,17 +108,31 @@ class _Writer:
             self._forms[form] = self._builder.form([m.automaton for m in marks], form.has_escapes)
         return None if form is None else self._forms[form]
 
+    def _punctuation(self, form: Form | None, of_json: str) -> None:
+        """JSON's is built into the matcher, and so is not checked with the marks."""
+        if form is None:
+            self._alphabet.require(of_json)
+
+    def _unspellable(self, form: Form | None, texts: Collection[str]) -> set[str]:
+        lacking = partial(self._alphabet.lacking, is_escaped=_has_escapes(form))
+        if (code := lacking("".join(texts))) is None:
+            return set()
+        self._lacking = code
+        return {text for text in texts if lacking(text) is not None}
+
     def _string(self, form: Form | None, shape: String, is_key: bool) -> int:
         lexeme = self._lexemes.get((form, shape, is_key))
         if lexeme is None:
+            self._punctuation(form, '"')
             if shape.values is not None:
-                lexeme = self._builder.words(self._form(form), shape.values)
+                words = shape.values - self._unspellable(form, shape.values)
+                lexeme = self._builder.words(self._form(form), words)
             else:
                 # The greatest length is a counter in the matcher, and so costs no states.
                 language = both(shape.language, shape.quoting)
                 if shape.shortest:
                     language = both(language, repeat(ANY_CHAR, shape.shortest))
-                automaton = pattern_automaton(language, form is None or form.has_escapes)
+                automaton = pattern_automaton(language, _has_escapes(form), self._alphabet)
                 self._automata.add(automaton)
                 is_free = shape.language is ANY_TEXT and shape.quoting is ANY_TEXT
                 any_spelling = is_free and not is_key and form is None
@@ -119,7 +145,7 @@ class _Writer:
     def _scalar(self, form: Form | None, scalar: Scalar) -> int:
         lexeme = self._lexemes.get((form, scalar))
         if lexeme is None:
-            automaton = pattern_automaton(scalar.language, False)
+            automaton = pattern_automaton(scalar.language, False, self._alphabet)
             self._automata.add(automaton)
             multiples = None
             if wanted := scalar.multiples:
@@ -135,6 +161,7 @@ class _Writer:
         return lexeme
 
     def _array(self, plan: ArrayPlan, owner: int) -> int:
+        self._punctuation(plan.form, "[,]")
         numbers, least, most = self._numbers, plan.least, plan.most
         if plan.contains:
             # The states already count the items, so the matcher needs no bounds on their number.
@@ -164,9 +191,13 @@ class _Writer:
         )
 
     def _object(self, plan: ObjectPlan, owner: int) -> int:
+        self._punctuation(plan.form, '{":,}')
         numbers = self._numbers
+        left_out = self._unspellable(plan.form, [member.name for member in plan.members])
         members: list[tuple[str, int | None, bool, int | None]] = [
-            (name, numbers[value], required, None if marked is None else numbers[marked])
+            (name, None, required, None)
+            if name in left_out
+            else (name, numbers[value], required, None if marked is None else numbers[marked])
             for name, value, required, marked in plan.members
         ]
         if plan.extras and len(plan.reserved) > len(members):
@@ -193,6 +224,10 @@ class _Writer:
             plan.order,
             plan.needs_a_mark,
         )
+
+
+def _has_escapes(form: Form | None) -> bool:
+    return form is None or form.has_escapes
 
 
 def _sizes(low: int, high: int) -> tuple[str, str]:

@@ -3,10 +3,11 @@
 import heapq
 from collections import defaultdict
 
-from ..errors import UNSATISFIABLE, ConstraintError
+from ..errors import ConstraintError
 from ..language.expr import Alt, Expr, Repeat, Rule, Seq
 from ..language.limits import checkpoint
 from . import native
+from .alphabet import Alphabet, no_text
 from .automata import AutomatonWriter
 
 #: The characters and the bytes of a text. The matcher compares lengths in that order.
@@ -15,8 +16,8 @@ _LONGEST = 2**31 - 1
 
 
 class GrammarWriter(AutomatonWriter):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, alphabet: Alphabet) -> None:
+        super().__init__(alphabet)
         self._rules: list[Rule] = []
         self._shortest: dict[Expr, _Length] = {}
 
@@ -25,7 +26,7 @@ class GrammarWriter(AutomatonWriter):
         try:
             self._measure(language)
             if language not in self._shortest:
-                raise ConstraintError(UNSATISFIABLE)
+                raise no_text(self._builder.lacking)
             bodies = [self._number(language)]
             # The list grows as the bodies name further rules.
             bodies += (self._number(rule.item) for rule in self._rules)
@@ -66,6 +67,7 @@ class GrammarWriter(AutomatonWriter):
                     parts.append(child)
                 users[child].append(part)
         while queue:
+            checkpoint()
             length, _, part = heapq.heappop(queue)
             if part in self._shortest:
                 continue

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.expr import EmbeddedDocument, Expr
 from ..language.walking import is_recursive
 from . import native
+from .alphabet import Alphabet, no_text
 from .documents import CompiledDocument
 from .grammars import GrammarWriter
 
@@ -26,16 +26,16 @@ def free_program() -> CompiledProgram:
     return CompiledProgram(native.Program(None, [], [], False))
 
 
-def compile_program(language: Expr) -> CompiledProgram:
+def compile_program(language: Expr, alphabet: Alphabet) -> CompiledProgram:
     """Raises `ConstraintError`."""
-    writer = GrammarWriter()
+    writer = GrammarWriter(alphabet)
     text: native.Automaton | native.Grammar | None = None
     if isinstance(language, EmbeddedDocument) and not language.compiled.is_marked:
         writer.documents.append(language)
     elif is_recursive(language):
         text = writer.write_grammar(language)
     elif (text := writer.write(language)).is_empty:
-        raise ConstraintError(UNSATISFIABLE)
+        raise no_text(text.lacking)
     parts: list[CompiledDocument] = [embedded.compiled for embedded in writer.documents]
     controls = sorted(writer.controls.union(*[part.controls for part in parts]))
     automata = {automaton for part in parts for automaton in part.automata}

@@ -47,7 +47,7 @@ _HOSTNAME = rf"{_LABEL}(?:\.{_LABEL})*"
 _WORD = "[A-Za-z0-9]+(?:-+[A-Za-z0-9]+)*"
 _ATOM = "[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
 _EMAIL = rf"{_ATOM}(?:\.{_ATOM})*@{_WORD}(?:\.{_WORD})+"
-_INTERNATIONAL = "\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U00010000-\U0001fffd\U00020000-\U0002fffd"
+_INTERNATIONAL = "\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
 
 
 def _uri(extra_letters: str, relative: bool) -> str:
@@ -75,7 +75,7 @@ def _regex(depth: int) -> str:
 
 
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"
-_VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9]\d{0,3}|\*)?"
+_VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9]\d{0,2}|\*)?"
 _LITERAL = rf"[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}]|%{HEX}{HEX}"
 
 FORMATS = {
@@ -115,15 +115,17 @@ _WIDE = {
 }
 
 
-def format_shape(name: str | None) -> String:
+#: The formats on which validators differ, each with all that any of them may accept.
+DISPUTED = {name: pattern for names, pattern in _WIDE.items() for name in names.split()}
+
+
+def format_shape(name: str | None, is_lenient: bool = False) -> String:
     """The strings of a format. An unknown format is only an annotation, and allows any string."""
-    return _shape(name) if name in FORMATS else String()
+    return _shape(name, is_lenient and name in DISPUTED) if name in FORMATS else String()
 
 
 @cache
-def _shape(name: str) -> String:
-    wide = next((pattern for names, pattern in _WIDE.items() if name in names.split()), None)
-    longest = 253 if name.endswith("hostname") else None
-    return String(
-        regex_language(FORMATS[name]), 0, longest, None, regex_language(wide) if wide else None
-    )
+def _shape(name: str, is_wide: bool) -> String:
+    if is_wide:
+        return String(regex_language(DISPUTED[name]))
+    return String(regex_language(FORMATS[name]), 0, 253 if name.endswith("hostname") else None)

@@ -52,7 +52,13 @@ class Some(Formula):
 
 @dataclass(frozen=True, slots=True)
 class ExactlyOne(Formula):
+    """The value satisfies one of `parts`, and none of the `rivals` at the other indexes.
+
+    A rival is its part, unless that has a format on which validators differ: see `Reader`.
+    """
+
     parts: tuple[Formula, ...]
+    rivals: tuple[Formula, ...]
     origin: str = field(compare=False)
 
 

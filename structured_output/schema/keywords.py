@@ -16,6 +16,11 @@ SHAPING = NUMBER | STRING | ARRAY | OBJECT | {"type", "nullable"}
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 DEPENDENCIES = ("dependencies", "dependentRequired", "dependentSchemas")
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
+#: Keywords that constrain nothing: those that hold a schema together, and those that describe.
+STRUCTURAL = {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs"}
+STRUCTURAL |= {"definitions", "components", "$comment", "$vocabulary"}
+ANNOTATIONS = {"title", "description", "default", "examples", "example", "deprecated", "readOnly"}
+ANNOTATIONS |= {"writeOnly", "contentEncoding", "contentMediaType", "contentSchema"}
 _SINCE = {
     **dict.fromkeys(["const", "contains", "propertyNames"], 6),
     **dict.fromkeys(["if", "then", "else"], 7),

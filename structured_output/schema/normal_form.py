@@ -149,8 +149,8 @@ class NormalForm:
                 return self._expand(formula.body)
             case Some(parts):
                 return list(dict.fromkeys(a for part in parts for a in self._expand(part)))
-            case ExactlyOne(parts, origin):
-                return self._exactly_one(parts, origin)
+            case ExactlyOne(parts, rivals, origin):
+                return self._exactly_one(parts, rivals, origin)
             case Every(parts) if parts:
                 result = self._expand(parts[0])
                 for part in parts[1:]:
@@ -158,7 +158,9 @@ class NormalForm:
                 return result
         return [Alternative(shape, () if formula is TRUE else (formula,)) for shape in ANY_VALUE]
 
-    def _exactly_one(self, parts: tuple[Formula, ...], origin: str) -> list[Alternative]:
+    def _exactly_one(
+        self, parts: tuple[Formula, ...], rivals: tuple[Formula, ...], origin: str
+    ) -> list[Alternative]:
         """For `oneOf`: each branch, with a check that the value satisfies no other.
 
         Branches with different tags, such as `"kind": "cat"` and `"kind": "dog"`, exclude each
@@ -166,19 +168,22 @@ class NormalForm:
         """
         branches = [self._expand(part) for part in parts]
         tags = [self._tags(alternatives) for alternatives in branches]
+        theirs = tags if rivals == parts else [self._tags(self._expand(each)) for each in rivals]
         holders: dict[Hashable, list[int]] = {}
-        for index, (path, values) in enumerate(tags):
+        for index, (path, values) in enumerate(theirs):
             for value in values:
                 holders.setdefault((path, value), []).append(index)
         unlike = {
-            path: [index for index, (other, _) in enumerate(tags) if path is None or other != path]
+            path: [
+                index for index, (other, _) in enumerate(theirs) if path is None or other != path
+            ]
             for path in {path for path, _ in tags}
         }
         result = []
         for index, (alternatives, (path, values)) in enumerate(zip(branches, tags, strict=True)):
             checkpoint()
-            rivals = set(unlike[path]).union(*(holders[path, value] for value in values))
-            denials = [Negation(parts[i], origin) for i in sorted(rivals - {index})]
+            close = set(unlike[path]).union(*(holders.get((path, value), ()) for value in values))
+            denials = [Negation(rivals[i], origin) for i in sorted(close - {index})]
             result += [Alternative(shape, (*checks, *denials)) for shape, checks in alternatives]
         return result
 
@@ -244,8 +249,6 @@ class NormalForm:
     def _subtract(
         self, ours: Alternative, banned: Alternative, origin: str
     ) -> list[Alternative] | None:
-        if isinstance(banned.shape, String):
-            banned = banned._replace(shape=banned.shape.widened())
         overlap = intersect(ours.shape, banned.shape)
         if overlap is None or not self._is_viable(overlap):
             return [ours]

@@ -4,16 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._util.json_tokens import Path, pointer_to
-from ..language.quotes import quotes_in
+from ..language.quotes import Quote, Span, quotes_in
 from .formulas import Every, ExactlyOne, Formula, Leaf, Located, Some
 from .reader import Reader
 from .shapes import Array, Object, String
 from .validation import holds
 
+#: For each text that has been quoted from a source, the end of its latest place.
+Ends = dict[tuple[Quote, str], int]
 
-def quotes_of(schema: Any, others: Mapping[str, Any], document: Any) -> dict[str, tuple[int, int]]:
-    """For the pointer of each, the start and the end of its first occurrence."""
-    found: dict[str, tuple[int, int]] = {}
+
+def quotes_of(
+    schema: Any, others: Mapping[str, Any], document: Any, ends: Ends | None = None
+) -> dict[str, Span]:
+    """For the pointer of each, its start and its end. Equal ones take their places in turn.
+
+    Documents that share `ends` count as one.
+    """
+    found: dict[str, Span] = {}
+    ends = {} if ends is None else ends
     pending: list[tuple[Formula, Any, Path | None]] = [
         (Reader(schema, others).root, document, None)
     ]
@@ -31,8 +40,11 @@ def quotes_of(schema: Any, others: Mapping[str, Any], document: Any) -> dict[str
             case Leaf(shapes):
                 for shape in shapes:
                     if isinstance(shape, String) and isinstance(value, str):
-                        spans = (quote.find(value) for quote in quotes_in(shape.quoting))
-                        found |= {pointer_to(path): span for span in spans if span}
+                        for quote in quotes_in(shape.quoting):
+                            key = quote, value
+                            span = quote.find(value, ends.get(key, 0)) or quote.find(value)
+                            if span and pointer_to(path) not in found:
+                                found[pointer_to(path)], ends[key] = span, span[1]
                     elif isinstance(shape, Array) and isinstance(value, list):
                         items = reversed(list(enumerate(value)))
                         pending += ((shape.item(i), item, Path(path, i)) for i, item in items)

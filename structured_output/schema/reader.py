@@ -1,7 +1,10 @@
 """Read the keywords of a schema into a formula."""
 
+import copy
+import json
+import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ..errors import ConstraintError
@@ -10,7 +13,7 @@ from ..language.limits import MAX_REPEAT, checkpoint
 from ..language.quotes import quote_of
 from . import keywords
 from .documents import Documents, Place, Scope, escape
-from .formats import format_shape
+from .formats import DISPUTED, format_shape
 from .formulas import FALSE, TRUE, ExactlyOne, Formula, Leaf, Located, every, negation, some
 from .patterns import pattern_language
 from .shapes import (
@@ -42,6 +45,9 @@ _COMPANIONS = {
     "maximum": ("exclusiveMaximum",),
     "contains": ("minContains", "maxContains"),
 }
+# These are looked for in a schema's JSON text, which is far quicker than a walk.
+_DISPUTED_FORMAT = re.compile(f'"format": "(?:{"|".join(DISPUTED)})"')
+_REFERENCE = re.compile(r'"\$(?:ref|dynamicRef|recursiveRef)"')
 
 
 class Reader:
@@ -49,6 +55,10 @@ class Reader:
 
     Simple subschemas take a fast path that does not record them in `places`. `listing` turns that
     off, for callers that report on every keyword.
+
+    Validators differ on some formats. A reader gives the values that all of them accept, and its
+    `opposite` those that any may accept. Whatever is negated is read by the opposite, so that no
+    validator finds it satisfied.
     """
 
     def __init__(self, schema: Any, others: Mapping[str, Any], listing: bool = False) -> None:
@@ -57,7 +67,17 @@ class Reader:
         #: The schemas that have been read so far.
         self.places: list[Place] = []
         self._formulas: dict[tuple[str, Scope], Formula] = {}
+        self._all = [schema, *others.values()]
+        self._is_lenient = False
         self.root = self.formula(self.documents.root)
+
+    @cached_property
+    def opposite(self) -> "Reader":
+        if not _DISPUTED_FORMAT.search(json.dumps(self._all)):
+            return self
+        twin = copy.copy(self)
+        twin._is_lenient, twin._formulas, twin.opposite = True, {}, self
+        return twin
 
     def formula(self, place: Place) -> Formula:
         if type(place.schema) is bool or place.schema == {}:
@@ -65,7 +85,12 @@ class Reader:
         key = place.pointer, place.scope
         formula = self._formulas.get(key)
         if formula is None:
-            formula = self._formulas[key] = Located(place.pointer, partial(self._read, place))
+            # Where both readings are the same they share a formula, which makes for smaller plans.
+            if self._is_lenient and not _may_be_disputed(place.schema):
+                formula = self.opposite.formula(place)
+            else:
+                formula = Located(place.pointer, partial(self._read, place))
+            self._formulas[key] = formula
         return formula
 
     def child(self, place: Place, keyword: str, key: str | int | None = None) -> Place:
@@ -140,14 +165,18 @@ class Reader:
         elif keyword in ("enum", "const"):
             yield Leaf(shapes_of_values(value if keyword == "enum" else [value]), pointer)
         elif keyword in ("allOf", "anyOf", "oneOf"):
-            parts = tuple(map(self.formula, self.children(place, keyword)))
-            combine = every if keyword == "allOf" else some
-            yield ExactlyOne(parts, pointer) if keyword == "oneOf" else combine(*parts)
+            children = self.children(place, keyword)
+            parts = tuple(map(self.formula, children))
+            if keyword == "oneOf":
+                yield ExactlyOne(parts, tuple(map(self.opposite.formula, children)), pointer)
+            else:
+                yield every(*parts) if keyword == "allOf" else some(*parts)
         elif keyword == "not":
-            yield negation(self.under(place, "not"), pointer)
+            yield negation(self.opposite.under(place, "not"), pointer)
         elif keyword == "if" and ("then" in place.schema or "else" in place.schema):
             test, then, otherwise = (self.under(place, name) for name in ("if", "then", "else"))
-            yield some(every(test, then), every(negation(test, pointer), otherwise))
+            fails = negation(self.opposite.under(place, "if"), pointer)
+            yield some(every(test, then), every(fails, otherwise))
         elif keyword in keywords.DEPENDENCIES:
             for name, needs in value.items():
                 absent = only_if(Object(Members({name: FALSE})), pointer)
@@ -186,7 +215,9 @@ class Reader:
             shape = shape._replace(language=language)
         if found.get("x-verbatim"):
             shape = shape._replace(quoting=self._quote(place))
-        return intersect(shape, format_shape(found["format"])) if "format" in found else shape
+        if "format" not in found:
+            return shape
+        return intersect(shape, format_shape(found["format"], self._is_lenient))
 
     def _quote(self, place: Place) -> Expr:
         source = self.documents.source_of(place)
@@ -204,7 +235,13 @@ class Reader:
         contains: tuple[Contains, ...] = ()
         if "contains" in found:
             least, most = _counts(place, {"minContains": 1} | found, "Contains")
-            contains = (Contains(self.under(place, "contains"), least, most),)
+            wanted = self.under(place, "contains")
+            contains = (Contains(wanted, least, most),)
+            # An upper limit counts the items that any validator may count.
+            if most is not None and self.opposite is not self:
+                counted = self.opposite.formula(self.child(place, "contains"))
+                if counted is not self.formula(self.child(place, "contains")):
+                    contains = (Contains(wanted, least), Contains(counted, 0, most))
         return Array(
             tuple(map(self.formula, self.children(place, prefix))) if prefix in found else (),
             self.under(place, rest),
@@ -232,6 +269,11 @@ class Reader:
             self.under(place, "propertyNames") if "propertyNames" in found else TRUE,
             *_counts(place, found, "Properties"),
         )
+
+
+def _may_be_disputed(schema: Any) -> bool:
+    text = json.dumps(schema)
+    return bool(_DISPUTED_FORMAT.search(text) or _REFERENCE.search(text))
 
 
 def _number(found: dict[str, Any]) -> Number:

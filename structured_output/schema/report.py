@@ -5,14 +5,9 @@ from collections.abc import Iterator
 from .documents import escape
 from .formats import FORMATS
 from .formulas import pointer_of
-from .keywords import FORMS, in_force
+from .keywords import ANNOTATIONS, FORMS, STRUCTURAL, in_force
 from .plan import ArrayPlan, ObjectPlan, Plan, Value
 from .reader import Reader
-
-_STRUCTURAL = {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$defs"}
-_STRUCTURAL |= {"definitions", "components", "$comment", "$vocabulary"}
-_ANNOTATIONS = {"title", "description", "default", "examples", "example", "deprecated", "readOnly"}
-_ANNOTATIONS |= {"writeOnly", "contentEncoding", "contentMediaType", "contentSchema"}
 
 
 def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
@@ -32,8 +27,8 @@ def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:
             elif keyword in FORMS:
                 verdict = "ignored: the draft that $schema names says so"
             else:
-                verdict = "annotation" if keyword in _ANNOTATIONS else "ignored: not a keyword"
-            if keyword not in _STRUCTURAL:
+                verdict = "annotation" if keyword in ANNOTATIONS else "ignored: not a keyword"
+            if keyword not in STRUCTURAL:
                 verdicts[f"{place.pointer}/{escape(keyword)}"] = verdict
     for value in plan.values:
         pointer = pointer_of(value.formula)

@@ -49,14 +49,8 @@ class String(NamedTuple):
     longest: int | None = None
     #: With `values`, the other fields are unset.
     values: frozenset[str] | None = None
-    #: For a format: a superset of `language`, with all that any validator may accept. It is the one
-    #: to negate.
-    wide: Expr | None = None
     #: The `x-verbatim` conditions: quotes that the string must be, or under `not` must not be.
     quoting: Expr = ANY_TEXT
-
-    def widened(self) -> "String":
-        return self if self.wide is None else self._replace(language=self.wide, wide=None)
 
     def holds(self, value: str) -> bool:
         if self.values is not None:
@@ -230,13 +224,10 @@ def _intersect_strings(a: String, b: String) -> String | None:
         kept = frozenset(value for value in listed if a.holds(value) and b.holds(value))
         return String(values=kept) if kept else None
     language, quoting = both(a.language, b.language), both(a.quoting, b.quoting)
-    if quoting is NOTHING:
+    if language is NOTHING or quoting is NOTHING:
         return None
     lengths = max(a.shortest, b.shortest), smaller(a.longest, b.longest)
-    shape = String(language, *lengths, quoting=quoting)
-    if a.wide or b.wide:
-        return shape._replace(wide=both(a.wide or a.language, b.wide or b.language))
-    return None if language is NOTHING else shape
+    return String(language, *lengths, quoting=quoting)
 
 
 def _intersect_arrays(a: Array, b: Array) -> Array:

@@ -1,6 +1,6 @@
 """Take a schema out of the wrappers that APIs put around it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import ConstraintError
@@ -14,8 +14,11 @@ _LABELS = {"name", "description", "strict", "type"}
 _NO_ARGUMENTS = {"type": "object", "additionalProperties": False}
 
 
-def unwrap(schema: Any) -> Any:
-    """The schema inside OpenAI's wrappers, which by the standard would allow any JSON."""
+def unwrap(schema: Any, check: Callable[[Mapping[str, Any]], None]) -> Any:
+    """The schema inside OpenAI's wrappers, which by the standard would allow any JSON.
+
+    `check` may refuse an innermost object that has no keyword.
+    """
     holder = None
     while isinstance(schema, Mapping):
         kind = schema.get("type")
@@ -25,7 +28,10 @@ def unwrap(schema: Any) -> Any:
         is_function = kind == "function" or holder == "function"
         if inner and "$schema" not in schema:
             holder, schema = inner, schema[inner]
-        elif kind == "json_object":
+            continue
+        if kind is None and holder not in _WRAPPERS:
+            check(schema)
+        if kind == "json_object":
             return {"type": "object"}
         elif holder in _ARGUMENTS or (
             is_function

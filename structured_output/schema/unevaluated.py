@@ -132,7 +132,7 @@ class _Cases:
             elif keyword == "if":
                 test, then, otherwise = (reader.child(place, k) for k in ("if", "then", "else"))
                 passes = given(reader.formula(test), test)
-                fails = given(negation(reader.formula(test), self._origin), otherwise)
+                fails = given(negation(reader.opposite.formula(test), self._origin), otherwise)
                 yield [a & b for a in passes for b in self.of(then, trail)] + fails
             elif keyword in keywords.DEPENDENCIES:
                 for name, needs in place.schema[keyword].items():

@@ -60,8 +60,9 @@ class _Validation:
                 return all(self.holds(part, value) for part in parts)
             case Some(parts):
                 return any(self.holds(part, value) for part in parts)
-            case ExactlyOne(parts):
-                return sum(self.holds(part, value) for part in parts) == 1
+            case ExactlyOne(parts, rivals):
+                met = {index for index, rival in enumerate(rivals) if self.holds(rival, value)}
+                return any(met <= {i} and self.holds(part, value) for i, part in enumerate(parts))
             case Negation(part):
                 return not self.holds(part, value)
         raise AssertionError(formula)

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ..errors import TokenizerError, UsageError
@@ -20,6 +20,7 @@ WORDPIECE_REFUSAL = (
     "a WordPiece vocabulary cannot be constrained, since its tokens do not keep spaces; "
     "use a byte-level BPE or SentencePiece tokenizer"
 )
+_LONGEST_TRIED = 32
 _PROBE = 'Say "héllo", world.\n{"a":  [1, 2]} unbelievably 好'
 
 
@@ -36,12 +37,15 @@ class Vocabulary:
         size: int,
         adds_leading_space: bool,
         encoder: Callable[[str], list[int]] = lambda _: [],
+        is_a_models: bool = True,
     ) -> None:
         self.tokens = tokens
         self.control_ids = control_ids
         self.size = size
         self.words = (size + 31) // 32
         self.adds_leading_space = adds_leading_space
+        #: `False` for single bytes that stand in for a model's tokens, whose ids mean nothing.
+        self.is_a_models = is_a_models
         self._encoder = encoder
         self._control_names = {i: name for name, i in control_ids.items()}
 
@@ -74,6 +78,32 @@ class Vocabulary:
                 return ids[:count]
             at += len(piece)
         return ids
+
+    def tokens_for(self, text: bytes) -> list[int] | None:
+        """Tokens that spell exactly `text`: the tokenizer's own, or else the longest that fit."""
+        ids = self.encode(text.decode(errors="replace"))
+        if not text.startswith(spelled := self.spell(ids)):
+            ids, spelled = [], b""
+        rest = text[len(spelled) :]
+        while rest:
+            ends = range(min(len(rest), _LONGEST_TRIED), 0, -1)
+            if (end := next((end for end in ends if rest[:end] in self._ids), None)) is None:
+                return None
+            ids.append(self._ids[rest[:end]])
+            rest = rest[end:]
+        return ids
+
+    @cached_property
+    def blank_ids(self) -> list[int]:
+        """The tokens that are only whitespace."""
+        return [token for token, text in enumerate(self.tokens) if text.isspace()]
+
+    @cached_property
+    def _ids(self) -> dict[bytes, int]:
+        return {text: token for token, text in enumerate(self.tokens)}
+
+    def has_token(self, text: bytes) -> bool:
+        return text in self._ids
 
     def encode_with_controls(self, text: str) -> list[int]:
         """The names of control tokens stand for them. Empty if it cannot be spelled exactly."""

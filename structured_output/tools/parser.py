@@ -89,10 +89,6 @@ class ToolCallParser:
         self._content[:] = ["".join(self._content)]
         return self._content[0]
 
-    @content.setter
-    def content(self, text: str) -> None:
-        self._content = [text]
-
     def parse(self, text: str) -> Self:
         """Read a whole output. The results are `content` and `calls`."""
         self.feed(text)

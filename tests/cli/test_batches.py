@@ -56,6 +56,22 @@ def test_a_malformed_row_of_a_table_spoils_no_other(tmp_path):
     assert (good.line, good.fields["text"]) == (6, "fine")
 
 
+def test_quotation_marks_in_a_tsv_file_join_no_rows(tmp_path):
+    def read(*lines):
+        (tmp_path / "a.tsv").write_text("\n".join(lines))
+        return [
+            row.problem or row.fields["text"]
+            for row in read_rows(str(tmp_path / "a.tsv"), ["text"])
+        ]
+
+    texts = ['"Best kettle I own', "boils, fast", 'the lid is 5"', '"Hot" it is', '"Never closed']
+    assert read("id\ttext", *(f"{n}\t{text}" for n, text in enumerate(texts))) == texts
+    assert read("text\tid", *(f"{text}\t{n}" for n, text in enumerate(texts))) == texts
+    assert read("id\ttext", '1\t"a ""b""', 'c"', "2\td") == ['a "b"\nc', "d"]
+    problem, *others = read("text", *texts)
+    assert "to line 4 may enclose one cell" in problem and others == texts[3:]
+
+
 def test_a_template_leaves_json_and_cells_as_they_are():
     template = Template('{"a": {"b": 1}} {full name} {{ n }}')
     assert template.fill({"full name": "{n}\\1", "n": [2]}) == '{"a": {"b": 1}} {n}\\1 [2]'

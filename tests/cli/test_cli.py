@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import subprocess
@@ -80,7 +81,7 @@ def test_bad_input_gets_one_line(run, arguments, message):
     assert message in err and err.count("\n") == 1
 
 
-def test_the_command_says_when_the_budget_forced_the_ending(run):
+def test_an_answer_that_the_budget_cut_short_fails_unless_it_is_accepted(run):
     command = [
         "generate",
         "--max-tokens",
@@ -90,8 +91,29 @@ def test_the_command_says_when_the_budget_forced_the_ending(run):
         "Tell a long story.",
     ]
     status, out, err = run(*command)
+    assert (status, out) == (1, "") and "forced the ending" in err and "--budget" in err
+    status, out, err = run(*command, "--budget")
     assert status == 0 and isinstance(json.loads(out), str) and "forced the ending" in err
     assert run(*command, "--no-budget")[:2] == (1, "")
+
+
+def test_ctrl_c_in_any_forward_pass_gives_130(run, model):
+    def interrupt(*_):
+        if not next(countdown):
+            raise KeyboardInterrupt
+
+    hook = model.register_forward_hook(interrupt)
+    try:
+        for passes in range(3):
+            countdown = itertools.count(passes, -1)
+            assert run("generate", "--batch", ROOT / "examples/requests.jsonl")[0] == 130
+    finally:
+        hook.remove()
+
+
+def test_check_refuses_a_schema_that_is_only_properties(run):
+    status, out, _ = run("check", '{"name": {"type": "string"}}')
+    assert status == 1 and '"properties": {"name"' in out
 
 
 def test_tools_reasoning_and_bad_words_have_options(run, tmp_path):

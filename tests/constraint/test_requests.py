@@ -125,9 +125,11 @@ def test_each_apis_tool_choice_is_read(auto, body, allowed):
     assert {names for names, text in texts.items() if auto.takes(grammar, text)} == allowed
 
 
-def test_in_a_list_of_calls_only_the_strict_tools_are_closed(auto):
+def test_in_a_list_of_calls_only_the_strict_tools_stay_closed(auto):
     tools = [FUNCTIONS[0] | {"strict": True}, FUNCTIONS[1]]
-    grammar = auto.grammar(Constraint.from_request({"tools": tools, "tool_choice": "required"}))
+    body = {"tools": tools, "tool_choice": "required"}
+    assert Constraint.from_request(body).explain('[{"name": "g", "parameters": {"x": 1, "y": 2}}]')
+    grammar = auto.grammar(Constraint.from_request(body, closed=False))
     for name, arguments, is_valid in [
         ("f", {"x": 1}, True),
         ("f", {"x": 1, "y": 2}, False),

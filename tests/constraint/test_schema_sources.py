@@ -13,7 +13,7 @@ from structured_output import Constraint, ConstraintError
 from structured_output.cli import main
 
 PLAIN = Constraint.json_schema(PERSON)
-ARGUMENTS = Constraint.json_schema(PERSON, any_order=True)
+ARGUMENTS = Constraint.json_schema(PERSON, any_order=True, closed=True)
 FUNCTION = {"name": "f", "description": "d", "parameters": PERSON}
 TOOLS = [{"type": "function", "function": FUNCTION}]
 

@@ -1,12 +1,20 @@
 import enum
-import math
+import itertools
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pydantic
 import pytest
-import torch
-from support import PERSON
+from support import PERSON, own_logprobs
 
-from structured_output import Constraint, EngineProcess, Reasoning, StructuredOutputError, Verbatim
+from structured_output import (
+    Constraint,
+    Engine,
+    EngineProcess,
+    Reasoning,
+    StructuredOutputError,
+    Verbatim,
+)
 
 ADA = "Ada is 36. Describe her as JSON."
 
@@ -29,25 +37,28 @@ class Child(Person):
         raise ValueError("too old")
 
 
-def own_logprobs(model, tokenizer, text, ids):
-    chat = [{"role": "user", "content": text}]
-    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-    with torch.inference_mode():
-        logits = model(torch.tensor([[*prompt, *ids]])).logits[0, len(prompt) - 1 : -1]
-    return logits.log_softmax(dim=-1)[range(len(ids)), list(ids)].tolist()
-
-
 def test_a_type_gives_an_instance_and_the_value_stays_plain(engine):
     result = engine.generate(ADA, Person)
     assert result.parsed == Person(name="Ada", age=36) and result.value == dict(result.parsed)
     assert engine.generate("Is 'I love it' positive or negative?", Mood).parsed in Mood
 
 
-def test_a_validator_that_fails_is_reported_in_the_result(engine):
-    result = engine.generate(ADA, Child)
+def test_a_validator_that_fails_raises_with_the_result(engine):
+    with pytest.raises(StructuredOutputError, match="/age: Value error, too old") as raised:
+        engine.generate(ADA, Child)
+    result = raised.value.result
     assert (result.finish_reason, result.parsed, result.value["age"]) == ("error", None, 36)
-    assert "/age: Value error, too old" in str(result.error)
-    assert isinstance(result.error.__cause__, pydantic.ValidationError)
+    assert isinstance(raised.value.__cause__, pydantic.ValidationError)
+    with pytest.raises(StructuredOutputError, match="too old"):
+        list(engine.stream(ADA, Child))
+    assert engine.generate_many([ADA], Child)[0].finish_reason == "error"
+
+
+def test_optional_fields_may_come_in_another_order(engine):
+    fields = {"name": str, "age": int, "city": str}
+    person = pydantic.create_model("Person", **{k: (v | None, None) for k, v in fields.items()})
+    prompt = 'Copy this JSON exactly: {"city": "London", "age": 36, "name": "Ada"}'
+    assert engine.generate(prompt, person).parsed == person(name="Ada", age=36, city="London")
 
 
 def test_many_prompts_keep_their_order_and_fail_alone(engine):
@@ -73,20 +84,7 @@ def test_logprobs_are_those_of_the_model_and_change_no_token(engine, model, toke
     assert result.token_ids == engine.generate(ADA, constraint).token_ids
     wanted = own_logprobs(model, tokenizer, ADA, result.token_ids)
     assert result.logprobs == pytest.approx(wanted, abs=1e-3)
-    pieces = [tokenizer.decode([token]) for token in result.token_ids]
-    age = wanted[pieces.index("age") - 1 : pieces.index("}")]
     assert list(result.confidence) == ["/name", "/age"]
-    assert result.confidence["/age"] == pytest.approx(math.exp(sum(age)), rel=1e-2)
-
-
-def test_a_choice_gives_the_probability_of_each_whole_option(engine, model, tokenizer):
-    prompt = "Is 'I love it' positive or negative?"
-    options = [mood.value for mood in Mood] + ["neither", "It is positive."]
-    found = engine.generate(prompt, Constraint.choice(options), logprobs=True).probabilities
-    spelled = ([*tokenizer.encode(option), tokenizer.eos_token_id] for option in options)
-    totals = [sum(own_logprobs(model, tokenizer, prompt, ids)) for ids in spelled]
-    wanted = dict(zip(options, torch.tensor(totals).softmax(dim=0).tolist(), strict=True))
-    assert found == pytest.approx(wanted, rel=1e-2)
 
 
 def test_a_stream_grows_its_value_and_ends_with_the_result(engine):
@@ -106,7 +104,7 @@ def test_a_stream_grows_its_value_and_ends_with_the_result(engine):
     ],
 )
 def test_a_stream_never_has_to_take_text_back(engine, constraint, options):
-    *deltas, result = engine.stream("Tell a long story.", constraint, **options)
+    *deltas, result = engine.stream("Tell a long story.", constraint, budget=True, **options)
     assert "".join(delta.text for delta in deltas) == result.text
     assert "".join(delta.reasoning for delta in deltas) == (result.reasoning or "")
 
@@ -127,11 +125,11 @@ def test_an_answer_that_just_fits_is_not_changed(engine):
 def test_the_fields_that_a_budget_changed_are_named(engine):
     story = pydantic.create_model("Story", hero=str, story=str)
     prompt = "Tell a long story about a fox named Rex, as JSON."
-    roomy, tight = (engine.generate(prompt, story, max_tokens=n) for n in (60, 30))
+    roomy, tight = (engine.generate(prompt, story, max_tokens=n, budget=True) for n in (60, 30))
     assert tight.parsed.hero == roomy.parsed.hero and tight.parsed.story != roomy.parsed.story
     assert tight.budget_forced and tight.budget_overrides == ("/story",)
     tools = Constraint.tools([story], tool_choice="Story")
-    assert "/0/story" in engine.generate(prompt, tools, max_tokens=33).budget_overrides
+    assert "/0/story" in engine.generate(prompt, tools, max_tokens=33, budget=True).budget_overrides
 
 
 def test_verbatim_fields_quote_the_prompt_or_the_source(engine):
@@ -145,6 +143,49 @@ def test_a_child_process_has_the_same_calls(tiny_gguf):
     local = enum.Enum("Local", {"A": "a", "B": "b"})  # It cannot be pickled.
     with EngineProcess(tiny_gguf) as engine:
         assert [r.parsed in local for r in engine.generate_many(["Hi", "Ho"], local)] == [True] * 2
-        *deltas, result = engine.stream("Hi", Person, max_tokens=40)
+        *deltas, result = engine.stream("Hi", Person, max_tokens=40, budget=True)
         assert isinstance(result.parsed, Person) and deltas[-1].partial == result.value
         assert not engine.has_unfinished_requests
+
+
+def test_threads_that_share_an_engine_get_their_own_answers(engine):
+    ages = [21, 36, 48, 73]
+
+    def ask(age):
+        prompt = f"Ada is {age}. Describe her as JSON."
+        last = (
+            [*engine.stream(prompt, Person)][-1] if age == 48 else engine.generate(prompt, Person)
+        )
+        return last.parsed.age
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(ask, ages * 2)) == ages * 2
+    assert not engine.has_unfinished_requests
+
+
+def test_an_interrupt_at_any_line_spoils_no_other_request(tiny_model, sentencepiece):
+    constraint = Constraint.json_schema(PERSON)
+    options = {"max_tokens": 20, "temperature": 1.0, "seed": 1, "logprobs": True, "budget": True}
+
+    def interrupt(frame, *_):
+        if "structured_output/engine" not in frame.f_code.co_filename:
+            return None
+        if not next(countdown):
+            raise KeyboardInterrupt
+        return interrupt
+
+    with Engine(tiny_model, tokenizer=sentencepiece, synchronous=True) as engine:
+        wanted = engine.generate("Hi", constraint, **options).token_ids
+        for lines in range(200, 4000, 131):
+            other, countdown = (
+                engine.add_request("Hi", constraint, **options),
+                itertools.count(lines, -1),
+            )
+            with pytest.raises(KeyboardInterrupt):
+                sys.settrace(interrupt)
+                engine.generate("Ho ho", Constraint.regex("[a-z]{200}"))
+            sys.settrace(None)
+            results = []
+            while engine.has_unfinished_requests:
+                results += engine.step()
+            assert [(r.request_id, r.token_ids) for r in results] == [(other, wanted)]

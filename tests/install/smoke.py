@@ -20,7 +20,7 @@ class Holder:
         self.request = request
 
 
-builder, cache = native.AutomatonBuilder(False), native.MaskCache(1 << 20)
+builder, cache = native.AutomatonBuilder(False, native.Alphabet([])), native.MaskCache(1 << 20)
 program = native.Program(builder.finish(builder.text("ab")), [], [], False)
 context = native.Context(native.Vocabulary([b"a", b"b", b"ab", b""], 4), cache, [3])
 request = native.Request(context, program, None, [], None, None, 0, 0, 0, None)

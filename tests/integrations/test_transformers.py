@@ -10,7 +10,12 @@ import torch
 from support import PERSON
 from transformers import pipeline
 
-from structured_output import Constraint, ConstraintError, Reasoning, StructuredOutputError
+from structured_output import (
+    Constraint,
+    ConstraintError,
+    Reasoning,
+    StructuredOutputError,
+)
 from structured_output.integrations.transformers import ConstraintLogitsProcessor
 
 SCHEMA = Constraint.json_schema(PERSON, compact=True)
@@ -137,11 +142,9 @@ def test_the_options_of_a_request_apply(auto, generate):
     assert re.fullmatch(r"(?s).+=[2-9]{3}", text)
 
 
-def test_a_refusal_comes_at_once_and_a_failure_is_told(auto, generate):
+def test_a_refusal_comes_at_once_and_a_failure_raises(auto, generate):
     with pytest.raises(ConstraintError, match="back-reference"):
         ConstraintLogitsProcessor(auto.manager, Constraint.regex(r"(a)\1"))
     processor = ConstraintLogitsProcessor(auto.manager, Constraint.regex("a"), bad_words=["a"])
-    with pytest.warns(RuntimeWarning, match="bad_words"):
-        assert generate(processor, do_sample=True) == [""]
-    (grammar,) = processor.replay(generate.sequences)
-    assert grammar.error or not grammar.is_finished
+    with pytest.raises(StructuredOutputError, match="bad_words"):
+        generate(processor, do_sample=True)

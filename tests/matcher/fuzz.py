@@ -103,7 +103,7 @@ def build_blindly(rng):
                 rng.choice(calls)()
 
     def automaton(documents=()):
-        builder = native.AutomatonBuilder(flag())
+        builder = native.AutomatonBuilder(flag(), native.Alphabet([97, 99] if flag() else []))
         made = [builder.text(text) for text in ("a", "1")]
         calls = [
             lambda: builder.set(sorted(rng.sample([0, 34, 48, 57, 98, 233, 0xD800, 0x110000], 4))),
@@ -120,7 +120,7 @@ def build_blindly(rng):
         return builder.finish(made[-1])
 
     def mark(text):
-        builder = native.AutomatonBuilder(False)
+        builder = native.AutomatonBuilder(False, native.Alphabet([]))
         return builder.finish(builder.text(text)) if rng.random() < 0.9 else automaton()
 
     def document():

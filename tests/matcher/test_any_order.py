@@ -60,13 +60,13 @@ def test_optional_keys_float_in_large_and_counted_objects_too(small, more):
     assert not small.takes(grammar, '{"p99": 1, "p0": 1, "p99": 1}')
 
 
-def test_a_python_type_gives_up_its_order_only_when_asked(auto):
+def test_the_optional_fields_of_a_python_type_keep_their_order_only_when_asked(auto):
     class Pair(BaseModel):
         a: int
         c: int = 0
 
-    assert auto.passes(Constraint.json_schema(Pair, any_order=True), '{"c": 1, "a": 1}')
-    assert not auto.passes(Constraint.json_schema(Pair), '{"c": 1, "a": 1}')
+    assert auto.passes(Constraint.json_schema(Pair), '{"c": 1, "a": 1}')
+    assert not auto.passes(Constraint.json_schema(Pair, ordered=True), '{"c": 1, "a": 1}')
     with pytest.raises(ConstraintError, match="contradict"):
         Constraint.json_schema(Pair, ordered=True, any_order=True)
 

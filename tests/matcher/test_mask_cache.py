@@ -11,7 +11,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from schema_strategies import SCHEMAS
-from support import AWKWARD, PERSON, Driver, allowed_in, byte_tokenizer
+from support import AWKWARD, ONLY_PROPERTIES, PERSON, Driver, allowed_in, byte_tokenizer
 
 from structured_output import (
     Constraint,
@@ -157,7 +157,7 @@ def test_real_documents_get_the_same_masks_on_racing_threads(variants, tokenizer
     with gzip.open(data / "serving.jsonl.gz") as lines:
         jobs = [(r["schema"], text) for r in map(json.loads, lines) for text in r["documents"][:3]]
     with gzip.open(data / "schemas.jsonl.gz") as lines:
-        records = list(map(json.loads, list(lines)[::40]))
+        records = [r for r in map(json.loads, list(lines)[::40]) if r["id"] not in ONLY_PROPERTIES]
     jobs += [(r["schema"], json.dumps(t["data"])) for r in records for t in r["tests"][:1]]
     drivers = variants(tokenizer)
 

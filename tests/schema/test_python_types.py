@@ -23,6 +23,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from support import run_at_random
 
 from structured_output import Constraint, ConstraintError
+from structured_output.constraint import parsers_of
 
 
 class Colour(enum.Enum):
@@ -277,13 +278,31 @@ def test_what_cannot_be_enforced_is_refused_with_its_field(kind, said):
         Constraint.json_schema(model_of(kind))
 
 
-def test_a_constraint_of_a_local_class_can_be_pickled_and_is_equal_afterwards():
+class Even(BaseModel):
+    count: int
+
+    @pydantic.field_validator("count")
+    @classmethod
+    def is_even(cls, count):
+        assert count % 2 == 0
+        return count
+
+
+def test_a_pickled_constraint_keeps_its_type_or_fails_to_pickle():
     class Local(BaseModel):
         count: int
 
-    constraint = Constraint.json_schema(Local)
-    assert pickle.loads(pickle.dumps(constraint)) == constraint
-    assert Constraint.json_schema(TypeAdapter(Local)) == constraint
+    for constraint, name in [
+        (Constraint.json_schema(Even), ""),
+        (Constraint.tools([Even]), "Even"),
+    ]:
+        copy = pickle.loads(pickle.dumps(constraint))
+        assert copy == constraint and parsers_of(copy)[name]('{"count": 2}') == Even(count=2)
+        with pytest.raises(pydantic.ValidationError):
+            parsers_of(copy)[name]('{"count": 1}')
+    with pytest.raises((AttributeError, pickle.PicklingError), match="Local"):
+        pickle.dumps(Constraint.json_schema(Local))
+    assert Constraint.json_schema(TypeAdapter(Local)) == Constraint.json_schema(Local)
 
 
 @pytest.mark.parametrize(

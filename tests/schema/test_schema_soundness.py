@@ -12,7 +12,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from schema_strategies import SCHEMAS, VALUES
-from support import sample_document
+from support import ONLY_PROPERTIES, sample_document
 
 from structured_output import Constraint, ConstraintError
 from structured_output.language.automaton import SHARED
@@ -157,6 +157,11 @@ def test_real_schemas_pass_but_for_the_known_misses(drivers, awkward, data, orde
     on, missed = drivers(awkward, "auto"), []
     with gzip.open(data / "schemas.jsonl.gz") as lines:
         records = [record for record in map(json.loads, lines) if record["tests"]]
+    refused = [record for record in records if record["id"] in ONLY_PROPERTIES]
+    for record in refused:
+        with pytest.raises(ConstraintError, match="allows any JSON"):
+            Constraint.json_schema(record["schema"])
+        records.remove(record)
     for record in records:
         grammar = on.grammar(Constraint.json_schema(record["schema"], any_order=order == "any"))
         for test in record["tests"]:
@@ -177,6 +182,8 @@ def test_a_sampler_meets_no_dead_end_in_real_schemas(drivers, awkward, data):
             and (number % 25 == 0 or re.search(b'"(not|oneOf|uniqueItems)"', line))
         ]
     for record in map(json.loads, chosen):
+        if record["id"] in ONLY_PROPERTIES:
+            continue
         future = on.manager.grammar_init(Constraint.json_schema(record["schema"]))
         if record["tests"] and (text := sample_document(on, future.result(), random.Random(0), 80)):
             judge = jsonschema.validators.validator_for(

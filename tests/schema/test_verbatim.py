@@ -12,6 +12,10 @@ QUOTE = {"type": "string", "x-verbatim": True}
 AWKWARD = 'He said: "a\\b costs 1,200.50 €"\n\tand (x|y)* left — naïve $name <end> 😀!'
 
 
+def unwrapped(text):
+    return text.replace("\n\t", " ")
+
+
 def allows(source, value, **keywords):
     constraint = Constraint.json_schema(QUOTE | keywords, source=source)
     return constraint.explain(json.dumps(value, ensure_ascii=False)) is None
@@ -38,6 +42,16 @@ def test_the_quotes_of_plain_words_are_exactly_their_runs(small):
         ("東京タワーはABCです", ["タワー", "ABC"], ["AB"]),
         ("ฉันกินข้าว", ["ข้าว"], ["\u0e49าว"]),
         ("cafe\u0301 don't", ["cafe\u0301", "don't"], ["cafe"]),
+        (
+            "홍길동은 서울에서 Apple의 직원입니다.",
+            ["홍길동", "홍길동은", "서울", "Apple", "직원"],
+            ["홍길", "길동", "서"],
+        ),
+        (
+            "New\r\n  York\n\nIt is",
+            ["New York", "New\r\n  York", "York\n\nIt"],
+            ["York It", "NewYork"],
+        ),
     ],
 )
 def test_words_end_where_their_script_says(source, allowed, rejected):
@@ -67,7 +81,8 @@ def test_a_random_sampler_only_quotes_and_always_ends(small, schema):
         ids = run_at_random(small, small.grammar(constraint, max_tokens=40), rng)
         document = json.loads(small.vocabulary.decode(ids[:-1]))
         spans = quotes_of(schema | {"x-source": AWKWARD}, {}, document)
-        assert [AWKWARD[start:end] for start, end in spans.values()] == document
+        quoted = [unwrapped(AWKWARD[start:end]) for start, end in spans.values()]
+        assert quoted == list(map(unwrapped, document))
         for start, end in spans.values():
             assert not re.match(r"\w\w", AWKWARD[end - 1 :])
             assert not re.match(r"\w\w", f" {AWKWARD}"[start:])
@@ -83,7 +98,7 @@ def test_the_arguments_of_a_call_can_quote(drivers, awkward, form):
     for _ in range(20):
         ids = run_at_random(on, on.grammar(tools, max_tokens=120), rng)
         (call,) = ToolCallParser(tools).parse(on.vocabulary.decode(ids[:-1])).calls
-        assert call.arguments["q"] and call.arguments["q"] in AWKWARD
+        assert call.arguments["q"] and unwrapped(call.arguments["q"]) in unwrapped(AWKWARD)
 
 
 def test_a_long_source_can_be_quoted_anywhere(auto):
@@ -93,6 +108,25 @@ def test_a_long_source_can_be_quoted_anywhere(auto):
     for start in rng.sample(range(len(words) - 30), 10):
         run = " ".join(words[start : start + 30])
         assert auto.takes(grammar, f'"{run}"') and not auto.takes(grammar, f'"{run[:-1]}"')
+
+
+@pytest.mark.parametrize(
+    ("source", "values", "spans"),
+    [
+        (
+            "zinc at noon, zinc at six",
+            ["zinc", "noon", "zinc", "zinc"],
+            [(0, 4), (8, 12), (14, 18), (0, 4)],
+        ),
+        (
+            "in New\r\n York, to New York\nor Ulm",
+            ["New York", "New York", "or Ulm"],
+            [(3, 13), (18, 26), (27, 33)],
+        ),
+    ],
+)
+def test_each_quote_gets_its_own_place_in_the_source(source, values, spans):
+    assert list(quotes_of({"items": QUOTE, "x-source": source}, {}, values).values()) == spans
 
 
 def test_only_the_branch_that_holds_gives_offsets():

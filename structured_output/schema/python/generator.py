@@ -7,10 +7,11 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator, ValidationError
 
 from ..numbers import MAX_DIGITS
+from ..outline import DERIVED
 from .basics import SCALARS, Core, Rule, Unenforceable, any_of, counts, matching
+from .notes import notes_of_fields
 from .numeric import DOUBLE_DIGITS, decimal_texts
 from .rules import MAPPINGS, Rules, choices_of
-from .sources import DERIVED
 
 #: The standard formats would forbid valid values, such as a time with no offset. These names are
 #: not standard, so they describe the type to the model without being enforced.
@@ -50,6 +51,15 @@ class Generator(GenerateJsonSchema):
             raise
         finally:
             self._settings = outer
+
+    def model_schema(self, schema: Any) -> Rule:
+        return _with_notes(super().model_schema(schema), schema)
+
+    def dataclass_schema(self, schema: Any) -> Rule:
+        return _with_notes(super().dataclass_schema(schema), schema)
+
+    def typed_dict_schema(self, schema: Any) -> Rule:
+        return _with_notes(super().typed_dict_schema(schema), schema)
 
     def str_schema(self, schema: Any) -> Rule:
         result = super().str_schema(schema)
@@ -176,6 +186,19 @@ def _fields_of(core: Core) -> dict[str, Core]:
     if core["type"] == "arguments":
         return {argument["name"]: argument["schema"] for argument in fields}
     return fields if core["type"] in ("model-fields", "typed-dict") else {}
+
+
+def _with_notes(result: Rule, core: Core) -> Rule:
+    """Describe a class's fields as its docstring and plain annotations do, which Pydantic skips."""
+    notes = notes_of_fields(core["cls"]) if "cls" in core else {}
+    while notes and "fields" not in core and "schema" in core:
+        core = core["schema"]
+    for name, field in _fields_of(core).items() if notes else ():
+        alias = field.get("validation_alias")
+        member = result.get("properties", {}).get(alias if isinstance(alias, str) else name)
+        if member is not None and name in notes:
+            member.setdefault("description", notes[name])
+    return result
 
 
 def _add(schema: Rule, rule: Rule) -> None:

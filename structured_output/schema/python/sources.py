@@ -1,17 +1,18 @@
 """A type, or the parameters of a function, with the schema and the parser from Pydantic."""
 
-import dataclasses
 import functools
 import inspect
+import json
+import sys
 import types
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
 
 from ...errors import ConstraintError, summarise
-
-#: The `$comment` of the parts of a schema that say what Pydantic's own JSON Schema leaves out.
-DERIVED = "as Pydantic validates it"
+from .backports import backported
+from .decimals import with_quoted_decimals
+from .notes import note_in
 
 
 class _Quoting:
@@ -32,94 +33,113 @@ def is_python_type(value: Any) -> bool:
 
 
 class PythonType:
-    """Raises `ConstraintError` for a type whose values cannot be made sure to validate."""
+    """A type, or a function that stands for dictionaries of its keyword arguments.
 
-    def __init__(self, annotation: Any) -> None:
+    The function is never called. Raises `ConstraintError` for a type whose values cannot be made
+    sure to validate.
+    """
+
+    def __init__(self, source: Any) -> None:
         from .generator import Generator
 
+        self._source = source
+        parameters = None if is_python_type(source) else _keyword_parameters(source)
+        for annotation in [source] if parameters is None else (p.annotation for p in parameters):
+            _refuse_pydantic_1(annotation, set())
         try:
-            self._adapter = _adapter_of(annotation)
+            self._adapter = _adapter_of(source, parameters)
             self.schema: dict[str, Any] = self._adapter.json_schema(schema_generator=Generator)
         except ConstraintError:
             raise
         except Exception as error:
-            raise ConstraintError(
-                f"{annotation!r} has no JSON Schema: {summarise(error)}"
-            ) from error
+            raise ConstraintError(f"{source!r} has no JSON Schema: {summarise(error)}") from error
+        for each in parameters or ():
+            if (note := note_in(each.annotation)) and each.name in self.schema["properties"]:
+                self.schema["properties"][each.name].setdefault("description", note)
 
-    @classmethod
-    def of_parameters(cls, function: Callable[..., Any]) -> "PythonType":
-        """Its values are dictionaries of keyword arguments. The function is never called."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Pickle refers to the user's class or function by name, and fails if it cannot.
+        return PythonType, (self._source,)
+
+    def parse(self, text: str) -> Any:
+        """Runs the user's validators too, and raises what they raise."""
+        exact = with_quoted_decimals(text, self.schema) if self._has_decimals else text
+        return self._adapter.validate_json(exact)
+
+    @functools.cached_property
+    def _has_decimals(self) -> bool:
+        return '"format": "decimal"' in json.dumps(self.schema)
+
+
+def _adapter_of(source: Any, parameters: list[inspect.Parameter] | None) -> Any:
+    from pydantic import PydanticUserError, TypeAdapter
+
+    def adapter(change: Callable[[Any], Any]) -> Any:
+        if parameters is None:
+            return TypeAdapter(change(source))
 
         def arguments(**given: Any) -> dict[str, Any]:
             return given
 
-        parameters = _keyword_parameters(function)
-        arguments.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        arguments.__annotations__ = {each.name: each.annotation for each in parameters}
-        return cls(arguments)
+        changed = [each.replace(annotation=change(each.annotation)) for each in parameters]
+        arguments.__signature__ = inspect.Signature(changed)  # type: ignore[attr-defined]
+        arguments.__annotations__ = {each.name: each.annotation for each in changed}
+        return TypeAdapter(arguments)  # type: ignore[arg-type]
 
-    def parse(self, text: str) -> Any:
-        """Runs the user's validators too, and raises what they raise."""
-        return self._adapter.validate_json(text)
-
-
-def _adapter_of(annotation: Any) -> Any:
-    from pydantic import PydanticUserError, TypeAdapter
-
-    if isinstance(annotation, TypeAdapter):
-        return annotation
+    if isinstance(source, TypeAdapter):
+        return source
     try:
-        return TypeAdapter(annotation)
+        return adapter(lambda annotation: annotation)
     except PydanticUserError as error:
         if error.code != "typed-dict-version":
             raise
-        return TypeAdapter(_backported(annotation, {}))
+        return adapter(functools.partial(backported, made={}))
 
 
 def _keyword_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
     """Without those that a `functools.partial` has filled in, which are not the model's to set."""
+    inner, filled = function, set[str]()
+    while isinstance(inner, functools.partial):
+        filled |= inner.keywords.keys()
+        inner = inner.func
     try:
-        signature = inspect.signature(function, eval_str=True)
+        # Only these annotations are evaluated. Others may name what only a type checker imports.
+        found = [p for p in inspect.signature(function).parameters.values() if p.name not in filled]
+        given = {p.name: Any if p.annotation is p.empty else p.annotation for p in found}
+        holder = types.SimpleNamespace(__annotations__=given)
+        hints = typing.get_type_hints(holder, _globals_of(inner), include_extras=True)
     except Exception as error:
         raise ConstraintError(f"cannot read its parameters: {summarise(error)}") from error
-    filled = function.keywords if isinstance(function, functools.partial) else {}
-    found = []
-    for each in signature.parameters.values():
+    for each in found:
         if each.kind is each.VAR_POSITIONAL:
             raise ConstraintError(f"*{each.name} has no name to be called by; take a list instead")
-        hint = Any if each.annotation is each.empty else each.annotation
-        kind = each.kind if each.kind is each.VAR_KEYWORD else each.KEYWORD_ONLY
-        if each.name not in filled:
-            is_old = typing.is_typeddict(hint)
-            found.append(
-                each.replace(kind=kind, annotation=_backported(hint, {}) if is_old else hint)
+    return [
+        each.replace(kind=max(each.kind, each.KEYWORD_ONLY), annotation=hints[each.name])
+        for each in found
+    ]
+
+
+def _globals_of(function: Any) -> dict[str, Any]:
+    function = inspect.unwrap(function)
+    if not inspect.isroutine(function):
+        function = type(function).__call__
+    return getattr(inspect.unwrap(function), "__globals__", {})
+
+
+def _refuse_pydantic_1(annotation: Any, seen: set[type]) -> None:
+    """Pydantic 2 cannot see the fields of such a model, and fails without saying why."""
+    old = sys.modules.get("pydantic.v1")
+    if old is None:
+        return
+    parts = list(typing.get_args(annotation))
+    if isinstance(annotation, type) and annotation not in seen:
+        seen.add(annotation)
+        if issubclass(annotation, old.BaseModel):
+            raise ConstraintError(
+                f"{annotation.__name__} is a pydantic.v1 model, which is not supported; derive it "
+                "from pydantic.BaseModel, or pass its schema() and parse the result yourself"
             )
-    return found
-
-
-def _backported(annotation: Any, made: dict[type, Any]) -> Any:
-    """Before Python 3.12, Pydantic takes only the `TypedDict` of `typing_extensions`."""
-    from typing_extensions import TypedDict
-
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin is not None and origin is not typing.Literal:
-        parts = tuple(_backported(argument, made) for argument in arguments)
-        origin = typing.Union if origin is types.UnionType else origin
-        return origin[parts if len(parts) > 1 else parts[0]] if parts else annotation
-    if typing.is_typeddict(annotation):
-        required = annotation.__required_keys__
-    elif isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
-        unset = (dataclasses.MISSING,) * 2
-        fields = dataclasses.fields(annotation)
-        required = {f.name for f in fields if (f.default, f.default_factory) == unset}
-    else:
-        return annotation
-    if annotation not in made:
-        twin = made[annotation] = TypedDict(annotation.__name__, {})  # type: ignore[operator]
-        hints = typing.get_type_hints(annotation, include_extras=True)
-        twin.__annotations__ = {name: _backported(hint, made) for name, hint in hints.items()}
-        twin.__required_keys__ = frozenset(required)
-        if hasattr(annotation, "__pydantic_config__"):
-            twin.__pydantic_config__ = annotation.__pydantic_config__
-    return made[annotation]
+        for base in annotation.__mro__:
+            parts += inspect.get_annotations(base).values()
+    for part in parts:
+        _refuse_pydantic_1(part, seen)

@@ -6,10 +6,20 @@
 namespace matcher::binding {
 namespace {
 
+// What Python holds. Unlike a pointer that nanobind shares, it can be let go without the GIL.
+struct AlphabetHandle {
+  std::shared_ptr<const Alphabet> shared;
+};
+
+std::optional<Symbol> lacking_in(const Automaton& automaton) {
+  return automaton.lacking() == kNoSymbol ? std::nullopt : std::optional(automaton.lacking());
+}
+
 // Python names each expression by its number.
 class AutomatonBuilder {
  public:
-  explicit AutomatonBuilder(bool escaped) : automaton_(std::make_shared<Automaton>(escaped)) {}
+  AutomatonBuilder(bool escaped, const AlphabetHandle& alphabet)
+      : automaton_(std::make_shared<Automaton>(escaped, alphabet.shared)) {}
 
   Automaton& automaton() {
     require(automaton_ != nullptr, "the automaton is finished");
@@ -96,14 +106,20 @@ class AutomatonBuilder {
 }  // namespace
 
 void bind_automata(nb::module_& module) {
+  nb::class_<AlphabetHandle>(module, "Alphabet")
+      .def("__init__", [](AlphabetHandle* self, std::vector<Symbol> gaps) {
+        new (self) AlphabetHandle{std::make_shared<const Alphabet>(std::move(gaps))};
+      });
   nb::class_<Automaton>(module, "Automaton")
+      .def_prop_ro("lacking", lacking_in)
       .def_prop_ro("bytes", &Automaton::bytes)
       .def_prop_ro("is_empty",
                    [](const Automaton& self) { return self.start()->distance().is_dead(); });
   nb::class_<Grammar>(module, "Grammar").def_prop_ro("bytes", &Grammar::bytes);
   using Self = AutomatonBuilder;
   nb::class_<Self>(module, "AutomatonBuilder")
-      .def(nb::init<bool>())
+      .def(nb::init<bool, const AlphabetHandle&>())
+      .def_prop_ro("lacking", [](Self& self) { return lacking_in(self.automaton()); })
       .def("text", &Self::text)
       .def("seq", &Self::seq)
       .def("quote", &Self::quote)

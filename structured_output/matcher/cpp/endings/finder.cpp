@@ -54,6 +54,7 @@ void EndingFinder::for_each_move(Machine& machine, const Thread& thread, Visit v
   int64_t work = kStepWork + (thread.frame == nullptr ? 0 : std::ssize(thread.frame->ways));
   for (const Candidate& each : thread.lexer.candidates)
     work += each.lexeme->multiples ? kMultiplesWork : 3;
+  Deadline::check(1 + moves_.size());
   threads_.assign(1, thread);
   for (const Symbol symbol : moves_) {
     threads_.resize(1);

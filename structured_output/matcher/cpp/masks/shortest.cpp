@@ -7,6 +7,8 @@ namespace matcher {
 namespace {
 
 constexpr int64_t kShortestFuel = 50'000'000;
+// A search with bad words is made for one request, and is not cached.
+constexpr int64_t kFuelWithBadWords = 5'000'000;
 // An output of more bytes than this is not written out.
 constexpr Cost kLongestWritten = 1U << 19U;
 constexpr size_t kMaxGreedyTokens = 32;
@@ -44,7 +46,7 @@ Shortest shortest_output(const Context& context, const Program& program, const B
   Thread thread = machine.start();
   Shortest best{.count = machine.bound(thread)};
   if (best.count > kLongestWritten) return best;
-  Fuel fuel{kShortestFuel};
+  Fuel fuel{bad_words == nullptr ? kShortestFuel : kFuelWithBadWords};
   std::vector<Token> taken;
   std::vector<Thread> after;
   const auto thread_after = [&](Token token) -> std::optional<Thread> {

@@ -6,9 +6,11 @@
 #include <unordered_map>
 #include <vector>
 
+#include "program/alphabet.h"
 #include "program/expression.h"
 #include "program/source.h"
 #include "support/arena.h"
+#include "support/deadline.h"
 #include "support/hash.h"
 
 namespace matcher {
@@ -19,7 +21,8 @@ class Automaton {
   using Node = const Expression*;
 
   // With `escaped`, its texts stand in JSON strings, where some characters take more bytes.
-  explicit Automaton(bool escaped);
+  // It has no transition that only characters outside `alphabet` could take.
+  Automaton(bool escaped, std::shared_ptr<const Alphabet> alphabet);
 
   // These simplify, and give the same object for the same expression (expression.cpp).
   [[nodiscard]] Node nothing() const { return nothing_; }
@@ -43,6 +46,8 @@ class Automaton {
   // Sets the start, and does at compile time the work that could otherwise stall a request. Raises
   // `LimitError` if there is too much. `others` are the bodies of a grammar's rules.
   void finish(Node start, std::span<const Node> others = {});
+  // A character for want of which it has left out a transition, or `kNoSymbol`.
+  [[nodiscard]] Symbol lacking() const { return lacking_.load(std::memory_order_relaxed); }
   [[nodiscard]] size_t rule_count() const { return rule_count_; }
   [[nodiscard]] Node start() const { return start_; }
   [[nodiscard]] const ByteSet& call_starts() const { return call_starts_; }
@@ -65,10 +70,12 @@ class Automaton {
   Node pair(Node head, Node tail);
   Node chain(Node head, Node tail);
   Node rest_of_quote(uint32_t source, uint32_t state);
+  bool is_lacking(Symbol first, Symbol last);
   void account();
 
   // derivatives.cpp. From here on, the lock is held.
   const Edges& edges_of(Node node);
+  void append_edge(std::vector<Edge>& edges, const Edge& edge);
   std::vector<Edge> derive(Node node);
   std::vector<Edge> along_the_source(Node node);
   std::vector<Edge> followed_by(Node head, Node tail);
@@ -86,6 +93,8 @@ class Automaton {
   void explore(Node start);
 
   const bool escaped_;
+  const std::shared_ptr<const Alphabet> alphabet_;
+  std::atomic<Symbol> lacking_{kNoSymbol};
   const uint64_t id_ = fresh_id();
   std::mutex lock_;
   Arena arena_;

@@ -6,17 +6,6 @@
 namespace matcher {
 namespace {
 
-void append_edge(std::vector<Edge>& edges, const Edge& edge) {
-  if (edge.target->kind == Expression::Kind::kNothing) return;
-  // Each document and each rule keeps an edge of its own.
-  if (!edges.empty() && edges.back().target == edge.target && edges.back().last + 1 == edge.first &&
-      edge.first < kControl) {
-    edges.back().last = edge.last;
-  } else {
-    edges.push_back(edge);
-  }
-}
-
 std::span<const Edge> known_edges_of(const Expression* node) {
   return node->known_edges.load(std::memory_order_relaxed)->list;
 }
@@ -41,6 +30,17 @@ void describe_wide_edges(Edges& edges) {
 
 }  // namespace
 
+void Automaton::append_edge(std::vector<Edge>& edges, const Edge& edge) {
+  if (edge.target->kind == Expression::Kind::kNothing || is_lacking(edge.first, edge.last)) return;
+  // Each document and each rule keeps an edge of its own.
+  if (!edges.empty() && edges.back().target == edge.target && edges.back().last + 1 == edge.first &&
+      edge.first < kControl) {
+    edges.back().last = edge.last;
+  } else {
+    edges.push_back(edge);
+  }
+}
+
 const Edges& Automaton::compute_edges(Node node) {
   const std::scoped_lock guard(lock_);
   return edges_of(node);
@@ -51,6 +51,7 @@ const Edges& Automaton::edges_of(Node node) {
   std::vector<Node> stack{node};
   while (!stack.empty()) {
     const Node top = stack.back();
+    Deadline::check(1 + top->parts.size());
     const size_t height = stack.size();
     const bool head_only = top->kind == Kind::kConcat && !top->parts[0]->nullable;
     for (const Node part : head_only ? top->parts.first(1) : top->parts) {
@@ -146,6 +147,7 @@ std::vector<Edge> Automaton::merged(std::span<const std::span<const Edge>> lists
     for (; !waiting.empty() && waiting.back().first == first; waiting.pop_back()) {
       open.push_back(waiting.back());
     }
+    Deadline::check(open.size());
     Symbol last = waiting.empty() ? kNoSymbol : waiting.back().first - 1;
     targets.clear();
     for (const Edge& edge : open) {

@@ -74,6 +74,7 @@ Length Automaton::distance_of(Node node) {
   std::vector<Node> stack{node};
   while (!stack.empty()) {
     const Node top = stack.back();
+    Deadline::check();
     if (is_measured(top)) {
       stack.pop_back();
     } else if (top->kind == Kind::kAnd || top->kind == Kind::kNot) {
@@ -129,6 +130,7 @@ std::optional<Length> Automaton::search(Node start, bool must_be_shortest) {
       return rest;
     }
     std::vector<Edge> edges(edges_of(visit.node).list.begin(), edges_of(visit.node).list.end());
+    Deadline::check(1 + edges.size());
     std::ranges::stable_sort(edges, {}, [&](const Edge& edge) { return length_of(edge); });
     for (const Edge& edge : edges) {
       const Node next = edge.target;
@@ -155,6 +157,7 @@ void Automaton::explore(Node start) {
   std::unordered_map<Node, std::vector<std::pair<Node, Length>>> sources{{start, {}}};
   for (size_t index = 0; index < order.size(); ++index) {
     const auto [node, depth] = order[index];
+    Deadline::check();
     if (interned_.size() > limit) {
       if (depth >= kMinExploredDepth) return;
       throw LimitError("a pattern combines too many look-aheads");

@@ -61,6 +61,7 @@ std::vector<const Expression*> flattened(std::span<const Expression* const> item
       flat.push_back(item);
     }
   }
+  Deadline::check(flat.size());
   std::ranges::sort(flat, {}, &Expression::id);
   flat.erase(std::ranges::unique(flat).begin(), flat.end());
   return flat;
@@ -105,7 +106,8 @@ void describe(Expression& node) {
 
 }  // namespace
 
-Automaton::Automaton(bool escaped) : escaped_(escaped) {
+Automaton::Automaton(bool escaped, std::shared_ptr<const Alphabet> alphabet)
+    : escaped_(escaped), alphabet_(std::move(alphabet)) {
   Expression& nothing = create(Kind::kNothing, Hash().add(0));
   nothing.known_distance = Length::dead();
   nothing_ = &nothing;
@@ -114,6 +116,12 @@ Automaton::Automaton(bool escaped) : escaped_(escaped) {
   empty.known_distance = Length{};
   empty_ = &empty;
   any_text_ = repeat(set(std::array<Symbol, 4>{0, 0xD800, 0xE000, kControl}), 0, kNoLimit);
+}
+
+bool Automaton::is_lacking(Symbol first, Symbol last) {
+  if (!alphabet_->lacks(first, last)) return false;
+  lacking_.store(first, std::memory_order_relaxed);
+  return true;
 }
 
 void Automaton::account() {
@@ -136,6 +144,7 @@ Expression& Automaton::create(Kind kind, const Hash& key) {
 
 Automaton::Node Automaton::intern(Kind kind, std::span<const Node> parts, uint32_t low,
                                   uint32_t high) {
+  Deadline::check(parts.size());
   Hash key = Hash().add(static_cast<uint64_t>(kind)).add(low, high);
   for (const Node part : parts) key.add(part->id);
   if (const auto found = interned_.find(key); found != interned_.end()) return found->second;
@@ -174,8 +183,10 @@ Automaton::Node Automaton::set(std::span<const Symbol> bounds) {
   Length shortest = Length::dead();
   for (size_t index = 0; index < bounds.size(); index += 2) {
     ranges.push_back({bounds[index], bounds[index + 1] - 1, empty_});
-    shortest = std::min(shortest, length_of(ranges.back()));
+    if (!is_lacking(ranges.back().first, ranges.back().last))
+      shortest = std::min(shortest, length_of(ranges.back()));
   }
+  if (shortest.is_dead()) return nothing_;
   Expression& node = create(Kind::kSet, key);
   node.ranges = arena_.copy<Edge>(ranges);
   node.is_text = bounds.back() <= kControl;
@@ -202,7 +213,7 @@ Automaton::Node Automaton::rule(uint32_t index, Length shortest) {
 }
 
 Automaton::Node Automaton::quote(const std::u32string& text, std::span<const uint8_t> flags) {
-  sources_.emplace_back(text, flags, escaped_);
+  sources_.emplace_back(text, flags, escaped_, *alphabet_);
   return rest_of_quote(static_cast<uint32_t>(sources_.size() - 1), Source::kRoot);
 }
 

@@ -53,6 +53,7 @@ Grammar::Grammar(std::shared_ptr<Automaton> automaton, std::vector<const Express
 }
 
 void Grammar::account(size_t entries) {
+  Deadline::check(entries);
   entries_ += entries;
   const size_t bytes = arena_.bytes() + entries_ * kTableEntryBytes;
   bytes_.store(bytes, std::memory_order_relaxed);
@@ -85,6 +86,7 @@ void Grammar::predict(Prediction& prediction, uint32_t call, uint32_t called) {
   std::priority_queue<Rank, std::vector<Rank>, std::greater<>> queue;
   queue.emplace(0, called);
   while (!queue.empty()) {
+    Deadline::check();
     const Rank next = queue.top();
     queue.pop();
     std::vector<Return>& returns = prediction.rules[next.second].returns;
@@ -148,6 +150,7 @@ const ItemSet& Grammar::intern(const Prediction& prediction, std::vector<Item> i
   std::map<uint32_t, Cost> cheapest;
   for (Item& item : items) {
     item.returns = prediction.rules.at(item.rule).returns;
+    Deadline::check(item.returns.size());
     for (const auto [call, onward] : item.returns) {
       Cost& cost = cheapest.try_emplace(call, kDead).first->second;
       cost = std::min(cost, add(item.rest->distance().bytes, onward));
@@ -216,6 +219,7 @@ bool Grammar::reaches_wide(const Expression* start) {
   };
   for (size_t index = 0; index < order.size() && !found; ++index) {
     const Edges& edges = order[index]->edges();
+    Deadline::check(1 + edges.list.size());
     found = edges.wide_target != nullptr || index > kMaxWideSearch;
     for (const Edge& edge : edges.list) {
       if (edge.first >= kRule) reach(bodies_[edge.first - kRule]);

@@ -1,5 +1,6 @@
 // Sealing a document: working out the bytes that it takes to write each of its parts.
 #include "program/document.h"
+#include "support/deadline.h"
 
 namespace matcher {
 namespace {
@@ -175,6 +176,7 @@ void Document::rank_containers() {
     has_changed = false;
     for (Container& container : containers_) {
       for (const Value* check : container.checks) {
+        Deadline::check(check->containers.size());
         for (const Container* other : check->containers) {
           if (other->form != container.form || other->rank < container.rank) continue;
           container.rank = other->rank + 1;
@@ -196,6 +198,7 @@ void Document::seal() {
     has_changed = false;
     for (size_t index = containers_.size(); index-- > 0;) {
       Container& container = containers_[index];
+      Deadline::check(1 + container.members.size() + container.states.size());
       const Cost cost = measure(container);
       if (cost >= container.cost) continue;
       container.cost = cost;

@@ -2,18 +2,22 @@
 
 #include <numeric>
 
+#include "support/deadline.h"
+
 namespace matcher {
 
-Source::Source(const std::u32string& text, std::span<const uint8_t> flags, bool escaped) {
+Source::Source(const std::u32string& text, std::span<const uint8_t> flags, bool escaped,
+               const Alphabet& alphabet) {
   require(text.size() <= kMaxCharacters, "the source is too long");
   require(flags.size() == text.size(), "each character of a source needs its flags");
   states_.reserve(2 * text.size() + 1);
   states_.emplace_back();
   uint32_t last = kRoot;
   for (size_t index = 0; index < text.size(); ++index) {
+    Deadline::check();
     last = extend(last, uint32_t{text[index]} << 2U | (flags[index] & (kStarts | kEnds)));
   }
-  measure(escaped);
+  measure(escaped, alphabet);
   states_.shrink_to_fit();
 }
 
@@ -55,16 +59,17 @@ uint32_t Source::extend(uint32_t last, uint32_t label) {
 }
 
 // Every transition leads to a state with a longer substring, so those are measured first.
-void Source::measure(bool escaped) {
+void Source::measure(bool escaped, const Alphabet& alphabet) {
   std::vector<uint32_t> order(states_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater{}, [&](uint32_t each) { return states_[each].longest; });
   for (const uint32_t number : order) {
+    Deadline::check();
     State& state = states_[number];
     std::erase_if(state.transitions, [&](const Transition& each) {
       const bool is_surrogate = each.code() >= 0xD800 && each.code() < 0xE000;
-      return is_surrogate || distance(each.target).is_dead() ||
-             (number == kRoot && (each.label & kStarts) == 0);
+      return is_surrogate || alphabet.lacks(each.code(), each.code()) ||
+             distance(each.target).is_dead() || (number == kRoot && (each.label & kStarts) == 0);
     });
     for (const Transition& each : state.transitions) {
       const Length through = Length{1, width(each.code(), escaped)} + distance(each.target);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "program/alphabet.h"
 #include "program/expression.h"
 
 namespace matcher {
@@ -26,8 +27,9 @@ class Source {
     [[nodiscard]] Symbol code() const { return label >> 2U; }
   };
 
-  // `flags` has one byte for each character. `escaped` is as for an `Automaton`.
-  Source(const std::u32string& text, std::span<const uint8_t> flags, bool escaped);
+  // `flags` has one byte for each character. The rest is as for an `Automaton`.
+  Source(const std::u32string& text, std::span<const uint8_t> flags, bool escaped,
+         const Alphabet& alphabet);
 
   // The transitions after which a quote can still end, in the order of their characters.
   [[nodiscard]] std::span<const Transition> transitions(uint32_t state) const {
@@ -54,7 +56,7 @@ class Source {
 
   uint32_t extend(uint32_t last, uint32_t label);
   std::vector<Transition>::iterator place_of(uint32_t state, uint32_t label);
-  void measure(bool escaped);
+  void measure(bool escaped, const Alphabet& alphabet);
 
   std::vector<State> states_;
   uint32_t farthest_ = 0;

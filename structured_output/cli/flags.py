@@ -1,0 +1,51 @@
+"""Make a constraint, from a row of a batch or from the command line."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..constraint import Constraint
+from ..errors import UsageError
+
+CONSTRAINTS = ("schema", "regex", "choice", "grammar", "structural_tag", "tools")
+FOR_TOOLS = ("tool_format", "tool_choice", "parallel_tool_calls")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """The command line's options for a constraint."""
+
+    tool_format: str
+    tool_choice: str
+    closed: bool | None
+    compact: bool
+
+    def constraint(self, fields: dict[str, Any]) -> Constraint | None:
+        """That of a row, or of the command line in the form of a row."""
+        kinds = [name for name in CONSTRAINTS if name in fields]
+        if len(kinds) > 1:
+            raise UsageError(f"give one constraint, not {' and '.join(kinds)}")
+        if kinds != ["tools"] and (strays := [name for name in FOR_TOOLS if name in fields]):
+            raise UsageError(f"{strays[0]} needs 'tools' on the same line")
+        if not kinds:
+            return None
+        make = getattr(Constraint, "json_schema" if kinds == ["schema"] else kinds[0])
+        options = {
+            "format" if k == "tool_format" else k: v for k, v in self.in_force(fields).items()
+        }
+        constraint: Constraint = make(fields[kinds[0]], **options)
+        return constraint
+
+    def in_force(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """The options that apply to the constraint of a row."""
+        if "schema" in fields:
+            return {"closed": bool(self.closed), "compact": self.compact}
+        closed: dict[str, Any] = {"closed": self.closed is not False}
+        if "tools" not in fields:
+            return closed if "structural_tag" in fields else {}
+        ours = {"tool_format": self.tool_format, "tool_choice": self.tool_choice}
+        return (
+            ours
+            | {n: fields[n] for n in FOR_TOOLS if n in fields}
+            | closed
+            | {"compact": self.compact}
+        )
