@@ -8,9 +8,9 @@ import lark
 
 from structured_output.language import charset
 from structured_output.language.expr import Alt, Chars, Repeat, Rule, Seq, Text
-from structured_output.language.gbnf import gbnf_language
-from structured_output.language.regex import regex_language
-from structured_output.language.surroundings import Surroundings
+from structured_output.language.grammars.gbnf import gbnf_language
+from structured_output.language.grammars.surroundings import Surroundings
+from structured_output.language.regex.lowering import regex_language
 from structured_output.language.walking import walk
 
 WORDS = """account address amount balance buffer city client color config cursor customer data email

@@ -19,8 +19,8 @@ from common import (
 from peers import Ours, XGrammar
 
 from structured_output import Constraint, ToolCall
-from structured_output.constraint.tool_definitions import define
-from structured_output.constraint.tool_lists import list_tools
+from structured_output.constraint.definitions.tool_definitions import define
+from structured_output.constraint.definitions.tool_lists import list_tools
 
 sys.path.append(str(ROOT / "tests"))
 from families import FAMILIES, labelled

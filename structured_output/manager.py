@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ._runtime import Runtime
+from ._resources import Resources
 from ._util import checks
 from .compile.compiled import Compiled
 from .config import ManagerConfig
@@ -37,7 +37,7 @@ class StructuredOutputManager:
         self._config = config
         self._lock = threading.RLock()
         self._tokenizer: Any = None
-        self._runtime: Runtime | None = None
+        self._resources: Resources | None = None
         self._closed = False
         self._buffers = Buffers()
 
@@ -84,15 +84,15 @@ class StructuredOutputManager:
             raise UsageError(f"reasoning must be a Reasoning, not {type(reasoning).__name__}")
         if max_tokens is not None:
             max_tokens = checks.integer("max_tokens", max_tokens, 1)
-        runtime = self._start()
+        resources = self._start()
         if stop_token_ids is not None:
             stop_token_ids = checks.token_ids("stop_token_ids", stop_token_ids)
         options = Options(
-            runtime.stops(stop_token_ids or runtime.stop_ids),
+            resources.stops(stop_token_ids or resources.stop_ids),
             max_tokens,
             reasoning,
             checks.token_list(prompt_token_ids) if reasoning else (),
-            None if bad_words is None else read_bad_words(bad_words, runtime.vocabulary),
+            None if bad_words is None else read_bad_words(bad_words, resources.vocabulary),
         )
         request: Future[Grammar] = Future()
 
@@ -104,7 +104,7 @@ class StructuredOutputManager:
                 except Exception as error:
                     request.set_exception(error)
 
-        outcome = runtime.free if constraint is None else runtime.compiler.submit(constraint)
+        outcome = resources.free if constraint is None else resources.compiler.submit(constraint)
         if isinstance(outcome, Compiled):
             deliver(outcome)
         else:
@@ -133,7 +133,7 @@ class StructuredOutputManager:
 
     def stats(self) -> Stats:
         """The hit rate and size of the mask cache, compile times, and failures."""
-        return runtime.stats() if (runtime := self._runtime) else Stats()
+        return resources.stats() if (resources := self._resources) else Stats()
 
     def warm_up(self, constraints: Iterable[Constraint] = ()) -> None:
         """Load the tokenizer and the backend, and compile `constraints`, before requests come.
@@ -148,9 +148,9 @@ class StructuredOutputManager:
         """Fail the compiles under way, stop every thread, free all masks. It may be repeated."""
         with self._lock:
             self._closed = True
-            runtime, self._runtime = self._runtime, None
-        if runtime:
-            runtime.close()
+            resources, self._resources = self._resources, None
+        if resources:
+            resources.close()
         self._buffers.release()
 
     def __enter__(self) -> Self:
@@ -159,14 +159,16 @@ class StructuredOutputManager:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _start(self) -> Runtime:
-        runtime = self._runtime
-        if runtime is None:
+    def _start(self) -> Resources:
+        resources = self._resources
+        if resources is None:
             with self._lock:
                 if self._closed:
                     raise UsageError("the manager is closed")
-                runtime = self._runtime = self._runtime or Runtime(self._config, self.tokenizer)
-        return runtime
+                resources = self._resources = self._resources or Resources(
+                    self._config, self.tokenizer
+                )
+        return resources
 
     def _batch(
         self, grammars: Sequence[Grammar | None], drafts: Drafts | None, background: bool
@@ -177,9 +179,9 @@ class StructuredOutputManager:
         if self._config.vocab_size is None and self._config.skip_tokenizer_init:
             raise TokenizerError("with skip_tokenizer_init=True, a bitmask needs vocab_size")
         words = ((self._config.vocab_size or self._start().vocabulary.size) + 31) // 32
-        runtime = self._runtime
-        batch = batch_of(grammars, drafts, runtime.cache if runtime else None)
+        resources = self._resources
+        batch = batch_of(grammars, drafts, resources.cache if resources else None)
         # Cached masks cost less than a hand-over to another thread.
-        if background and batch.has_misses and runtime and runtime.mask_pool:
-            runtime.mask_pool.submit(batch.compute)
+        if background and batch.has_misses and resources and resources.mask_pool:
+            resources.mask_pool.submit(batch.compute)
         return MaskBatch(batch, self._buffers, words)

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import NoReturn
 
-from ..constraint.tool_formats import FORMATS
 from ..engine.inputs import DEFAULT_MAX_TOKENS
 from ..engine.model import DEFAULT_MODEL
 from ..errors import UsageError
+from ..formats.tool_calls import FORMATS
 from .check import run_check
 from .generate import run_generate
 

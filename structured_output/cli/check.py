@@ -6,15 +6,15 @@ import sys
 from typing import Any
 
 from ..constraint import Constraint, source_of, with_source
+from ..constraint.definitions.repairs import Repair
+from ..constraint.definitions.tool_definitions import define
+from ..constraint.definitions.tool_lists import SCHEMA_FIELDS, list_tools
 from ..constraint.reading import read_data, read_text
-from ..constraint.repairs import Reading
-from ..constraint.tool_definitions import define
-from ..constraint.tool_lists import SCHEMA_FIELDS, list_tools
 from ..errors import ConstraintError
 from ..explaining.bytewise import Bytewise
-from ..schema.keywords import FORMS
 from ..schema.lowering import plan_of
-from ..schema.reader import Reader
+from ..schema.read.keywords import FORMS
+from ..schema.read.reader import Reader
 from ..schema.report import describe
 from .generate import json_source, text_of, utf8_output
 
@@ -68,16 +68,16 @@ def _tools_in(source: Any) -> Any:
 
 
 def _check_tools(tools: list[Any], arguments: argparse.Namespace, source: str | None) -> int:
-    readings: list[Reading] = []
+    repairs: list[Repair] = []
     try:
         entries = list_tools(tools)
-        defined = [define(entry, readings) for entry in entries]
+        defined = [define(entry, repairs) for entry in entries]
         options = {"format": arguments.tool_format, "closed": arguments.closed}
         each = [Constraint.tools(tools, tool_choice={"name": e.name}, **options) for e in entries]
     except ConstraintError as error:
         print(f"refused: {error}")
         return 1
-    rows = [(pointer, f"read as {meaning}") for pointer, meaning in readings]
+    rows = [(pointer, f"read as {meaning}") for pointer, meaning in repairs]
     for index in range(len(tools)):
         if not any(f"{entry.pointer}/".startswith(f"#/{index}/") for entry in entries):
             rows.append((f"#/{index}", "left out: a hosted tool has no schema"))

@@ -18,11 +18,11 @@ from ..engine import Engine
 from ..engine.inputs import Options
 from ..engine.result import describe_cut
 from ..errors import UsageError
-from .batch import run_batch
-from .flags import Flags
-from .requests import OPTION_FIELDS, Job
-from .rows import is_csv, read_rows
-from .template import Template
+from ..jobs.batch import run_batch
+from ..jobs.flags import Flags
+from ..jobs.requests import OPTION_FIELDS, Job
+from ..jobs.rows import is_csv, read_rows
+from ..jobs.template import Template
 
 
 def run_generate(arguments: argparse.Namespace) -> int:

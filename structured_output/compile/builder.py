@@ -62,7 +62,7 @@ class Builder:
     def _document(self, schema: Any, **options: Any) -> EmbeddedDocument:
         plan = lower(schema, **options)
         compiled = compile_document(plan, self.native_vocabulary, self._marks, self._alphabet)
-        if self._named is None or plan.is_marked:
+        if self._named is None or plan.is_styled:
             return EmbeddedDocument(compiled, NOTHING, {})
         rules = Rules(plan, self._named.max_unordered)
         return EmbeddedDocument(compiled, rules.root, rules.origins)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..constraint import Constraint, kind_of, source_of
-from ..constraint.slips import schema_in
+from ..constraint.definitions.slips import schema_in
 from ..errors import UNSATISFIABLE, ConstraintError
-from ..language.dialects import grammar_language
 from ..language.expr import NOTHING, Expr, literals, optional, seq, text
+from ..language.grammars.dialects import grammar_language
+from ..language.grammars.surroundings import Surroundings
 from ..language.markers import Markers
-from ..language.regex import regex_language
-from ..language.surroundings import Surroundings
-from ..language.tags import TagReader
+from ..language.regex.lowering import regex_language
+from ..language.tags.reader import TagReader
 from ..language.walking import walk
 from ..schema.lowering import is_raw_string, raw_string
 from ..tokenizer.vocabulary import Vocabulary

@@ -11,7 +11,7 @@ from ..errors import ConstraintError
 
 def decode(data: bytes, errors: str = "strict") -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    return data.decode(json.detect_encoding(data), errors).removeprefix("\ufeff")
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def read_text(source: str | bytes | os.PathLike[str]) -> str:

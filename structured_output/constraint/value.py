@@ -5,24 +5,21 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Self
 
 from ..errors import ConstraintError
+from ..formats.tool_calls import format_named
 from ..language.limits import MAX_SOURCE_CHARACTERS
 from ..language.regex_classes import inline_flags
 from ..schema.python import PythonType, is_python_type
+from .bodies.requests import find_constraint, json_options, merged
+from .bodies.tools import find_tools, forced_tool
 from .choices import options_of
-from .python_tools import name_of, with_schemas
+from .definitions.python_tools import name_of, with_schemas
+from .definitions.slips import schema_in, warn_of_slips
+from .definitions.tool_definitions import callable_tools
+from .definitions.tool_lists import allows_several, choose, list_tools
 from .reading import parse_json, read_data, read_text
-from .request_tools import find_tools, forced_tool
-from .requests import find_constraint, json_options, merged
-from .slips import schema_in, warn_of_slips
-from .tool_definitions import callable_tools
-from .tool_formats import format_named
-from .tool_lists import allows_several, choose, list_tools
-
-if TYPE_CHECKING:
-    from ..explaining import Explanation
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +35,8 @@ class Constraint:
     #: Functions from output text to Python values: each tool's under its name, and that of the
     #: whole output under "".
     _parsers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict, compare=False)
+    #: Explaining takes the matcher, which is built on this class. So `explaining` sets it.
+    _explain: ClassVar[Callable[["Constraint", str], Any]]
 
     def __post_init__(self) -> None:
         if len(self._source) > MAX_SOURCE_CHARACTERS:
@@ -56,14 +55,12 @@ class Constraint:
         shown = self._source if len(self._source) <= 80 else self._source[:77] + "..."
         return f"Constraint.{self._kind}({shown!r})"
 
-    def explain(self, text: str) -> "Explanation | None":
-        """Why `text` is rejected, or `None` if it is allowed. It needs no tokenizer.
+    def explain(self, text: str) -> Any:
+        """An `Explanation` of why `text` is rejected, or `None`. It needs no tokenizer.
 
         Raises `ConstraintError` if the constraint cannot be enforced.
         """
-        from ..explaining import explain
-
-        return explain(self, text)
+        return self._explain(text)
 
     @classmethod
     def json_schema(

@@ -3,45 +3,13 @@
 import itertools
 import re
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from .._util import checks
 from ..errors import UsageError
+from ..formats.thinking import PRESETS
 
 MAX_MARKER_BYTES = 200
 MAX_OTHER_ENDS = 15
-
-_FINAL = "<|end|><|start|>assistant<|channel|>final"
-_K3_END = "<|close|>think<|sep|><|open|>response<|sep|>"
-_THINK: dict[str, Any] = {"start": "<think>", "end": "</think>", "blank_line": True}
-_PRESETS: dict[str, dict[str, Any]] = {
-    **dict.fromkeys(
-        ["deepseek", "ernie", "glm", "granite-3.3", "granite-4", "olmo", "qwen"], _THINK
-    ),
-    "cohere": {"start": "<|START_THINKING|>", "end": "<|END_THINKING|>"},
-    "gemma": {"start": "<|channel>", "end": "<channel|>"},
-    "gpt-oss": {
-        "start": "<|channel|>analysis",
-        "end": f"{_FINAL}<|message|>",
-        "other_ends": tuple(
-            f"{_FINAL}{kind}json<|message|>" for kind in (" <|constrain|>", "<|constrain|>", " ")
-        ),
-    },
-    # The tool format "openai" writes the next message's channel itself.
-    "gpt-oss-tools": {"start": "<|channel|>analysis", "end": "<|end|><|start|>assistant"},
-    "granite": {
-        "start": "Here is my thought process:",
-        "end": "Here is my response:",
-        "other_ends": ("Here's my response:", "</think>"),
-        "blank_line": True,
-    },
-    "kimi": _THINK | {"other_ends": (_K3_END,)},
-    "kimi-k3": {"start": "<|open|>think<|sep|>", "end": _K3_END},
-    "minimax": _THINK | {"other_ends": ("</mm:think>",)},
-    "minimax-m3": _THINK | {"start": "<mm:think>", "end": "</mm:think>"},
-    "mistral": {"start": "[THINK]", "end": "[/THINK]"},
-    "seed-oss": {"start": "<seed:think>", "end": "</seed:think>"},
-}
 
 
 @dataclass(frozen=True)
@@ -88,10 +56,10 @@ class Reasoning:
     @classmethod
     def preset(cls, family: str, *, max_tokens: int | None = None) -> "Reasoning":
         """The markers of a family of models, such as `qwen`, `deepseek` or `gpt-oss`."""
-        fields = _PRESETS.get(family.replace("_", "-")) if isinstance(family, str) else None
+        fields = PRESETS.get(family.replace("_", "-")) if isinstance(family, str) else None
         if fields is None:
             raise UsageError(
-                f"unknown reasoning family {family!r}; choose from {', '.join(sorted(_PRESETS))}, "
+                f"unknown reasoning family {family!r}; choose from {', '.join(sorted(PRESETS))}, "
                 "or name the marker"
             )
         return cls(**fields, max_tokens=max_tokens)

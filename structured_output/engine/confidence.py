@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from .._util.json_tokens import pointer_to, tokens_of
+from .._util.spans import pointer_to, tokens_of
 from ..grammar import Grammar, forced_text, options_of
 
 #: The likeliest tokens of one step, each with its probability among those that the mask allowed.

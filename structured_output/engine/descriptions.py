@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..constraint.repairs import with_subschemas
+from ..constraint.definitions.repairs import with_subschemas
 from ..schema.outline import DERIVED, Schema, keyword_of, parts_of
 
 _MAX_DEPTH = 32

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
-from .._util.json_tokens import pointer_to, tokens_of
+from .._util.spans import pointer_to, tokens_of
 from ..constraint import Constraint, has_quotes, kind_of, source_of
 from ..decoding.admission import Stops
 from ..schema.quoted import Ends, quotes_of

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from ..constraint import Constraint, kind_of, source_of
-from ..constraint.tool_formats import Format, format_named
+from ..formats.tool_calls import Format, format_named
 from ..tools.parser import ToolCall
 from ..tools.writer import write_calls
 from .descriptions import describe_fields, describe_tools, description_of, shown

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from .._util.json_tokens import value_so_far
+from .._util.spans import value_so_far
 from ..constraint import Constraint, kind_of, parsers_of, source_of
 from ..errors import StructuredOutputError, summarise
 from ..tools.parser import ToolCall, ToolCallParser

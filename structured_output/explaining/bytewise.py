@@ -9,9 +9,9 @@ from itertools import islice
 from ..compile.builder import Builder
 from ..config import ManagerConfig
 from ..constraint import Constraint, kind_of, source_of
-from ..constraint.tool_formats import format_named
 from ..decoding.admission import Options, Stops, admit
 from ..errors import ConstraintError
+from ..formats.tool_calls import format_named
 from ..matcher import native
 from ..matcher.deadline import CompileLimit
 from ..tokenizer.vocabulary import Vocabulary

@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .._util.json_tokens import Path, Token, pointer_to, steps_of, tokens_of, value_so_far
-from ..schema.documents import Place
+from .._util.spans import Path, Token, pointer_to, steps_of, tokens_of, value_so_far
 from ..schema.faults import Level, broken_keywords, descend
-from ..schema.keywords import DEPENDENCIES
-from ..schema.reader import Reader
+from ..schema.read.documents import Place
+from ..schema.read.keywords import DEPENDENCIES
+from ..schema.read.reader import Reader
 
 #: A container breaks these by lacking something. They are blamed only at a key or a closing
 #: bracket, since until then the missing part could still come.

@@ -51,7 +51,7 @@ def needs_the_matcher(root: Expr) -> bool:
     """Whether it has a part that no backend is given a grammar for."""
     return any(
         (isinstance(part, Tokens) and part.has_text)
-        or (isinstance(part, EmbeddedDocument) and part.compiled.is_marked)
+        or (isinstance(part, EmbeddedDocument) and part.compiled.is_styled)
         for part in _outline(root)
     )
 

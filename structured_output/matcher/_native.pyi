@@ -142,7 +142,7 @@ class DocumentBuilder:
         members: Sequence[tuple[str, int | None, bool, int | None]],
         extras: Sequence[tuple[int, int, int | None]],
         order: int,
-        needs_a_mark: bool,
+        needs_a_breach: bool,
         /,
     ) -> int:
         """Members and extras have the fields of the plan's."""

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from ..errors import ConstraintError
 from ..language.expr import ANY_CHAR, ANY_TEXT, both, repeat
 from ..language.limits import checkpoint
-from ..schema.formulas import pointer_of
+from ..schema.logic.formulas import pointer_of
+from ..schema.logic.shapes import String
 from ..schema.lowering import unsatisfiable
-from ..schema.plan import ArrayPlan, Form, ObjectPlan, Plan, Scalar, Value
-from ..schema.shapes import String
+from ..schema.plan.values import ArrayPlan, Form, ObjectPlan, Plan, Scalar, Value
 from . import native
 from .alphabet import Alphabet, unspellable
 from .automata import Marks, pattern_automaton
@@ -22,7 +22,7 @@ class CompiledDocument(NamedTuple):
     #: The control tokens that its marks name.
     controls: frozenset[int]
     #: The document is in a style other than JSON. Backends get no grammar for those.
-    is_marked: bool
+    is_styled: bool
 
     @property
     def size(self) -> int:
@@ -81,13 +81,13 @@ class _Writer:
                 )
             raise unsatisfiable(blamed)
         controls = frozenset(self._controls)
-        return CompiledDocument(document, tuple(self._automata), controls, self._plan.is_marked)
+        return CompiledDocument(document, tuple(self._automata), controls, self._plan.is_styled)
 
     def _value(self, value: Value, number: int) -> None:
         if value.strings or value.scalars:
             strings = [self._string(None, string, is_key=False) for string in value.strings]
             self._builder.lexemes(number, strings, [self._scalar(None, s) for s in value.scalars])
-        for form, shape in value.marked:
+        for form, shape in value.styled:
             if isinstance(shape, String):
                 self._builder.lexemes(number, [self._string(form, shape, is_key=False)], [])
             else:
@@ -197,8 +197,8 @@ class _Writer:
         members: list[tuple[str, int | None, bool, int | None]] = [
             (name, None, required, None)
             if name in left_out
-            else (name, numbers[value], required, None if marked is None else numbers[marked])
-            for name, value, required, marked in plan.members
+            else (name, numbers[value], required, None if breaching is None else numbers[breaching])
+            for name, value, required, breaching in plan.members
         ]
         if plan.extras and len(plan.reserved) > len(members):
             banned = set(plan.reserved).difference([member.name for member in plan.members])
@@ -207,9 +207,9 @@ class _Writer:
             (
                 self._string(plan.form, keys, True),
                 numbers[value],
-                None if marked is None else numbers[marked],
+                None if breaching is None else numbers[breaching],
             )
-            for keys, value, marked in plan.extras
+            for keys, value, breaching in plan.extras
         ]
         checks = [numbers[check] for check in plan.checks]
         return self._builder.object(
@@ -222,7 +222,7 @@ class _Writer:
             members,
             extras,
             plan.order,
-            plan.needs_a_mark,
+            plan.needs_a_breach,
         )
 
 

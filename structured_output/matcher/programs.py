@@ -30,7 +30,7 @@ def compile_program(language: Expr, alphabet: Alphabet) -> CompiledProgram:
     """Raises `ConstraintError`."""
     writer = GrammarWriter(alphabet)
     text: native.Automaton | native.Grammar | None = None
-    if isinstance(language, EmbeddedDocument) and not language.compiled.is_marked:
+    if isinstance(language, EmbeddedDocument) and not language.compiled.is_styled:
         writer.documents.append(language)
     elif is_recursive(language):
         text = writer.write_grammar(language)

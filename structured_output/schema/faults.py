@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .._util.json_tokens import Path
+from .._util.spans import Path
 from ..language.automaton import SHARED
-from . import keywords
-from .documents import Place
-from .reader import Reader
-from .validation import holds
+from .logic.validation import holds
+from .read import keywords
+from .read.documents import Place
+from .read.reader import Reader
 
 #: These only hand a value, or its parts, to other schemas. The fault is then in one of those.
 _HANDING_ON = {

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import ConstraintError, UnsupportedError
-from ..language.dialects import string_grammar
+from ..formats.styles import JSON, Elements, style_named
 from ..language.expr import ANY_TEXT, Expr, alt
-from .formulas import FALSE, Every, Leaf, Located, every, pointer_of
-from .plan import ObjectPlan, Order, Plan, Value
-from .planner import Planner, TooLargeError
-from .pruning import prune
-from .reader import Reader
-from .shapes import BY_TYPE
-from .spelling import Spelling
-from .strings import unquoted_language
-from .styles import JSON, Elements, style_named
-from .styling import restyle
+from ..language.grammars.dialects import string_grammar
+from .logic.formulas import FALSE, Every, Leaf, Located, every, pointer_of
+from .logic.shapes import BY_TYPE
+from .plan.planner import Planner, TooLargeError
+from .plan.pruning import prune
+from .plan.values import ObjectPlan, Order, Plan, Value
+from .read.reader import Reader
+from .styled.styling import restyle
+from .texts.spelling import Spelling
+from .texts.strings import unquoted_language
 
 MAX_WHITESPACE = 96
 
@@ -68,7 +68,7 @@ def lower(
                 call.order = Order.FIXED
     if notation is JSON:
         return plan
-    return _pruned(restyle(plan, notation, gap, spelling.free), 0, is_marked=True)
+    return _pruned(restyle(plan, notation, gap, spelling.free), 0, is_styled=True)
 
 
 def is_raw_string(schema: Any, style: str) -> bool:
@@ -95,14 +95,14 @@ def plan_of(
         # Expanding negations into shapes can multiply their number at each level of nesting. A
         # fan-out of 0 keeps them all as checks, whose number only adds up.
         values = Planner(0, closed, order, spelling).values(reader.root)
-    return _pruned(values, MAX_WHITESPACE, is_marked=False)
+    return _pruned(values, MAX_WHITESPACE, is_styled=False)
 
 
-def _pruned(values: list[Value], whitespace: int, is_marked: bool) -> Plan:
+def _pruned(values: list[Value], whitespace: int, is_styled: bool) -> Plan:
     blamed = prune(values)
     if not values[0]:
         raise _why_empty(values[0], blamed)
-    return Plan(values[0], values, whitespace, is_marked)
+    return Plan(values[0], values, whitespace, is_styled)
 
 
 def unsatisfiable(value: Value) -> ConstraintError:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from .._util.pointers import unescape
+
 #: The `$comment` of the parts of a schema that say what Pydantic's own JSON Schema leaves out.
 DERIVED = "as Pydantic validates it"
 
@@ -30,5 +32,5 @@ def keyword_of(schema: Schema, keyword: str, kind: type) -> Any:
 def _target(reference: str, root: Any) -> Any:
     target = root if reference.startswith("#") else None
     for step in reference.split("/")[1:]:
-        target = target.get(step) if isinstance(target, dict) else None
+        target = target.get(unescape(step)) if isinstance(target, dict) else None
     return target

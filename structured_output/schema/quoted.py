@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._util.json_tokens import Path, pointer_to
+from .._util.spans import Path, pointer_to
 from ..language.quotes import Quote, Span, quotes_in
-from .formulas import Every, ExactlyOne, Formula, Leaf, Located, Some
-from .reader import Reader
-from .shapes import Array, Object, String
-from .validation import holds
+from .logic.formulas import Every, ExactlyOne, Formula, Leaf, Located, Some
+from .logic.shapes import Array, Object, String
+from .logic.validation import holds
+from .read.reader import Reader
 
 #: For each text that has been quoted from a source, the end of its latest place.
 Ends = dict[tuple[Quote, str], int]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from .documents import escape
-from .formats import FORMATS
-from .formulas import pointer_of
-from .keywords import ANNOTATIONS, FORMS, STRUCTURAL, in_force
-from .plan import ArrayPlan, ObjectPlan, Plan, Value
-from .reader import Reader
+from .._util.pointers import escape
+from .logic.formulas import pointer_of
+from .plan.values import ArrayPlan, ObjectPlan, Plan, Value
+from .read.keywords import ANNOTATIONS, FORMS, STRUCTURAL, in_force
+from .read.reader import Reader
+from .texts.formats import FORMATS
 
 
 def describe(reader: Reader, plan: Plan) -> list[tuple[str, str]]:

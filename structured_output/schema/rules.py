@@ -9,7 +9,6 @@ from functools import cache
 
 from ..language import charset
 from ..language.expr import (
-    ANY_TEXT,
     EMPTY,
     NOTHING,
     Alt,
@@ -26,10 +25,10 @@ from ..language.expr import (
     text,
 )
 from ..language.limits import checkpoint
-from .formulas import pointer_of
-from .plan import ArrayPlan, ObjectPlan, Order, Plan, Value
-from .shapes import String, smaller
-from .strings import spell, string_language
+from .logic.formulas import pointer_of
+from .logic.shapes import String, smaller
+from .plan.values import ArrayPlan, ObjectPlan, Order, Plan, Value
+from .texts.strings import spell, string_language
 
 _MAX_COUNTED_RULES = 200_000
 # llguidance has a bit for each member of an unordered list.
@@ -58,8 +57,6 @@ class Rules:
         self._rules = {value: Rule() for value in plan.values if not value.is_check}
         #: The JSON pointer of each string, for a backend that cannot enforce one.
         self.origins: dict[Expr, str] = {}
-        #: Whether the grammar says all that the plan does.
-        self.is_exact = True
         for value, rule in self._rules.items():
             checkpoint()
             self._owner = value
@@ -69,18 +66,14 @@ class Rules:
     def _value(self, value: Value) -> Expr:
         options = [lexeme(scalar.language) for scalar in value.scalars]
         options += [self._string(string) for string in value.strings]
-        self.is_exact &= not any(scalar.multiples for scalar in value.scalars)
         for plan in value.containers:
             if isinstance(plan, ArrayPlan):
-                self.is_exact &= not (plan.checks or plan.unique)
                 options.append(self._array(plan))
             else:
-                self.is_exact &= not (plan.checks or plan.extras)
                 options.append(self._object(plan))
         return _alt(*options)
 
     def _string(self, shape: String) -> Expr:
-        self.is_exact &= shape.quoting is ANY_TEXT
         return self._lexeme(string_language(shape))
 
     def _key(self, keys: String, reserved: list[str]) -> tuple[Expr, ...]:
@@ -163,7 +156,6 @@ class Rules:
         elif has_fixed_order and top * len(members) <= _MAX_COUNTED_RULES:
             items = self._in_order(plan, pairs, extra, top)
         else:
-            self.is_exact = False
             items = self._list(_rule(_alt(*pairs, extra)), 1, None)
         return self._bracketed("{}", items, not needed and not plan.least)
 

@@ -8,9 +8,8 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..errors import TokenizerError, UsageError
+from ..formats.tool_calls import FUNCTIONGEMMA_MARKERS
 
-#: What starts a call, what ends it, and what stands for a quote.
-FUNCTIONGEMMA_MARKERS = "<start_function_call>", "<end_function_call>", "<escape>"
 # Byte-level BPE spells printable bytes as themselves, and the others from U+0100 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _SHIFTED = {0x100 + n: byte for n, byte in enumerate(b for b in range(256) if b not in _PRINTABLE)}

@@ -9,9 +9,9 @@ import regex
 
 from .._util.overlap import overlap
 from ..constraint.reading import parse_json
-from ..schema.slots import Slot, lookalikes
-from ..schema.strings import spell
-from ..schema.styles import Elements
+from ..formats.styles import Elements
+from ..schema.plan.slots import Slot, lookalikes
+from ..schema.texts.strings import spell
 from .patterns import Pattern, pattern_of
 from .scanners import Scanner, escaped
 

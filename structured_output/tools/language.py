@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from ..constraint.tool_formats import (
+from ..errors import ConstraintError, relocated
+from ..formats.tool_calls import (
     BLANKS,
     COUNTERS,
     Choice,
@@ -15,7 +16,6 @@ from ..constraint.tool_formats import (
     format_named,
     options,
 )
-from ..errors import ConstraintError, relocated
 from ..language import charset
 from ..language.expr import (
     ANY_TEXT,
@@ -33,10 +33,10 @@ from ..language.expr import (
 )
 from ..language.free_text import FreeText
 from ..language.markers import Markers
-from ..language.regex import regex_language
+from ..language.regex.lowering import regex_language
 from ..schema.lowering import MAX_WHITESPACE
 from ..schema.rules import punctuation
-from ..schema.strings import spell
+from ..schema.texts.strings import spell
 
 _BLANKS = repeat(chars(charset.of(BLANKS)))
 _LINE_BREAKS = optional(lexeme(repeat(text("\n"), 1, 3)))

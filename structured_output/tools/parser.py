@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from .._util.overlap import overlap
 from ..constraint import Constraint, kind_of, source_of
-from ..constraint.tool_formats import BLANKS, Placement, format_named, options
 from ..errors import UsageError, summarise
-from ..schema.styles import JSON, STYLES, Elements
+from ..formats.styles import JSON, STYLES, Elements
+from ..formats.tool_calls import BLANKS, Placement, format_named, options
 from .elements import ElementScanner
 from .patterns import Head, Pattern, any_of, heads
 from .scanners import BracketScanner, JsonScanner, Scanner

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import regex
 
-from ..constraint.tool_formats import BLANKS, COUNTERS, Choice, Format, options
+from ..formats.tool_calls import BLANKS, COUNTERS, Choice, Format, options
 
 Pattern = regex.Pattern[str]
 

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from .._util.overlap import overlap
-from ..schema.strings import spell
-from ..schema.styles import JSON_CONSTANTS, Brackets
+from ..formats.styles import JSON_CONSTANTS, Brackets
+from ..schema.texts.strings import spell
 
 _HEAD = re.compile(
     r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"(?:arguments|parameters)"\s*:\s*\{'

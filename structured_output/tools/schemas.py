@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from ..errors import ConstraintError
+from ..schema.logic.validation import holds
 from ..schema.lowering import lower
-from ..schema.plan import ObjectPlan, Value
-from ..schema.slots import Slot
-from ..schema.validation import holds
+from ..schema.plan.slots import Slot
+from ..schema.plan.values import ObjectPlan, Value
 
 
 def slot_of(tool: dict[str, Any] | None) -> Slot:

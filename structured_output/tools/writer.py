@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..constraint.tool_formats import Format, options
-from ..schema.styles import JSON, JSON_CONSTANTS, STYLES, Brackets, Elements
+from ..formats.styles import JSON, JSON_CONSTANTS, STYLES, Brackets, Elements
+from ..formats.tool_calls import Format, options
 from .parser import ToolCall
 
 _TYPES = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from structured_output.cli.rows import read_rows
-from structured_output.cli.template import Template
+from structured_output.jobs.rows import read_rows
+from structured_output.jobs.template import Template
 
 ROWS = [["ID", "Text"], ["1", 'Ada, "the Countess"; é'], ["2", "two\nlines {id}"]]
 WEATHER = {"name": "weather", "parameters": {"properties": {"city": {"enum": ["Oslo"]}}}}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from structured_output.cli.settings import model_identity
+from structured_output.jobs.settings import model_identity
 
 VERSION_1 = Path(__file__).parents[1] / "data/version_1"
 REVIEWS = "id,text,note\na,I love it.,x\nb,It broke.,y\n"

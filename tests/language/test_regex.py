@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from structured_output import Constraint, ConstraintError
 from structured_output.language.automaton import Automaton
-from structured_output.language.regex import regex_language
+from structured_output.language.regex.lowering import regex_language
 
 TEXTS = ["".join(text) for n in range(1, 5) for text in itertools.product("abé \n", repeat=n)]
 ATOMS = ["a", "b", "A", " ", ".", "[^a]", r"\w", r"\W", r"\s", "[a-é]", "\n", ""]

@@ -16,9 +16,10 @@ from support import allowed_in
 
 from structured_output import Constraint, ConstraintError
 from structured_output.backend import create_backend
-from structured_output.language.expr import EmbeddedDocument
-from structured_output.language.regex import regex_language
+from structured_output.language.expr import ANY_TEXT, EmbeddedDocument
+from structured_output.language.regex.lowering import regex_language
 from structured_output.schema.lowering import lower
+from structured_output.schema.plan.values import ArrayPlan, Order
 from structured_output.schema.rules import Rules
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "data/cases.jsonl").open("rb")]
@@ -62,14 +63,31 @@ def walk_together(on, backend, constraint, language, rng, guide=(), steps=40):
     return len(taken)
 
 
+def fits_in_a_grammar(value, max_unordered):
+    """Whether a backend's grammar says all that the plan does of a value."""
+
+    def is_plain(plan):
+        if isinstance(plan, ArrayPlan):
+            return not (plan.checks or plan.unique)
+        optional = [member for member in plan.members if not member.required]
+        is_free = not (plan.least or plan.most is not None or plan.extras or plan.checks)
+        return is_free and (plan.order is Order.FIXED or len(optional) <= max_unordered)
+
+    return (
+        not any(scalar.multiples for scalar in value.scalars)
+        and all(string.quoting is ANY_TEXT for string in value.strings)
+        and all(map(is_plain, value.containers))
+    )
+
+
 def walk_a_schema(on, backend, schema, rng, guide=(), **options):
     try:
         plan = lower(schema, **options)
     except ConstraintError:
         return 0
-    rules = Rules(plan, backend.max_unordered)
-    if not rules.is_exact:
+    if not all(fits_in_a_grammar(value, backend.max_unordered) for value in plan.values):
         return 0
+    rules = Rules(plan, backend.max_unordered)
     language, constraint = (
         EmbeddedDocument(None, rules.root, {}),
         Constraint.json_schema(schema, **options),

@@ -16,10 +16,10 @@ from support import ONLY_PROPERTIES, sample_document
 
 from structured_output import Constraint, ConstraintError
 from structured_output.language.automaton import SHARED
-from structured_output.schema.formats import FORMATS
+from structured_output.schema.logic.validation import holds
 from structured_output.schema.lowering import lower
-from structured_output.schema.reader import Reader
-from structured_output.schema.validation import holds
+from structured_output.schema.read.reader import Reader
+from structured_output.schema.texts.formats import FORMATS
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "data/cases.jsonl").open("rb")]
 #: The real schemas that reject one of their valid instances.

@@ -6,7 +6,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ...config import ManagerConfig
 from ...constraint import Constraint
-from ...constraint.requests import KINDS, OPTIONS
+from ...constraint.bodies.requests import KINDS, OPTIONS
 from ...errors import ConstraintError, UnsupportedError
 
 _BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}

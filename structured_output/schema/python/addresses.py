@@ -2,8 +2,8 @@
 
 import re
 
-from ..digits import integers
-from ..formats import FORMATS, HEX, OCTET
+from ..texts.digits import integers
+from ..texts.formats import FORMATS, HEX, OCTET
 from .basics import Core, Rule, counts, matching, regex_of
 
 _IP = {4: FORMATS["ipv4"], 6: FORMATS["ipv6"]}

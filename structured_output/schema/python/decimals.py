@@ -3,7 +3,7 @@
 Pydantic reads such a number as a double first. It reads a string exactly, so it is given one.
 """
 
-from ..._util.json_tokens import tokens_of
+from ..._util.spans import tokens_of
 from ..outline import Schema, keyword_of, parts_of
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator, ValidationError
 
-from ..numbers import MAX_DIGITS
 from ..outline import DERIVED
+from ..texts.numbers import MAX_DIGITS
 from .basics import SCALARS, Core, Rule, Unenforceable, any_of, counts, matching
 from .notes import notes_of_fields
 from .numeric import DOUBLE_DIGITS, decimal_texts

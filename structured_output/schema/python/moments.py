@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator
 
 from ...language.expr import NOTHING, Expr
-from ..digits import integers, magnitudes
-from ..formats import CLOCK, DATE
+from ..texts.digits import integers, magnitudes
+from ..texts.formats import CLOCK, DATE
 from .basics import BOUNDS, Core, Rule, any_of, matching, regex_of
 from .numeric import scaled_range
 

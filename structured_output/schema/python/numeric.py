@@ -5,9 +5,9 @@ from fractions import Fraction
 from typing import Any
 
 from ...language.expr import NOTHING, Expr, alt
-from ..digits import signed
-from ..numbers import MAX_DIGITS
-from ..shapes import exact
+from ..logic.shapes import exact
+from ..texts.digits import signed
+from ..texts.numbers import MAX_DIGITS
 from .basics import BOUNDS, Core, Rule, any_of, matching
 
 _KEYWORDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}

@@ -10,7 +10,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from ...language import charset
 from ...language.regex_classes import inline_flags, unicode_class
-from ..formats import HEX
+from ..texts.formats import HEX
 from .basics import Core, Rule, class_of, counts, matching
 
 _BASE64 = string.ascii_uppercase + string.ascii_lowercase + string.digits

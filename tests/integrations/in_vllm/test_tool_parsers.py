@@ -19,7 +19,7 @@ from vllm.parser import ParserManager
 from vllm.tool_parsers import ToolParserManager
 
 from structured_output import Constraint, ToolCall, ToolCallParser
-from structured_output.constraint.tool_formats import FORMATS
+from structured_output.formats.tool_calls import FORMATS
 from structured_output.integrations.vllm.validation import validator
 
 NAMES = sorted(ToolParserManager.list_registered())

@@ -75,26 +75,26 @@ class DocumentBuilder {
   using Unnamed = std::tuple<uint32_t, uint32_t, Limit>;
   size_t object(Limit form, uint32_t owner, uint32_t least, Limit most, const Indices& checks,
                 bool needs_search, const std::vector<Named>& members,
-                const std::vector<Unnamed>& extras, uint8_t order, bool needs_a_mark) {
+                const std::vector<Unnamed>& extras, uint8_t order, bool needs_a_breach) {
     require(order <= static_cast<uint8_t>(Order::kAny), "there is no such order");
     require(form_at(form, &kJsonObject).has_keys(), "that is not the form of an object");
     ++unfinished_;
     Container& object =
         container(form_at(form, &kJsonObject), owner, least, most, checks, needs_search);
     object.order = static_cast<Order>(order);
-    object.needs_a_mark = needs_a_mark;
+    object.needs_a_breach = needs_a_breach;
     std::vector<std::pair<std::u32string, Member>> named;
     named.reserve(members.size());
-    for (const auto& [name, own, required, marked] : members) {
-      named.emplace_back(code_points(name), Member{value(own), value(marked), required});
+    for (const auto& [name, own, required, breaching] : members) {
+      named.emplace_back(code_points(name), Member{value(own), value(breaching), required});
     }
     Document::set_members(object, std::move(named));
-    for (const auto& [keys, own, marked] : extras) {
+    for (const auto& [keys, own, breaching] : extras) {
       const Lexeme* lexeme = lexemes_.at(keys);
       require(!lexeme->multiples, "a key cannot be a multiple");
       require(lexeme->form->has_escapes == object.form->has_escapes, "the keys have another form");
       object.extras.push_back({{.value = value(own),
-                                .marked = value(marked),
+                                .breaching = value(breaching),
                                 .key_cost = key_cost_of(object, lexeme->cost)},
                                lexeme});
     }
@@ -177,7 +177,7 @@ void make_program(Program* self, const std::optional<Text>& text,
                                [](auto& each) { return !each || each->root().cost >= kDead; }),
           "a document holds no value");
   require(!program.text || is_live(program.text->start()), "the text is impossible");
-  require(program.text || documents.empty() || !documents[0]->is_marked(),
+  require(program.text || documents.empty() || !documents[0]->is_styled(),
           "a document with marks must stand in a text");
   std::construct_at(self, std::move(program));
 }

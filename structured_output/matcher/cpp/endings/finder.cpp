@@ -31,10 +31,10 @@ void EndingFinder::tidy() {
 }
 
 // The control tokens that the program names, and one token of each set that may come next.
-void EndingFinder::add_token_moves(const Program& program, const Thread& thread) {
+void EndingFinder::add_token_moves(const Program& program, const Reading& reading) {
   for (const Token token : program.controls) moves_.push_back(kControl + token);
-  if (thread.phase != Phase::kText) return;
-  thread.text.for_each_edge(kControl, kCall - 1, [&](const Edge& edge, Cost /*after*/) {
+  if (reading.phase != Phase::kText) return;
+  reading.text.for_each_edge(kControl, kCall - 1, [&](const Edge& edge, Cost /*after*/) {
     Symbol symbol = std::max(edge.first, kControl);
     while (symbol <= edge.last && speller_.is_stop(symbol - kControl)) ++symbol;
     if (symbol <= edge.last && speller_.has_token(symbol - kControl)) moves_.push_back(symbol);
@@ -43,41 +43,41 @@ void EndingFinder::add_token_moves(const Program& program, const Thread& thread)
 
 // Calls `visit` with each move that is worth trying, where it leads, and what is then left to do.
 template <class Visit>
-void EndingFinder::for_each_move(Machine& machine, const Thread& thread, Visit visit) {
-  list_moves(thread, speller_.ranks(), moves_);
-  add_token_moves(machine.program(), thread);
+void EndingFinder::for_each_move(Machine& machine, const Reading& reading, Visit visit) {
+  list_moves(reading, speller_.ranks(), moves_);
+  add_token_moves(machine.program(), reading);
   // Starting at a different character each time finds an unused value far sooner than counting up.
-  if (thread.memory.digest != 0 && !moves_.empty() && !Machine::is_routine(thread)) {
-    const uint64_t turn = mix(thread.memory.digest, hash_of(thread.lexer.text)) % moves_.size();
+  if (reading.memory.digest != 0 && !moves_.empty() && !Machine::is_routine(reading)) {
+    const uint64_t turn = mix(reading.memory.digest, hash_of(reading.lexer.text)) % moves_.size();
     std::ranges::rotate(moves_, moves_.begin() + static_cast<ptrdiff_t>(turn));
   }
-  int64_t work = kStepWork + (thread.frame == nullptr ? 0 : std::ssize(thread.frame->ways));
-  for (const Candidate& each : thread.lexer.candidates)
+  int64_t work = kStepWork + (reading.frame == nullptr ? 0 : std::ssize(reading.frame->ways));
+  for (const Candidate& each : reading.lexer.candidates)
     work += each.lexeme->multiples ? kMultiplesWork : 3;
   Deadline::check(1 + moves_.size());
-  threads_.assign(1, thread);
+  readings_.assign(1, reading);
   for (const Symbol symbol : moves_) {
-    threads_.resize(1);
-    machine.step(threads_, 0, 1, symbol);
+    readings_.resize(1);
+    machine.step(readings_, 0, 1, symbol);
     machine.work += work;
     // Where a number may end its document, the reading in which it has comes last, and is the best.
-    for (size_t index = threads_.size() - 1; index > 0; --index) {
+    for (size_t index = readings_.size() - 1; index > 0; --index) {
       // Nothing can follow a stop token.
       if (symbol >= kControl && speller_.is_stop(symbol - kControl) &&
-          !threads_[index].is_complete())
+          !readings_[index].is_complete())
         continue;
-      const Cost cost = machine.cost(threads_[index]);
-      if (cost < kDead) visit(symbol, threads_[index], cost);
+      const Cost cost = machine.cost(readings_[index]);
+      if (cost < kDead) visit(symbol, readings_[index], cost);
     }
   }
 }
 
 // A greedy best-first search, for a state other than `start` that meets the goal.
 template <class Goal>
-std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const Thread& start,
+std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const Reading& start,
                                                        Goal goal, Fuel& fuel) {
   struct Visit {
-    Thread thread;
+    Reading reading;
     size_t previous;
     Symbol symbol;
     Cost cost;
@@ -94,10 +94,10 @@ std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const T
   while (!queue.empty()) {
     const size_t index = std::get<2>(queue.top());
     queue.pop();
-    visits[index].key = machine.ending_key(visits[index].thread);
+    visits[index].key = machine.ending_key(visits[index].reading);
     const Visit visit = visits[index];
-    if (index != 0 && goal(visit.thread, visit.key)) {
-      Path path{.end = visit.thread};
+    if (index != 0 && goal(visit.reading, visit.key)) {
+      Path path{.end = visit.reading};
       for (size_t at = index; at != 0; at = visits[at].previous) {
         path.symbols.push_back(visits[at].symbol);
         path.keys.push_back(visits[visits[at].previous].key);
@@ -110,7 +110,7 @@ std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const T
     if (!expanded.insert(visit.key).second) continue;
     const int64_t work_before = machine.work;
     const auto age = -static_cast<int64_t>(expanded.size());
-    for_each_move(machine, visit.thread, [&](Symbol symbol, const Thread& next, Cost cost) {
+    for_each_move(machine, visit.reading, [&](Symbol symbol, const Reading& next, Cost cost) {
       const uint32_t idle_steps = cost < std::min(visit.cost, visit.lowest_cost)
                                       ? 0
                                       : visit.idle_steps + (cost < visit.cost ? 0 : 1);
@@ -124,15 +124,15 @@ std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const T
   return std::nullopt;
 }
 
-std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, Fuel& fuel) {
-  if (const auto found = proven_.find(machine.ending_key(thread)); found != proven_.end())
+std::optional<Cost> EndingFinder::prove(Machine& machine, const Reading& reading, Fuel& fuel) {
+  if (const auto found = proven_.find(machine.ending_key(reading)); found != proven_.end())
     return found->second->enough;
-  if (machine.cost(thread) >= kDead) return std::nullopt;
+  if (machine.cost(reading) >= kDead) return std::nullopt;
   const ArenaScope scope(machine.arena());
-  const auto goal = [&](const Thread& end, const Hash& key) {
+  const auto goal = [&](const Reading& end, const Hash& key) {
     return !Machine::needs_proof(end) || proven_.contains(key);
   };
-  const auto path = search(machine, thread, goal, fuel);
+  const auto path = search(machine, reading, goal, fuel);
   if (!path) return std::nullopt;
   const Proof* proof =
       Machine::needs_proof(path->end) ? proven_.at(machine.ending_key(path->end)) : nullptr;
@@ -147,7 +147,7 @@ std::optional<Cost> EndingFinder::prove(Machine& machine, const Thread& thread, 
 }
 
 // Follows the path that `prove` found from a state with this key. A new search might not find one.
-std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const Thread& start,
+std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const Reading& start,
                                                        const Hash& key, Fuel& fuel) {
   const auto found = proven_.find(key);
   if (found == proven_.end() || fuel.is_spent()) return std::nullopt;
@@ -156,26 +156,26 @@ std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const T
     const Hash own = machine.ending_key(path.end);
     if (known_.contains(own)) break;
     fuel.left -= kVisitWork;
-    threads_.assign(1, path.end);
-    machine.step(threads_, 0, 1, proof->symbol);
-    if (threads_.size() == 1) return std::nullopt;
+    readings_.assign(1, path.end);
+    machine.step(readings_, 0, 1, proof->symbol);
+    if (readings_.size() == 1) return std::nullopt;
     path.symbols.push_back(proof->symbol);
     path.keys.push_back(own);
-    const auto is_reached = [&](const Thread& each) {
+    const auto is_reached = [&](const Reading& each) {
       return machine.ending_key(each) == proof->reached;
     };
-    path.end = *std::find_if(threads_.begin() + 1, threads_.end() - 1, is_reached);
+    path.end = *std::find_if(readings_.begin() + 1, readings_.end() - 1, is_reached);
   }
   return path;
 }
 
-const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& fuel) {
+const Ending* EndingFinder::find(Machine& machine, const Reading& reading, Fuel& fuel) {
   const ArenaScope scope(machine.arena());
   std::vector<Symbol> symbols;
   std::vector<Hash> keys;
   int64_t routine_work = 0;
   const Ending* ending = Ending::empty();
-  for (Thread current = thread; !current.is_complete();) {
+  for (Reading current = reading; !current.is_complete();) {
     if (symbols.size() > kMaxEndingBytes) return nullptr;
     const Hash key = machine.ending_key(current);
     if (const auto found = known_.find(key); found != known_.end()) {
@@ -189,8 +189,8 @@ const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& f
       const int64_t work_before = machine.work;
       const Cost here = machine.cost(current);
       Cost lowest = kDead;
-      std::pair<Symbol, Thread> best;
-      for_each_move(machine, current, [&](Symbol symbol, const Thread& next, Cost cost) {
+      std::pair<Symbol, Reading> best;
+      for_each_move(machine, current, [&](Symbol symbol, const Reading& next, Cost cost) {
         const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
         if (cost + penalty >= lowest) return;
         lowest = cost + penalty;
@@ -204,7 +204,7 @@ const Ending* EndingFinder::find(Machine& machine, const Thread& thread, Fuel& f
         continue;
       }
     }
-    const auto goal = [&](const Thread& end, const Hash& own) {
+    const auto goal = [&](const Reading& end, const Hash& own) {
       return Machine::is_routine(end) || known_.contains(own);
     };
     auto path = replay(machine, current, key, fuel);

@@ -26,19 +26,19 @@ class EndingFinder {
                const BadWords* bad_words)
       : speller_(vocabulary, stops, bad_words) {}
 
-  // An ending for `thread`, valid until the next `tidy`. Null if there is none, or if the fuel ran
+  // An ending for `reading`, valid until the next `tidy`. Null if there is none, or if the fuel ran
   // out.
-  const Ending* find(Machine& machine, const Thread& thread, Fuel& fuel);
+  const Ending* find(Machine& machine, const Reading& reading, Fuel& fuel);
 
   // What `find` has found for a state with the same key, if anything.
-  [[nodiscard]] const Ending* recall(Machine& machine, const Thread& thread) const {
-    const auto found = known_.find(machine.ending_key(thread));
+  [[nodiscard]] const Ending* recall(Machine& machine, const Reading& reading) const {
+    const auto found = known_.find(machine.ending_key(reading));
     return found == known_.end() ? nullptr : found->second;
   }
 
-  // Shows that `thread` is no dead end, by searching only as far as a state that needs no proof.
+  // Shows that `reading` is no dead end, by searching only as far as a state that needs no proof.
   // Returns an upper bound on the bytes that finish the output, or nothing if the search fails.
-  std::optional<Cost> prove(Machine& machine, const Thread& thread, Fuel& fuel);
+  std::optional<Cost> prove(Machine& machine, const Reading& reading, Fuel& fuel);
 
   [[nodiscard]] const Speller& speller() const { return speller_; }
 
@@ -50,24 +50,24 @@ class EndingFinder {
     std::vector<Symbol> symbols;
     // The key of the state before each symbol.
     std::vector<Hash> keys;
-    Thread end;
+    Reading end;
   };
 
   // The symbols that lead from a state to one that needs no proof, as a list.
   struct Proof {
     Symbol symbol;
-    // The key of the state after `symbol`, to pick the right thread if the step gives several.
+    // The key of the state after `symbol`, to pick the right reading if the step gives several.
     Hash reached;
     const Proof* next;
     Cost enough;
   };
 
-  std::optional<Path> replay(Machine& machine, const Thread& start, const Hash& key, Fuel& fuel);
+  std::optional<Path> replay(Machine& machine, const Reading& start, const Hash& key, Fuel& fuel);
   template <class Goal>
-  std::optional<Path> search(Machine& machine, const Thread& start, Goal goal, Fuel& fuel);
-  void add_token_moves(const Program& program, const Thread& thread);
+  std::optional<Path> search(Machine& machine, const Reading& start, Goal goal, Fuel& fuel);
+  void add_token_moves(const Program& program, const Reading& reading);
   template <class Visit>
-  void for_each_move(Machine& machine, const Thread& thread, Visit visit);
+  void for_each_move(Machine& machine, const Reading& reading, Visit visit);
 
   Speller speller_;
   Arena arena_;
@@ -75,7 +75,7 @@ class EndingFinder {
   std::unordered_map<Hash, const Ending*, HashHasher> known_;
   std::unordered_map<Hash, const Proof*, HashHasher> proven_;
   std::vector<Symbol> moves_;
-  std::vector<Thread> threads_;
+  std::vector<Reading> readings_;
 };
 
 }  // namespace matcher

@@ -55,8 +55,8 @@ std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document
                   arena);
   EndingFinder finder(vocabulary, {}, nullptr);
   Fuel fuel{kProofFuel};
-  std::vector<Thread> starts = machine.start_inside(document, container);
-  std::ranges::sort(starts, {}, [&](const Thread& each) { return machine.cost(each); });
+  std::vector<Reading> starts = machine.start_inside(document, container);
+  std::ranges::sort(starts, {}, [&](const Reading& each) { return machine.cost(each); });
   const Ending* ending = nullptr;
   for (size_t index = 0; ending == nullptr && index < starts.size(); ++index) {
     ending = finder.find(machine, starts[index], fuel);

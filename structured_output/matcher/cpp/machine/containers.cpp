@@ -19,13 +19,13 @@ bool has_a_bit(std::span<const uint64_t> bits) {
   return std::ranges::any_of(bits, [](uint64_t word) { return word != 0; });
 }
 
-// Adds the ways that await a member's value: one for its ordinary value, and one for its `marked`
-// value if the container still needs that.
+// Adds the ways that await a member's value: one for its ordinary value, and one for its
+// `breaching` value if the container still needs that.
 void await_member(Way way, const Member& member, std::vector<Way>& ways) {
   if (cost_of(member.value) < kDead) ways.push_back(way);
-  if (way.is_marked || cost_of(member.marked) >= kDead) return;
-  way.awaited = member.marked;
-  way.is_marked = true;
+  if (way.has_breached || cost_of(member.breaching) >= kDead) return;
+  way.awaited = member.breaching;
+  way.has_breached = true;
   ways.push_back(way);
 }
 
@@ -69,7 +69,7 @@ Frame* Machine::with_ways(const Frame& model) {
   Cost surcharge = 0;
   for (const Way& way : frame->ways) {
     const Container& container = *way.container;
-    const bool compares = container.items_differ || (container.needs_a_repeat && !way.is_marked);
+    const bool compares = container.items_differ || (container.needs_a_repeat && !way.has_breached);
     frame->compares_items = frame->compares_items || compares;
     duties.must_differ = duties.must_differ || container.items_differ;
     duties.needs_search = duties.needs_search || container.needs_search;
@@ -86,18 +86,18 @@ Frame* Machine::with_ways(const Frame& model) {
   return frame;
 }
 
-bool Machine::open(Thread& thread, const Form& form) {
-  list_awaited(*thread.frame);
+bool Machine::open(Reading& reading, const Form& form) {
+  list_awaited(*reading.frame);
   scratch_.ways.clear();
   for (const Value* value : scratch_.values) add_shapes(*value, form, false, scratch_.ways);
   if (scratch_.ways.empty()) return false;
-  push(thread, form);
+  push(reading, form);
   return true;
 }
 
 // Opens a frame for the ways in the scratch list. It adds ways for their checks, except for checks
 // that `scratch_.inner` lists as already followed.
-void Machine::push(Thread& thread, const Form& form) {
+void Machine::push(Reading& reading, const Form& form) {
   std::vector<Way>& ways = scratch_.ways;
   bool has_checks = false;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
@@ -108,18 +108,18 @@ void Machine::push(Thread& thread, const Form& form) {
     }
   }
   if (has_checks) std::ranges::stable_sort(ways, {}, [](auto& way) { return way.container->rank; });
-  const Frame& parent = *thread.frame;
-  thread.frame = with_ways({.parent = &parent,
-                            .document = parent.document,
-                            .form = &form,
-                            .depth = parent.depth + 1,
-                            .is_object = form.has_keys(),
-                            .serial = mix(thread.memory.digest, parent.depth)});
-  thread.phase = Phase::kOpened;
+  const Frame& parent = *reading.frame;
+  reading.frame = with_ways({.parent = &parent,
+                             .document = parent.document,
+                             .form = &form,
+                             .depth = parent.depth + 1,
+                             .is_object = form.has_keys(),
+                             .serial = mix(reading.memory.digest, parent.depth)});
+  reading.phase = Phase::kOpened;
 }
 
-bool Machine::close(Thread& thread) {
-  const Frame& frame = *thread.frame;
+bool Machine::close(Reading& reading) {
+  const Frame& frame = *reading.frame;
   ValueCosts& accepted = scratch_.inner;
   accepted.clear(*frame.document);
   bool is_whole = false;
@@ -130,19 +130,19 @@ bool Machine::close(Thread& thread) {
     is_whole = true;
   }
   if (!is_whole) return false;
-  thread.frame = frame.parent;
+  reading.frame = frame.parent;
   const uint64_t identity = mix(frame.contents, frame.is_object ? '}' : ']');
   // An item that repeats another has the same containers at the same depths. So a container that is
   // new at its depth makes the whole item unique.
   if (frame.parent->duties.is_compared && mode_ != Mode::kShared &&
-      !is_repeat(thread, mix(identity, frame.depth), true)) {
-    thread.is_novel = true;
+      !is_repeat(reading, mix(identity, frame.depth), true)) {
+    reading.is_novel = true;
   }
-  return end_value(thread, identity);
+  return end_value(reading, identity);
 }
 
-bool Machine::start_item(Thread& thread) {
-  const Frame& frame = *thread.frame;
+bool Machine::start_item(Reading& reading) {
+  const Frame& frame = *reading.frame;
   scratch_.ways.clear();
   for (const Way& way : frame.ways) {
     const Container& array = *way.container;
@@ -159,10 +159,10 @@ bool Machine::start_item(Thread& thread) {
   if (frame.compares_items) {
     // A first item has nothing to repeat, unless its array is itself inside a compared item.
     const bool is_first = frame.ways[0].count == 0;
-    thread.is_novel = is_first && (thread.is_novel || !frame.parent->duties.is_compared);
+    reading.is_novel = is_first && (reading.is_novel || !frame.parent->duties.is_compared);
   }
-  thread.frame = with_ways(frame);
-  thread.phase = Phase::kBeforeValue;
+  reading.frame = with_ways(frame);
+  reading.phase = Phase::kBeforeValue;
   return true;
 }
 
@@ -173,8 +173,8 @@ bool Machine::can_take_a_key(const Frame& frame) {
   });
 }
 
-bool Machine::start_key(Thread& thread) {
-  const Frame& frame = *thread.frame;
+bool Machine::start_key(Reading& reading) {
+  const Frame& frame = *reading.frame;
   std::vector<Candidate>& candidates = scratch_.candidates;
   candidates.clear();
   bool has_extras = false;
@@ -192,20 +192,20 @@ bool Machine::start_key(Thread& thread) {
     }
   }
   const bool may_repeat =
-      (has_extras && frame.has_extra_keys) || (frame.duties.is_compared && !thread.is_novel);
-  return start_lexeme(thread, Phase::kKey, *frame.form, has_extras, may_repeat);
+      (has_extras && frame.has_extra_keys) || (frame.duties.is_compared && !reading.is_novel);
+  return start_lexeme(reading, Phase::kKey, *frame.form, has_extras, may_repeat);
 }
 
-bool Machine::end_key(Thread& thread) {
-  const Frame& frame = *thread.frame;
+bool Machine::end_key(Reading& reading) {
+  const Frame& frame = *reading.frame;
   std::vector<Way>& ways = scratch_.ways;
   ways.clear();
   bool is_extra = false;
   // Each way's named members come before its extras in the list, so a key that is a name is known
   // as one before any extra is tried.
   uint32_t way_that_names_it = kNoLimit;
-  for (const Candidate& candidate : thread.lexer.candidates) {
-    if (candidate.owner == way_that_names_it || !thread.lexer.is_whole(candidate)) continue;
+  for (const Candidate& candidate : reading.lexer.candidates) {
+    if (candidate.owner == way_that_names_it || !reading.lexer.is_whole(candidate)) continue;
     const Way& way = frame.ways[candidate.owner];
     const Container& object = *way.container;
     if (candidate.extra != Candidate::kNamed) {
@@ -230,14 +230,14 @@ bool Machine::end_key(Thread& thread) {
   }
   if (!settle_checks(frame)) return false;
   Frame model = frame;
-  if (is_extra || frame.duties.is_compared) model.key = remember_text(thread);
-  const bool may_repeat = thread.may_repeat && frame.has_extra_keys;
-  if (is_extra && is_repeat(thread, mix(frame.serial, model.key), may_repeat)) return false;
+  if (is_extra || frame.duties.is_compared) model.key = remember_text(reading);
+  const bool may_repeat = reading.may_repeat && frame.has_extra_keys;
+  if (is_extra && is_repeat(reading, mix(frame.serial, model.key), may_repeat)) return false;
   model.has_extra_keys = frame.has_extra_keys || is_extra;
-  thread.frame = with_ways(model);
-  thread.phase = frame.form->is_marked() ? Phase::kBeforeValue : Phase::kBeforeColon;
-  thread.lexer = {};
-  thread.may_repeat = false;
+  reading.frame = with_ways(model);
+  reading.phase = frame.form->is_styled() ? Phase::kBeforeValue : Phase::kBeforeColon;
+  reading.lexer = {};
+  reading.may_repeat = false;
   return true;
 }
 

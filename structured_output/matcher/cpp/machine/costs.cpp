@@ -11,10 +11,10 @@ constexpr uint32_t kPlentyBits = 21;
 // Past this many characters, further digits may no longer change the double that a number is.
 constexpr uint32_t kMaxTellingCharacters = 8;
 
-bool has_plenty_of_endings(const Thread& thread) {
-  const Lexer& lexer = thread.lexer;
+bool has_plenty_of_endings(const Reading& reading) {
+  const Lexer& lexer = reading.lexer;
   if (lexer.spelling.is_partial()) return false;
-  if (thread.phase_after_marks() == Phase::kScalar && lexer.characters > kMaxTellingCharacters)
+  if (reading.phase_after_marks() == Phase::kScalar && lexer.characters > kMaxTellingCharacters)
     return false;
   return std::ranges::any_of(lexer.candidates, [&](const Candidate& candidate) {
     if (candidate.state == nullptr || candidate.lexeme->multiples) return false;
@@ -26,76 +26,76 @@ bool has_plenty_of_endings(const Thread& thread) {
   });
 }
 
-Cost text_cost(const Thread& thread) {
-  const Spelling& spelling = thread.lexer.spelling;
-  if (!spelling.is_partial()) return thread.text.cost();
+Cost text_cost(const Reading& reading) {
+  const Spelling& spelling = reading.lexer.spelling;
+  if (!spelling.is_partial()) return reading.text.cost();
   Cost best = kDead;
-  thread.text.for_each_edge(spelling.first(), spelling.last(),
-                            [&](const Edge& /*edge*/, Cost after) {
-                              best = std::min(best, after + spelling.fewest_bytes());
-                            });
+  reading.text.for_each_edge(spelling.first(), spelling.last(),
+                             [&](const Edge& /*edge*/, Cost after) {
+                               best = std::min(best, after + spelling.fewest_bytes());
+                             });
   return best;
 }
 
 }  // namespace
 
-bool Machine::needs_proof(const Thread& thread) {
-  const Frame* frame = thread.frame;
+bool Machine::needs_proof(const Reading& reading) {
+  const Frame* frame = reading.frame;
   if (frame == nullptr) return false;
   if (frame->duties.needs_search) return true;
-  const Phase phase = thread.phase_after_marks();
+  const Phase phase = reading.phase_after_marks();
   const bool is_between = phase == Phase::kAfterValue || phase == Phase::kOpened;
   const bool is_in_an_item = (is_between ? frame->parent : frame)->duties.is_compared;
-  return (thread.may_repeat || (is_in_an_item && !thread.is_novel)) &&
-         !has_plenty_of_endings(thread);
+  return (reading.may_repeat || (is_in_an_item && !reading.is_novel)) &&
+         !has_plenty_of_endings(reading);
 }
 
-bool Machine::is_routine(const Thread& thread) {
-  const Frame* frame = thread.frame;
-  return frame == nullptr || (frame->duties.bits() == 0 && !thread.may_repeat &&
-                              !(thread.phase == Phase::kBeforeKey && frame->has_extra_keys));
+bool Machine::is_routine(const Reading& reading) {
+  const Frame* frame = reading.frame;
+  return frame == nullptr || (frame->duties.bits() == 0 && !reading.may_repeat &&
+                              !(reading.phase == Phase::kBeforeKey && frame->has_extra_keys));
 }
 
-Cost Machine::bound(const Thread& thread) {
-  return add(cost(thread), thread.frame == nullptr ? 0 : thread.frame->surcharge);
+Cost Machine::bound(const Reading& reading) {
+  return add(cost(reading), reading.frame == nullptr ? 0 : reading.frame->surcharge);
 }
 
-Cost Machine::cost(const Thread& thread) {
-  if (thread.phase != Phase::kMark) return cost_past_marks(thread);
-  return add(rest_of(*thread.mark), cost_past_marks(thread.resumed()));
+Cost Machine::cost(const Reading& reading) {
+  if (reading.phase != Phase::kMark) return cost_past_marks(reading);
+  return add(rest_of(*reading.mark), cost_past_marks(reading.resumed()));
 }
 
-Cost Machine::cost_past_marks(const Thread& thread) {
-  if (thread.frame == nullptr) return thread.phase == Phase::kText ? text_cost(thread) : 0;
-  const Frame& frame = *thread.frame;
+Cost Machine::cost_past_marks(const Reading& reading) {
+  if (reading.frame == nullptr) return reading.phase == Phase::kText ? text_cost(reading) : 0;
+  const Frame& frame = *reading.frame;
   scratch_.inner.clear(*frame.document);
-  if (thread.phase == Phase::kString || thread.phase == Phase::kScalar) {
-    price_lexeme(thread);
+  if (reading.phase == Phase::kString || reading.phase == Phase::kScalar) {
+    price_lexeme(reading);
     return climb(&frame);
   }
-  if (thread.phase == Phase::kBeforeValue || thread.phase == Phase::kBeforeColon) {
+  if (reading.phase == Phase::kBeforeValue || reading.phase == Phase::kBeforeColon) {
     for (const Way& way : frame.ways) scratch_.inner.offer(way.awaited->index, way.awaited->cost);
-    return add(climb(&frame), thread.phase == Phase::kBeforeColon ? 1 : 0);
+    return add(climb(&frame), reading.phase == Phase::kBeforeColon ? 1 : 0);
   }
   std::vector<Price>& prices = scratch_.way_costs;
   prices.assign(frame.ways.size(), {});
-  for (size_t index = 0; index < prices.size() && thread.phase != Phase::kKey; ++index) {
+  for (size_t index = 0; index < prices.size() && reading.phase != Phase::kKey; ++index) {
     const Cost parts = parts_cost(frame.ways[index]);
-    if (thread.phase == Phase::kBeforeKey) {
+    if (reading.phase == Phase::kBeforeKey) {
       prices[index] = price_next_key(frame.ways[index]);
     } else {
-      const bool is_first = thread.phase == Phase::kOpened;
+      const bool is_first = reading.phase == Phase::kOpened;
       prices[index].total =
           add(is_first ? frame.form->from_the_first(parts) : parts, frame.form->closing.cost);
     }
   }
-  if (thread.phase == Phase::kKey) price_key(thread);
-  price_container(frame, scratch_.inner, thread.phase == Phase::kAfterValue);
+  if (reading.phase == Phase::kKey) price_key(reading);
+  price_container(frame, scratch_.inner, reading.phase == Phase::kAfterValue);
   return climb(frame.parent);
 }
 
-void Machine::price_lexeme(const Thread& thread) {
-  const Lexer& lexer = thread.lexer;
+void Machine::price_lexeme(const Reading& reading) {
+  const Lexer& lexer = reading.lexer;
   for (const Candidate& candidate : lexer.candidates) {
     Cost best = candidate.state == nullptr ? kDead : lexer.pattern_cost(candidate);
     for (uint32_t word = candidate.first; word < candidate.end; ++word) {
@@ -127,9 +127,9 @@ Price Machine::price_next_key(const Way& way) {
   return best;
 }
 
-void Machine::price_key(const Thread& thread) {
-  const Lexer& lexer = thread.lexer;
-  const Frame& frame = *thread.frame;
+void Machine::price_key(const Reading& reading) {
+  const Lexer& lexer = reading.lexer;
+  const Frame& frame = *reading.frame;
   const Cost closing = frame.form->key_end.cost;
   uint32_t way_that_names_it = kNoLimit;
   for (const Candidate& candidate : lexer.candidates) {

@@ -15,7 +15,7 @@ void add_way(Hash& hash, const Way& way, uint32_t reach) {
   const uint32_t enough = std::max(container.least, 1U);
   hash.add(container.id)
       .add(is_far ? std::min(way.count, enough) : way.count + enough + 1,
-           (way.is_marked ? 1U : 0U) | (way.is_check ? 2U : 0U));
+           (way.has_breached ? 1U : 0U) | (way.is_check ? 2U : 0U));
   for (size_t word = 0; way.seen != nullptr && word < bit_words(container); ++word) {
     hash.add(way.seen[word]);
   }
@@ -23,12 +23,12 @@ void add_way(Hash& hash, const Way& way, uint32_t reach) {
 
 // A hash of the current string or number. `0e1`, `0e2` and so on are all zero, so they get the same
 // one.
-uint64_t hash_of_value_so_far(const Thread& thread) {
-  if (thread.phase != Phase::kScalar) return hash_of(thread.lexer.text);
-  const std::string text = ascii_of(thread.lexer.text);
+uint64_t hash_of_value_so_far(const Reading& reading) {
+  if (reading.phase != Phase::kScalar) return hash_of(reading.lexer.text);
+  const std::string text = ascii_of(reading.lexer.text);
   const size_t end = text.find_first_not_of("-0.");
   const bool stays_zero = end != std::string::npos && (text[end] == 'e' || text[end] == 'E');
-  return stays_zero ? 1 : hash_of(thread.lexer.text);
+  return stays_zero ? 1 : hash_of(reading.lexer.text);
 }
 
 }  // namespace
@@ -54,45 +54,45 @@ void Machine::hash_frames(const Frame* frame) {
   }
 }
 
-Hash Machine::local_key(const Thread& thread) const {
+Hash Machine::local_key(const Reading& reading) const {
   Hash hash;
-  const uint32_t flags = (thread.may_repeat ? 1U : 0U) | (thread.is_novel ? 2U : 0U);
-  hash.add(static_cast<uint32_t>(thread.phase) << 8U | flags, thread.whitespace);
-  const Phase phase = thread.phase_after_marks();
-  if (thread.phase == Phase::kMark) hash.add(thread.mark->id).add(static_cast<uint32_t>(phase));
-  if (phase == Phase::kText) thread.text.add_to(hash);
-  if (phase != Phase::kText && thread.lexer.candidates.empty()) return hash;
-  if (phase != Phase::kText && thread.lexer.form->is_marked()) hash.add(thread.lexer.form->id);
-  thread.lexer.add_to(hash, reach_);
-  for (const Candidate& each : thread.lexer.candidates) hash.add(each.owner, each.extra);
+  const uint32_t flags = (reading.may_repeat ? 1U : 0U) | (reading.is_novel ? 2U : 0U);
+  hash.add(static_cast<uint32_t>(reading.phase) << 8U | flags, reading.whitespace);
+  const Phase phase = reading.phase_after_marks();
+  if (reading.phase == Phase::kMark) hash.add(reading.mark->id).add(static_cast<uint32_t>(phase));
+  if (phase == Phase::kText) reading.text.add_to(hash);
+  if (phase != Phase::kText && reading.lexer.candidates.empty()) return hash;
+  if (phase != Phase::kText && reading.lexer.form->is_styled()) hash.add(reading.lexer.form->id);
+  reading.lexer.add_to(hash, reach_);
+  for (const Candidate& each : reading.lexer.candidates) hash.add(each.owner, each.extra);
   return hash;
 }
 
-Hash Machine::mask_key(const Thread& thread) {
-  Hash hash = local_key(thread);
-  if (thread.frame == nullptr) return hash;
-  hash_frames(thread.frame);
-  return hash.add(thread.frame->stack_hash);
+Hash Machine::mask_key(const Reading& reading) {
+  Hash hash = local_key(reading);
+  if (reading.frame == nullptr) return hash;
+  hash_frames(reading.frame);
+  return hash.add(reading.frame->stack_hash);
 }
 
-Hash Machine::ending_key(const Thread& thread) {
-  Thread tight = thread;
+Hash Machine::ending_key(const Reading& reading) {
+  Reading tight = reading;
   tight.whitespace = 0;  // An ending has none.
   Hash hash = mask_key(tight);
-  if (is_routine(thread)) return hash;
-  const Frame& frame = *thread.frame;
+  if (is_routine(reading)) return hash;
+  const Frame& frame = *reading.frame;
   // The text of an item that is already unique still matters if it may use up a value that a later
   // item needs.
   const bool is_scarce =
-      frame.duties.must_invent && (frame.duties.needs_search || thread.phase != Phase::kString);
-  const bool item_matters = frame.duties.is_compared && (!thread.is_novel || is_scarce);
-  if (thread.may_repeat || item_matters) hash.add(hash_of_value_so_far(thread));
+      frame.duties.must_invent && (frame.duties.needs_search || reading.phase != Phase::kString);
+  const bool item_matters = frame.duties.is_compared && (!reading.is_novel || is_scarce);
+  if (reading.may_repeat || item_matters) hash.add(hash_of_value_so_far(reading));
   if (item_matters) hash.add(frame.stack_contents);
   const bool picks_a_key =
-      thread.may_repeat || (thread.phase == Phase::kBeforeKey && frame.has_extra_keys);
+      reading.may_repeat || (reading.phase == Phase::kBeforeKey && frame.has_extra_keys);
   const Duties& duties = frame.duties;
   if (picks_a_key || duties.is_compared || duties.must_invent || duties.has_scarce_keys) {
-    hash.add(thread.memory.digest);
+    hash.add(reading.memory.digest);
   }
   return hash;
 }

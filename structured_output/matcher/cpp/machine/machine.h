@@ -46,8 +46,8 @@ struct Scratch {
   std::vector<const Value*> values;
   std::vector<const Frame*> frames;
   std::vector<Price> way_costs;
-  std::vector<Thread> threads;
-  std::vector<Thread> unfolding;
+  std::vector<Reading> readings;
+  std::vector<Reading> unfolding;
   std::vector<std::pair<const Form*, Phase>> forms;
   ValueCosts inner;
   ValueCosts outer;
@@ -69,7 +69,7 @@ class Machine {
   };
 
   // Past this many readings of one text, the newest are dropped. That only narrows the masks.
-  static constexpr size_t kMaxThreads = 256;
+  static constexpr size_t kMaxReadings = 256;
 
   // New frames go into `arena`. No token has more than `reach` bytes.
   Machine(const Program& program, uint32_t reach, Mode mode, Scratch& scratch, Arena& arena)
@@ -79,40 +79,41 @@ class Machine {
   [[nodiscard]] const Program& program() const { return program_; }
 
   // step.cpp
-  [[nodiscard]] Thread start();
+  [[nodiscard]] Reading start();
   // Right after the opening bracket of `container`, in a document that is nothing else.
-  [[nodiscard]] std::vector<Thread> start_inside(const Document& document,
-                                                 const Container& container);
-  // Appends the threads that `symbol` leads to from `threads[first]` up to `threads[end]`.
-  void step(std::vector<Thread>& threads, size_t first, size_t end, Symbol symbol);
-  // Replaces `threads` by those after the text of a token, or after a control token if it has none.
-  bool step_token(std::vector<Thread>& threads, Token token, std::string_view text);
+  [[nodiscard]] std::vector<Reading> start_inside(const Document& document,
+                                                  const Container& container);
+  // Appends the readings that `symbol` leads to from `readings[first]` up to `readings[end]`.
+  void step(std::vector<Reading>& readings, size_t first, size_t end, Symbol symbol);
+  // Replaces `readings` by those after the text of a token, or after a control token if it has
+  // none.
+  bool step_token(std::vector<Reading>& readings, Token token, std::string_view text);
 
-  // Moves a thread over a symbol that its string, key or scalar holds, if it can hold it.
-  bool extend(Thread& thread, Symbol symbol);
+  // Moves a reading over a symbol that its string, key or scalar holds, if it can hold it.
+  bool extend(Reading& reading, Symbol symbol);
 
   // costs.cpp
   // The bytes that it takes to finish the output. It is an estimate if the frame has `Duties`.
-  Cost cost(const Thread& thread);
-  // An upper bound on those bytes. It cannot be relied on if the thread `needs_proof`.
-  Cost bound(const Thread& thread);
+  Cost cost(const Reading& reading);
+  // An upper bound on those bytes. It cannot be relied on if the reading `needs_proof`.
+  Cost bound(const Reading& reading);
   // The cost to which `Entry::rise` is added, to bound the cost after any allowed token.
-  Cost base_of_rise(const Thread& thread) {
-    return thread.text.parse != nullptr ? thread.text.parse->dearest() : bound(thread);
+  Cost base_of_rise(const Reading& reading) {
+    return reading.text.parse != nullptr ? reading.text.parse->dearest() : bound(reading);
   }
-  // Whether the thread could be a dead end, although no step has rejected it.
-  static bool needs_proof(const Thread& thread);
+  // Whether the reading could be a dead end, although no step has rejected it.
+  static bool needs_proof(const Reading& reading);
   // Whether `cost` alone leads to an ending, because no repeat or check can get in the way.
-  static bool is_routine(const Thread& thread);
+  static bool is_routine(const Reading& reading);
 
   // keys.cpp
   void hash_frames(const Frame* frame);
-  // A hash of all that the thread's mask depends on, except its frames.
-  [[nodiscard]] Hash local_key(const Thread& thread) const;
+  // A hash of all that the reading's mask depends on, except its frames.
+  [[nodiscard]] Hash local_key(const Reading& reading) const;
   // The same hash, with the frames.
-  Hash mask_key(const Thread& thread);
-  // Equal for threads that have the same endings.
-  Hash ending_key(const Thread& thread);
+  Hash mask_key(const Reading& reading);
+  // Equal for readings that have the same endings.
+  Hash ending_key(const Reading& reading);
 
   // The depth of the outermost frame that was read. A cache learns from it what a mask depends on.
   uint32_t outermost_read = kNoLimit;
@@ -123,50 +124,51 @@ class Machine {
 
  private:
   // step.cpp
-  void step_one(std::vector<Thread>& threads, size_t index, Symbol symbol);
-  void drop_twins(std::vector<Thread>& threads, size_t first);
-  void enter_document(Thread& thread, const Document& document, const Value& root, TextState after);
+  void step_one(std::vector<Reading>& readings, size_t index, Symbol symbol);
+  void drop_twins(std::vector<Reading>& readings, size_t first);
+  void enter_document(Reading& reading, const Document& document, const Value& root,
+                      TextState after);
   TextState text_after(TextState text, Symbol symbol);
-  bool advance_text(Thread& thread, Symbol symbol);
-  bool advance(Thread& thread, Symbol symbol);
-  bool advance_between_values(Thread& thread, Symbol symbol);
-  bool advance_string(Thread& thread, Symbol symbol);
-  void step_bytes(std::vector<Thread>& threads, Token token, std::string_view text);
+  bool advance_text(Reading& reading, Symbol symbol);
+  bool advance(Reading& reading, Symbol symbol);
+  bool advance_between_values(Reading& reading, Symbol symbol);
+  bool advance_string(Reading& reading, Symbol symbol);
+  void step_bytes(std::vector<Reading>& readings, Token token, std::string_view text);
 
   // marks.cpp
-  void step_marked(std::vector<Thread>& threads, Thread thread, Symbol symbol);
-  void step_mark(std::vector<Thread>& threads, Thread thread, Symbol symbol);
-  void unfold_and_step(std::vector<Thread>& threads, const Thread& thread, Symbol symbol);
-  void unfold(std::vector<Thread>& threads, const Thread& start);
-  void choose_a_value(std::vector<Thread>& waiting, const Thread& thread);
-  void choose_a_part(std::vector<Thread>& waiting, const Thread& thread);
+  void step_styled(std::vector<Reading>& readings, Reading reading, Symbol symbol);
+  void step_mark(std::vector<Reading>& readings, Reading reading, Symbol symbol);
+  void unfold_and_step(std::vector<Reading>& readings, const Reading& reading, Symbol symbol);
+  void unfold(std::vector<Reading>& readings, const Reading& start);
+  void choose_a_value(std::vector<Reading>& waiting, const Reading& reading);
+  void choose_a_part(std::vector<Reading>& waiting, const Reading& reading);
 
   // values.cpp
   void list_awaited(const Frame& frame);
-  bool start_lexeme(Thread& thread, Phase phase, const Form& form, bool keeps_text,
+  bool start_lexeme(Reading& reading, Phase phase, const Form& form, bool keeps_text,
                     bool may_repeat);
-  bool start_text(Thread& thread, Phase phase, const Form& form);
-  bool start_value(Thread& thread, Symbol symbol);
-  bool end_lexeme(Thread& thread);
-  bool end_value(Thread& thread, uint64_t identity);
-  bool is_repeat(Thread& thread, uint64_t hash, bool may_repeat);
-  uint64_t remember_text(Thread& thread);
+  bool start_text(Reading& reading, Phase phase, const Form& form);
+  bool start_value(Reading& reading, Symbol symbol);
+  bool end_lexeme(Reading& reading);
+  bool end_value(Reading& reading, uint64_t identity);
+  bool is_repeat(Reading& reading, uint64_t hash, bool may_repeat);
+  uint64_t remember_text(Reading& reading);
 
   // containers.cpp
   bool settle_checks(const Frame& frame);
   Frame* with_ways(const Frame& model);
-  bool open(Thread& thread, const Form& form);
-  void push(Thread& thread, const Form& form);
-  bool close(Thread& thread);
-  bool start_item(Thread& thread);
+  bool open(Reading& reading, const Form& form);
+  void push(Reading& reading, const Form& form);
+  bool close(Reading& reading);
+  bool start_item(Reading& reading);
   bool can_take_a_key(const Frame& frame);
-  bool start_key(Thread& thread);
-  bool end_key(Thread& thread);
+  bool start_key(Reading& reading);
+  bool end_key(Reading& reading);
 
   // costs.cpp
-  Cost cost_past_marks(const Thread& thread);
-  void price_lexeme(const Thread& thread);
-  void price_key(const Thread& thread);
+  Cost cost_past_marks(const Reading& reading);
+  void price_lexeme(const Reading& reading);
+  void price_key(const Reading& reading);
   Price price_next_key(const Way& way);
   void price_container(const Frame& frame, ValueCosts& values, bool is_after_a_part);
   Cost climb(const Frame* frame);

@@ -6,22 +6,22 @@ namespace {
 constexpr std::string_view kDelimiters = ",]}";
 constexpr std::string_view kEscapeBytes = "\"\\bfnrtu0123456789acde";
 
-bool has_escapes(const Thread& thread) {
-  return thread.is_in_string() && thread.lexer.form->has_escapes;
+bool has_escapes(const Reading& reading) {
+  return reading.is_in_string() && reading.lexer.form->has_escapes;
 }
 
 // The next byte of a character, unless an escape is under way.
-uint32_t next_byte(const Thread& thread, uint32_t code) {
-  if (thread.lexer.spelling.is_partial()) return thread.lexer.spelling.next_byte_of(code);
-  return code < 0x80 && has_escapes(thread) && width(code, true) > 1 ? '\\' : first_byte_of(code);
+uint32_t next_byte(const Reading& reading, uint32_t code) {
+  if (reading.lexer.spelling.is_partial()) return reading.lexer.spelling.next_byte_of(code);
+  return code < 0x80 && has_escapes(reading) && width(code, true) > 1 ? '\\' : first_byte_of(code);
 }
 
-void insert_words(ByteSet& bytes, const Thread& thread, bool allowed_only) {
-  for (const Candidate& candidate : thread.lexer.candidates) {
+void insert_words(ByteSet& bytes, const Reading& reading, bool allowed_only) {
+  for (const Candidate& candidate : reading.lexer.candidates) {
     for (uint32_t index = candidate.first; index < candidate.end; ++index) {
       const std::u32string& word = candidate.lexeme->words[index];
-      if (word.size() > thread.lexer.characters && (!allowed_only || candidate.allows(index))) {
-        bytes.insert(next_byte(thread, word[thread.lexer.characters]));
+      if (word.size() > reading.lexer.characters && (!allowed_only || candidate.allows(index))) {
+        bytes.insert(next_byte(reading, word[reading.lexer.characters]));
       }
     }
   }
@@ -34,23 +34,23 @@ void insert_edges(ByteSet& bytes, const Edges& edges) {
 }
 
 // The bytes between values, and those that end a string or a scalar.
-ByteSet punctuation(const Thread& thread) {
+ByteSet punctuation(const Reading& reading) {
   ByteSet bytes;
-  if (thread.frame == nullptr) {
-    if (!thread.text.exists() || !thread.text.has_documents()) return bytes;
-    thread.text.for_each_expression(kCall, [&](const Expression& state, Cost /*after*/) {
+  if (reading.frame == nullptr) {
+    if (!reading.text.exists() || !reading.text.has_documents()) return bytes;
+    reading.text.for_each_expression(kCall, [&](const Expression& state, Cost /*after*/) {
       bytes = state.automaton->call_starts();
     });
     return bytes;
   }
-  const Frame& frame = *thread.frame;
-  if (thread.is_in_string()) return thread.lexer.form->closers;
-  if (frame.document->is_marked()) return frame.document->starts();
-  if (thread.phase == Phase::kScalar || thread.phase == Phase::kAfterValue) {
+  const Frame& frame = *reading.frame;
+  if (reading.is_in_string()) return reading.lexer.form->closers;
+  if (frame.document->is_styled()) return frame.document->starts();
+  if (reading.phase == Phase::kScalar || reading.phase == Phase::kAfterValue) {
     bytes.insert_all(kDelimiters);
-  } else if (thread.phase == Phase::kBeforeColon) {
+  } else if (reading.phase == Phase::kBeforeColon) {
     bytes.insert(':');
-  } else if (thread.phase == Phase::kBeforeValue || !frame.is_object) {
+  } else if (reading.phase == Phase::kBeforeValue || !frame.is_object) {
     bytes = frame.document->starts();
     bytes.insert(']');
   } else {
@@ -70,9 +70,9 @@ ByteSet shortest_ways(const Expression& mark) {
   return bytes;
 }
 
-void insert_examples(ByteSet& bytes, const Thread& thread, const Expression& state,
+void insert_examples(ByteSet& bytes, const Reading& reading, const Expression& state,
                      std::span<const uint8_t, 256> ranks, bool wants_all) {
-  const Spelling& spelling = thread.lexer.spelling;
+  const Spelling& spelling = reading.lexer.spelling;
   const Symbol first = spelling.is_partial() ? spelling.first() : 0;
   const Symbol last = spelling.is_partial() ? spelling.last() : kControl - 1;
   const Expression* previous = nullptr;
@@ -80,19 +80,19 @@ void insert_examples(ByteSet& bytes, const Thread& thread, const Expression& sta
     if (edge.first > last) break;
     const Symbol low = std::max(edge.first, first);
     if (wants_all && edge.last >= 0x80) {
-      bytes.insert(next_byte(thread, std::max(low, 0x80U)),
-                   next_byte(thread, std::min(edge.last, last)));
+      bytes.insert(next_byte(reading, std::max(low, 0x80U)),
+                   next_byte(reading, std::min(edge.last, last)));
     }
     if (low >= 0x80) {
-      if (edge.target != previous) bytes.insert(next_byte(thread, low));
+      if (edge.target != previous) bytes.insert(next_byte(reading, low));
       previous = edge.target;
       continue;
     }
     // Where patterns overlap, each overlap starts at the start of some edge.
-    if (thread.lexer.candidates.size() > 1) bytes.insert(next_byte(thread, low));
-    uint32_t best = next_byte(thread, low);
+    if (reading.lexer.candidates.size() > 1) bytes.insert(next_byte(reading, low));
+    uint32_t best = next_byte(reading, low);
     for (Symbol code = low; code <= std::min(edge.last, 0x7FU); ++code) {
-      const uint32_t byte = next_byte(thread, code);
+      const uint32_t byte = next_byte(reading, code);
       if (wants_all) bytes.insert(byte);
       if (byte == code && (ranks[byte] < ranks[best] || best == '\\')) best = byte;
     }
@@ -103,55 +103,56 @@ void insert_examples(ByteSet& bytes, const Thread& thread, const Expression& sta
 
 }  // namespace
 
-ByteSet possible_bytes(const Thread& thread) {
-  if (thread.phase == Phase::kMark) return bytes_after(*thread.mark);
-  if (thread.phase == Phase::kFree || thread.lexer.spelling.is_escape()) return ByteSet::all();
-  if (thread.lexer.spelling.is_partial()) return {{0, 0, UINT64_MAX, 0}};
-  ByteSet bytes = punctuation(thread);
-  if (thread.text.regular != nullptr) insert_edges(bytes, thread.text.regular->edges());
-  if (thread.text.parse != nullptr) {
-    for (const Reading& each : thread.text.parse->readings) bytes.insert(each.set->bytes);
+ByteSet possible_bytes(const Reading& reading) {
+  if (reading.phase == Phase::kMark) return bytes_after(*reading.mark);
+  if (reading.phase == Phase::kFree || reading.lexer.spelling.is_escape()) return ByteSet::all();
+  if (reading.lexer.spelling.is_partial()) return {{0, 0, UINT64_MAX, 0}};
+  ByteSet bytes = punctuation(reading);
+  if (reading.text.regular != nullptr) insert_edges(bytes, reading.text.regular->edges());
+  if (reading.text.parse != nullptr) {
+    for (const Head& each : reading.text.parse->heads) bytes.insert(each.set->bytes);
   }
-  if (thread.frame == nullptr) return bytes;
-  bytes.insert_all(thread.is_in_string() ? "\\" : " \t\n\r");
-  insert_words(bytes, thread, false);
-  for (const Candidate& candidate : thread.lexer.candidates) {
+  if (reading.frame == nullptr) return bytes;
+  bytes.insert_all(reading.is_in_string() ? "\\" : " \t\n\r");
+  insert_words(bytes, reading, false);
+  for (const Candidate& candidate : reading.lexer.candidates) {
     if (candidate.state != nullptr) insert_edges(bytes, candidate.state->edges());
   }
   return bytes;
 }
 
-ByteSet word_bytes(const Thread& thread) {
-  if (thread.lexer.spelling.is_escape()) return ByteSet::all();
-  ByteSet bytes = punctuation(thread);
-  insert_words(bytes, thread, false);
+ByteSet word_bytes(const Reading& reading) {
+  if (reading.lexer.spelling.is_escape()) return ByteSet::all();
+  ByteSet bytes = punctuation(reading);
+  insert_words(bytes, reading, false);
   return bytes;
 }
 
-void list_moves(const Thread& thread, std::span<const uint8_t, 256> ranks,
+void list_moves(const Reading& reading, std::span<const uint8_t, 256> ranks,
                 std::vector<Symbol>& moves) {
   moves.clear();
-  ByteSet bytes = thread.phase == Phase::kMark ? shortest_ways(*thread.mark) : punctuation(thread);
-  if (thread.lexer.spelling.is_escape()) {
+  ByteSet bytes =
+      reading.phase == Phase::kMark ? shortest_ways(*reading.mark) : punctuation(reading);
+  if (reading.lexer.spelling.is_escape()) {
     bytes.insert_all(kEscapeBytes);
-  } else if (thread.phase == Phase::kText) {
-    thread.text.for_each_expression(0, [&](const Expression& state, Cost after) {
-      const bool is_cheapest = add(state.distance().bytes, after) <= thread.text.cost();
-      if (is_cheapest || thread.lexer.spelling.is_partial())
-        insert_examples(bytes, thread, state, ranks, false);
+  } else if (reading.phase == Phase::kText) {
+    reading.text.for_each_expression(0, [&](const Expression& state, Cost after) {
+      const bool is_cheapest = add(state.distance().bytes, after) <= reading.text.cost();
+      if (is_cheapest || reading.lexer.spelling.is_partial())
+        insert_examples(bytes, reading, state, ranks, false);
     });
-  } else if (thread.frame != nullptr && thread.phase != Phase::kMark) {
+  } else if (reading.frame != nullptr && reading.phase != Phase::kMark) {
     // To differ from earlier values, or to reach a multiple, any character may be the one.
-    const bool must_differ = (thread.may_repeat && thread.phase == Phase::kKey) ||
-                             (thread.frame->duties.must_differ && !thread.is_novel);
-    insert_words(bytes, thread, true);
-    for (const Candidate& each : thread.lexer.candidates) {
+    const bool must_differ = (reading.may_repeat && reading.phase == Phase::kKey) ||
+                             (reading.frame->duties.must_differ && !reading.is_novel);
+    insert_words(bytes, reading, true);
+    for (const Candidate& each : reading.lexer.candidates) {
       if (each.state == nullptr) continue;
       // One example of each class is not always enough: it could spell a member's name, which an
       // extra cannot have.
       const bool wants_all = must_differ || each.lexeme->multiples ||
-                             (each.state->longest < 4 && thread.lexer.has_words());
-      insert_examples(bytes, thread, *each.state, ranks, wants_all);
+                             (each.state->longest < 4 && reading.lexer.has_words());
+      insert_examples(bytes, reading, *each.state, ranks, wants_all);
     }
   }
   bytes.for_each([&](uint32_t byte) { moves.push_back(byte); });

@@ -1,7 +1,7 @@
 // Where an output stands in a grammar: one set of an Earley parser, with the stacks below it.
 //
 // The stacks form an immutable graph, so parses share them. Its nodes are compared by content, not
-// by position in the text. So readings that differ only in where they split a word are merged, and
+// by position in the text. So heads that differ only in where they split a word are merged, and
 // equal parses of different requests have the same key in the cache.
 #pragma once
 
@@ -12,15 +12,15 @@ namespace matcher {
 struct Origin;
 
 // Items, and the place where they began.
-struct Reading {
+struct Head {
   const ItemSet* set;
   const Origin* origin;
 };
 
 // A place where rules were called.
 struct Origin {
-  // The readings that called rules here, all with the same `calls`. Empty at the start of the text.
-  std::span<const Reading> callers;
+  // The heads that called rules here, all with the same `calls`. Empty at the start of the text.
+  std::span<const Head> callers;
   // For each call, the bytes that finish the output once that rule has ended.
   std::span<const Cost> costs;
   // The highest of those costs, here or further down.
@@ -42,8 +42,8 @@ struct Origin {
 };
 
 struct Parse {
-  // The readings that can take another symbol.
-  std::span<const Reading> readings;
+  // The heads that can take another symbol.
+  std::span<const Head> heads;
   Hash hash;
   // The bytes that it takes to finish the output.
   Cost cost = kDead;
@@ -53,24 +53,24 @@ struct Parse {
 
   template <class Test>
   [[nodiscard]] bool any_of(Test test) const {
-    return std::ranges::any_of(readings, test);
+    return std::ranges::any_of(heads, test);
   }
   [[nodiscard]] bool has_documents() const {
-    return any_of([](const Reading& each) { return each.set->has_documents; });
+    return any_of([](const Head& each) { return each.set->has_documents; });
   }
   [[nodiscard]] bool reaches_wide() const {
     return any_of(
-        [](const Reading& each) { return each.set->reaches_wide || each.origin->reaches_wide; });
+        [](const Head& each) { return each.set->reaches_wide || each.origin->reaches_wide; });
   }
   // Whether a document can start here while part of the stack is left out. A token may run through
   // a whole document and beyond, so that mask needs the whole stack.
   [[nodiscard]] bool lacks_the_stack_of_a_document() const {
     return any_of(
-        [](const Reading& each) { return each.set->has_documents && each.origin->is_incomplete; });
+        [](const Head& each) { return each.set->has_documents && each.origin->is_incomplete; });
   }
   [[nodiscard]] Cost dearest() const {
     Cost most = 0;
-    for (const Reading& each : readings) most = std::max(most, each.origin->dearest);
+    for (const Head& each : heads) most = std::max(most, each.origin->dearest);
     return most;
   }
 };
@@ -80,7 +80,7 @@ class Parser {
  public:
   static const Parse* start(const Grammar& grammar, Arena& arena);
   // Null if the symbol cannot come. It adds to `work`, and raises `LimitError` if that passes
-  // `limit`, or if there are too many readings.
+  // `limit`, or if there are too many heads.
   const Parse* step(const Parse& parse, Symbol symbol, Arena& arena, int64_t& work, int64_t limit);
 
   // The parse after a token boundary, which rules with `max_tokens` count.
@@ -88,13 +88,13 @@ class Parser {
 
  private:
   void add(const ItemSet& set, const Origin* origin);
-  void return_from(const Reading& reading, Parse& next, int64_t& work);
-  static const Origin* origin_of(std::span<const Reading> callers, Arena& arena, int64_t& work);
+  void return_from(const Head& head, Parse& next, int64_t& work);
+  static const Origin* origin_of(std::span<const Head> callers, Arena& arena, int64_t& work);
 
   // In order, without repeats; and those of them that have yet to be looked at.
-  std::vector<Reading> readings_;
-  std::vector<Reading> pending_;
-  std::vector<Reading> callers_;
+  std::vector<Head> heads_;
+  std::vector<Head> pending_;
+  std::vector<Head> callers_;
 };
 
 }  // namespace matcher

@@ -1,7 +1,7 @@
 // Where an output stands in its program.
 //
-// A state has a `Thread` for each way to read the text so far, such as whether a document has
-// started. These are not system threads. A thread has a stack of frames, one for each open array or
+// A state has a `Reading` for each way to read the text so far, such as whether a document has
+// started. A reading has a stack of frames, one for each open array or
 // object. The alternatives of an `anyOf` open and close on the same brackets, so they share one
 // frame, which has a `Way` for each. A stack thus never forks, however many alternatives a schema
 // nests.
@@ -43,8 +43,8 @@ struct Way {
   uint32_t count = 0;
   // An array's state or, in a fixed order, the position of the first member that may still come.
   uint32_t position = 0;
-  // The container's `needs_a_mark` or `needs_a_repeat` has been met.
-  bool is_marked = false;
+  // The container's `needs_a_breach` or `needs_a_repeat` has been met.
+  bool has_breached = false;
   // It is followed only as a check of other ways.
   bool is_check = false;
 };
@@ -117,7 +117,7 @@ struct Frame {
   mutable uint64_t stack_contents = 0;
 };
 
-struct Thread {
+struct Reading {
   const Frame* frame = nullptr;
   TextState text;  // In `kText`.
   // In `kMark`. The other fields are as they will be after it, but for the phase.
@@ -147,12 +147,12 @@ struct Thread {
   }
 
   [[nodiscard]] bool is_among_marks() const {
-    return phase == Phase::kMark || (frame != nullptr && frame->document->is_marked());
+    return phase == Phase::kMark || (frame != nullptr && frame->document->is_styled());
   }
 
-  // In `kMark`: the thread after the mark.
-  [[nodiscard]] Thread resumed() const {
-    Thread next = *this;
+  // In `kMark`: the reading after the mark.
+  [[nodiscard]] Reading resumed() const {
+    Reading next = *this;
     next.phase = resumed_phase;
     next.mark = nullptr;
     return next;

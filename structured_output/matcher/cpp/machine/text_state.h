@@ -31,7 +31,7 @@ struct TextState {
   template <class Visit>
   void for_each_expression(Symbol first, Visit visit) const {
     if (parse == nullptr) return visit(*regular, Cost{0});
-    for (const auto& [set, origin] : parse->readings) {
+    for (const auto& [set, origin] : parse->heads) {
       if (set->last_symbol < first) continue;
       for (const Item& item : set->items) visit(*item.rest, origin->cost_after(item.returns));
     }

@@ -56,19 +56,19 @@ void Machine::list_awaited(const Frame& frame) {
 }
 
 // Starts on the candidates that are in the scratch list.
-bool Machine::start_lexeme(Thread& thread, Phase phase, const Form& form, bool keeps_text,
+bool Machine::start_lexeme(Reading& reading, Phase phase, const Form& form, bool keeps_text,
                            bool may_repeat) {
-  thread.phase = phase;
-  thread.lexer = {.candidates = arena_.copy<Candidate>(scratch_.candidates), .form = &form};
-  thread.lexer.keeps_text = keeps_text || thread.frame->duties.is_compared;
-  thread.may_repeat = may_repeat;
-  thread.rivals = thread.memory.root;
+  reading.phase = phase;
+  reading.lexer = {.candidates = arena_.copy<Candidate>(scratch_.candidates), .form = &form};
+  reading.lexer.keeps_text = keeps_text || reading.frame->duties.is_compared;
+  reading.may_repeat = may_repeat;
+  reading.rivals = reading.memory.root;
   return !scratch_.candidates.empty();
 }
 
 // Starts on the awaited strings, or scalars, that have this form.
-bool Machine::start_text(Thread& thread, Phase phase, const Form& form) {
-  const Frame& frame = *thread.frame;
+bool Machine::start_text(Reading& reading, Phase phase, const Form& form) {
+  const Frame& frame = *reading.frame;
   const bool is_string = phase == Phase::kString;
   list_awaited(frame);
   scratch_.candidates.clear();
@@ -80,95 +80,96 @@ bool Machine::start_text(Thread& thread, Phase phase, const Form& form) {
       has_multiples = has_multiples || lexeme->multiples;
     }
   }
-  const bool may_repeat = is_string && frame.duties.is_compared && !thread.is_novel;
-  return start_lexeme(thread, phase, form, has_multiples, may_repeat);
+  const bool may_repeat = is_string && frame.duties.is_compared && !reading.is_novel;
+  return start_lexeme(reading, phase, form, has_multiples, may_repeat);
 }
 
-bool Machine::start_value(Thread& thread, Symbol symbol) {
-  if (symbol == '[' || symbol == '{') return open(thread, symbol == '{' ? kJsonObject : kJsonArray);
-  if (symbol == '"') return start_text(thread, Phase::kString, kJsonString);
-  return symbol < 0x80 && start_text(thread, Phase::kScalar, kJsonScalar) &&
-         thread.lexer.feed(symbol, arena_);
+bool Machine::start_value(Reading& reading, Symbol symbol) {
+  if (symbol == '[' || symbol == '{')
+    return open(reading, symbol == '{' ? kJsonObject : kJsonArray);
+  if (symbol == '"') return start_text(reading, Phase::kString, kJsonString);
+  return symbol < 0x80 && start_text(reading, Phase::kScalar, kJsonScalar) &&
+         reading.lexer.feed(symbol, arena_);
 }
 
 // Tells whether `hash` has come before, and remembers it. Without `may_repeat`, the caller knows
 // that it is new, and the look-up is skipped.
-bool Machine::is_repeat(Thread& thread, uint64_t hash, bool may_repeat) {
+bool Machine::is_repeat(Reading& reading, uint64_t hash, bool may_repeat) {
   if (mode_ == Mode::kShared) {
-    if (may_repeat && thread.lookups < UINT8_MAX) ++thread.lookups;
+    if (may_repeat && reading.lookups < UINT8_MAX) ++reading.lookups;
     return false;
   }
-  if (may_repeat && thread.memory.has(hash)) return true;
-  thread.memory.add(hash, arena_);
+  if (may_repeat && reading.memory.has(hash)) return true;
+  reading.memory.add(hash, arena_);
   return false;
 }
 
 // Returns the identity of the string that has just ended.
-uint64_t Machine::remember_text(Thread& thread) {
+uint64_t Machine::remember_text(Reading& reading) {
   if (mode_ == Mode::kShared) return 0;
-  if (mode_ == Mode::kCommit || thread.lexer.characters <= kMaxTrialText) {
-    thread.memory.add_text(codes_of(thread.lexer.text), arena_);
+  if (mode_ == Mode::kCommit || reading.lexer.characters <= kMaxTrialText) {
+    reading.memory.add_text(codes_of(reading.lexer.text), arena_);
   } else {
-    thread.has_gaps = true;
+    reading.has_gaps = true;
   }
-  return mix(kStringSeed, hash_of(thread.lexer.text));
+  return mix(kStringSeed, hash_of(reading.lexer.text));
 }
 
-bool Machine::end_lexeme(Thread& thread) {
-  const Frame& frame = *thread.frame;
+bool Machine::end_lexeme(Reading& reading) {
+  const Frame& frame = *reading.frame;
   scratch_.inner.clear(*frame.document);
   bool is_whole = false;
-  for (const Candidate& candidate : thread.lexer.candidates) {
-    if (!thread.lexer.is_whole(candidate)) continue;
+  for (const Candidate& candidate : reading.lexer.candidates) {
+    if (!reading.lexer.is_whole(candidate)) continue;
     scratch_.inner.offer(candidate.owner, 0);
     is_whole = true;
   }
   if (!is_whole) return false;
   uint64_t identity = 0;
-  if (frame.duties.is_compared && thread.phase == Phase::kString) {
-    identity = remember_text(thread);
+  if (frame.duties.is_compared && reading.phase == Phase::kString) {
+    identity = remember_text(reading);
   } else if (frame.duties.is_compared && mode_ != Mode::kShared) {
-    identity = scalar_identity(ascii_of(thread.lexer.text));
-    if (!is_repeat(thread, identity, true)) thread.is_novel = true;
+    identity = scalar_identity(ascii_of(reading.lexer.text));
+    if (!is_repeat(reading, identity, true)) reading.is_novel = true;
   }
-  return end_value(thread, identity);
+  return end_value(reading, identity);
 }
 
 // Ends a value. `scratch_.inner` must list the awaited values that its text satisfies.
-bool Machine::end_value(Thread& thread, uint64_t identity) {
-  const Frame& frame = *thread.frame;
+bool Machine::end_value(Reading& reading, uint64_t identity) {
+  const Frame& frame = *reading.frame;
   note_read(frame);
-  thread.lexer = {};
-  thread.may_repeat = false;
-  thread.phase = Phase::kAfterValue;
+  reading.lexer = {};
+  reading.may_repeat = false;
+  reading.phase = Phase::kAfterValue;
   const auto fits = [&](const Way& way) { return scratch_.inner.get(*way.awaited) < kDead; };
   if (frame.depth == 0) {
-    thread.frame = nullptr;
-    thread.text = frame.after;
-    thread.phase = frame.after.exists() ? Phase::kText : Phase::kDone;
-    thread.memory = {};
+    reading.frame = nullptr;
+    reading.text = frame.after;
+    reading.phase = frame.after.exists() ? Phase::kText : Phase::kDone;
+    reading.memory = {};
     return fits(frame.ways[0]);
   }
   if (frame.ways.size() == 1 && !frame.duties.is_compared) return fits(frame.ways[0]);
 
   const bool is_a_repeat =
-      frame.compares_items && is_repeat(thread, mix(frame.serial, identity), !thread.is_novel);
+      frame.compares_items && is_repeat(reading, mix(frame.serial, identity), !reading.is_novel);
   // A shared mask must allow whatever some request may write, so there any item can be the repeat.
-  const bool counts_as_repeat = is_a_repeat || (mode_ == Mode::kShared && !thread.is_novel);
+  const bool counts_as_repeat = is_a_repeat || (mode_ == Mode::kShared && !reading.is_novel);
   std::vector<Way>& ways = scratch_.ways;
   ways.clear();
   for (Way way : frame.ways) {
     if (!fits(way) || (is_a_repeat && way.container->items_differ)) continue;
     way.awaited = nullptr;
-    way.is_marked = way.is_marked || (counts_as_repeat && way.container->needs_a_repeat);
-    // Merge ways that now differ only in `is_marked`, and keep the marked one. The ways of one
-    // container are adjacent.
+    way.has_breached = way.has_breached || (counts_as_repeat && way.container->needs_a_repeat);
+    // Merge ways that now differ only in `has_breached`, and keep the breaching one. The ways of
+    // one container are adjacent.
     auto twin = ways.rbegin();
     for (; twin != ways.rend() && twin->container == way.container; ++twin) {
       if (twin->position == way.position) break;
     }
     if (twin != ways.rend() && twin->container == way.container) {
-      twin->is_marked = twin->is_marked || way.is_marked;
+      twin->has_breached = twin->has_breached || way.has_breached;
     } else {
       ways.push_back(way);
     }
@@ -178,8 +179,8 @@ bool Machine::end_value(Thread& thread, uint64_t identity) {
   // The members of an object are summed, so that their order does not matter.
   next->contents =
       frame.is_object ? frame.contents + mix(frame.key, identity) : mix(frame.contents, identity);
-  thread.frame = next;
-  if (!frame.parent->duties.is_compared) thread.is_novel = false;
+  reading.frame = next;
+  if (!frame.parent->duties.is_compared) reading.is_novel = false;
   return true;
 }
 

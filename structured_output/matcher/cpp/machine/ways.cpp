@@ -4,8 +4,8 @@ namespace matcher {
 
 namespace {
 
-Cost mark_cost(const Way& way) {
-  for (const auto& [cost, member] : way.container->marks) {
+Cost breach_cost(const Way& way) {
+  for (const auto& [cost, member] : way.container->breaches) {
     if (member == kNoLimit || !has_seen(way, member)) return cost;
   }
   return kDead;
@@ -59,12 +59,12 @@ Cost parts_cost(const Way& way) {
   const Container& container = *way.container;
   if (container.is_object) {
     const uint32_t lacking = container.least - std::min(container.least, way.count + way.missing);
-    const Cost mark = container.needs_a_mark && !way.is_marked ? mark_cost(way) : 0;
-    return add(add(way.missing_cost, mark), times(lacking, container.filler_cost));
+    const Cost breach = container.needs_a_breach && !way.has_breached ? breach_cost(way) : 0;
+    return add(add(way.missing_cost, breach), times(lacking, container.filler_cost));
   }
   const auto last = static_cast<uint32_t>(container.states.size() - 1);
   uint32_t lacking = container.least - std::min(container.least, std::max(way.count, last));
-  if (container.needs_a_repeat && !way.is_marked) {
+  if (container.needs_a_repeat && !way.has_breached) {
     // The item that is under way may itself be the repeat.
     lacking = way.count == 0 ? 2 : (way.count > 1 && way.awaited != nullptr ? 0 : 1);
   }
@@ -73,14 +73,14 @@ Cost parts_cost(const Way& way) {
 
 Price price_through(const Way& way, const Member& member, bool is_extra, Cost key) {
   Way next = after_key(way, member, is_extra);
-  next.is_marked = true;
+  next.has_breached = true;
   const Cost rest = add(parts_cost(next), way.container->form->closing.cost);
-  const auto with = [&](const Value* value, Cost mark) {
+  const auto with = [&](const Value* value, Cost breach) {
     const Cost current = add(key, cost_of(value));
-    return Price{add(current, add(rest, mark)), current};
+    return Price{add(current, add(rest, breach)), current};
   };
-  if (!way.container->needs_a_mark || way.is_marked) return with(member.value, 0);
-  return std::min(with(member.marked, 0), with(member.value, mark_cost(way)));
+  if (!way.container->needs_a_breach || way.has_breached) return with(member.value, 0);
+  return std::min(with(member.breaching, 0), with(member.value, breach_cost(way)));
 }
 
 }  // namespace matcher

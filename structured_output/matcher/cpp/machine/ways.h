@@ -27,8 +27,9 @@ inline bool has_seen(const Way& way, uint32_t member) {
 
 inline bool can_close(const Way& way) {
   const Container& container = *way.container;
-  const bool lacks_a_mark = (container.needs_a_mark || container.needs_a_repeat) && !way.is_marked;
-  return way.count >= container.least && !lacks_a_mark &&
+  const bool lacks_a_breach =
+      (container.needs_a_breach || container.needs_a_repeat) && !way.has_breached;
+  return way.count >= container.least && !lacks_a_breach &&
          (container.is_object ? way.missing == 0 : container.states[way.position].can_close);
 }
 

@@ -3,9 +3,9 @@
 namespace matcher {
 namespace {
 
-Cover whitespace_cover(const Thread& thread) {
-  if (thread.frame->depth == 0) return {};
-  Cover cover{.length = thread.frame->document->whitespace() - thread.whitespace,
+Cover whitespace_cover(const Reading& reading) {
+  if (reading.frame->depth == 0) return {};
+  Cover cover{.length = reading.frame->document->whitespace() - reading.whitespace,
               .is_uniform = true,
               .ends_there = true};
   for (const char each : {' ', '\t', '\n', '\r'})
@@ -15,10 +15,10 @@ Cover whitespace_cover(const Thread& thread) {
 
 }  // namespace
 
-Cover cover_of(const Thread& thread, RunChoice choose) {
-  const Lexer& lexer = thread.lexer;
-  if (thread.phase == Phase::kMark) return {};
-  if (thread.frame != nullptr && lexer.candidates.empty()) return whitespace_cover(thread);
+Cover cover_of(const Reading& reading, RunChoice choose) {
+  const Lexer& lexer = reading.lexer;
+  if (reading.phase == Phase::kMark) return {};
+  if (reading.frame != nullptr && lexer.candidates.empty()) return whitespace_cover(reading);
   Cover best;
   if (lexer.spelling.is_partial()) return best;
   const auto consider = [&](const Expression& state, uint32_t room, Cost after) {
@@ -27,7 +27,7 @@ Cover cover_of(const Thread& thread, RunChoice choose) {
     const uint32_t length = std::min(run->length, room - std::min(room, run->farthest.characters));
     if (length == 0) return;
     const bool is_uniform =
-        run->is_uniform && lexer.candidates.size() <= 1 && thread.text.parse == nullptr;
+        run->is_uniform && lexer.candidates.size() <= 1 && reading.text.parse == nullptr;
     // A token may end inside a character, which then has up to three bytes to come.
     best = {.characters = run->characters,
             .length = length,
@@ -36,9 +36,9 @@ Cover cover_of(const Thread& thread, RunChoice choose) {
             .wide = run->wide,
             .has_other_wide = run->has_other_wide || !is_uniform};
   };
-  if (thread.text.regular != nullptr) consider(*thread.text.regular, kNoLimit, 0);
-  if (thread.text.parse != nullptr) {
-    for (const auto& [set, origin] : thread.text.parse->readings) {
+  if (reading.text.regular != nullptr) consider(*reading.text.regular, kNoLimit, 0);
+  if (reading.text.parse != nullptr) {
+    for (const auto& [set, origin] : reading.text.parse->heads) {
       if (set->items.empty()) continue;
       consider(*set->widest().rest, kNoLimit, origin->cost_after(set->widest().returns));
     }
@@ -47,7 +47,7 @@ Cover cover_of(const Thread& thread, RunChoice choose) {
     if (each.state != nullptr && !each.lexeme->multiples)
       consider(*each.state, lexer.room(each), 0);
   }
-  if (thread.is_in_string()) {
+  if (reading.is_in_string()) {
     lexer.form->closers.for_each([&](uint32_t byte) {
       best.characters.erase(byte < 0x80 ? byte : CharSet::kNonAscii);
       if (byte >= 0x80) best.wide = nullptr;

@@ -37,8 +37,8 @@ using RunChoice = const Run* (*)(const Expression&);
 
 inline const Run* widest_run(const Expression& state) { return &state.widest_run(); }
 
-// The widest cover among the thread's patterns. Between JSON values, it is whitespace.
-Cover cover_of(const Thread& thread, RunChoice choose = widest_run);
+// The widest cover among the reading's patterns. Between JSON values, it is whitespace.
+Cover cover_of(const Reading& reading, RunChoice choose = widest_run);
 
 // Collects subtrees of the vocabulary's trie, to allow them in a mask. If they hold most tokens, it
 // is quicker to start from a full mask and ban the others.

@@ -12,10 +12,10 @@ namespace matcher {
 
 class Horizon {
  public:
-  // At first it has the parse's own readings, and no caller.
+  // At first it has the parse's own heads, and no caller.
   explicit Horizon(const Parse& parse) : parse_(parse) {
     key_.add(parse.is_complete ? 1 : 0);
-    note(parse.readings);
+    note(parse.heads);
   }
 
   [[nodiscard]] const Hash& key() const { return key_; }
@@ -33,9 +33,9 @@ class Horizon {
   // 0, so a cost that is measured from it is at most `Parse::dearest` below the real one.
   const Parse* copy(Arena& arena) const {
     const std::span copies(arena.reserve<Origin>(origins_.size()), origins_.size());
-    const auto relinked = [&](std::span<const Reading> readings) {
-      const std::span own = arena.copy(readings);
-      for (Reading& each : own) each.origin = &copies[numbers_.at(each.origin->hash)];
+    const auto relinked = [&](std::span<const Head> heads) {
+      const std::span own = arena.copy(heads);
+      for (Head& each : own) each.origin = &copies[numbers_.at(each.origin->hash)];
       return own;
     };
     const auto is_cut = [&](size_t index) {
@@ -55,15 +55,15 @@ class Horizon {
                                                .is_cut = is_cut(index),
                                                .is_incomplete = is_incomplete});
     }
-    Parse top{relinked(parse_.readings), key_, 0, parse_.is_complete};
+    Parse top{relinked(parse_.heads), key_, 0, parse_.is_complete};
     top.is_cut = top.lacks_the_stack_of_a_document();
     return arena.make(top);
   }
 
  private:
-  void note(std::span<const Reading> readings) {
-    key_.add(readings.size());
-    for (const auto& [set, origin] : readings) {
+  void note(std::span<const Head> heads) {
+    key_.add(heads.size());
+    for (const auto& [set, origin] : heads) {
       const auto [number, is_new] = numbers_.try_emplace(origin->hash, origins_.size());
       if (is_new) origins_.push_back(origin);
       key_.add(set->id).add(number->second);

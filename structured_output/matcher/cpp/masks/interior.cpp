@@ -7,16 +7,16 @@ namespace {
 
 enum class Purpose : uint8_t { kInterior = 1, kGroups };
 
-Hash lexeme_key(Purpose purpose, const Thread& thread, uint32_t reach) {
+Hash lexeme_key(Purpose purpose, const Reading& reading, uint32_t reach) {
   Hash key = Hash().add(UINT64_MAX).add(static_cast<uint64_t>(purpose));
-  if (thread.phase == Phase::kText) {
-    thread.text.add_to(key);
+  if (reading.phase == Phase::kText) {
+    reading.text.add_to(key);
   } else {
-    const Form& form = *thread.lexer.form;
+    const Form& form = *reading.lexer.form;
     for (const uint64_t word : form.closers.words) key.add(word);
     key.add(form.has_escapes ? 1 : 0, form.closers_are_final ? 1 : 0);
   }
-  thread.lexer.add_to(key, reach);
+  reading.lexer.add_to(key, reach);
   return key;
 }
 
@@ -37,13 +37,13 @@ struct InteriorVisitor {
   std::vector<PendingExit> exits;
   std::unordered_map<uint64_t, size_t> exit_numbers;
 
-  static Cover cover(const Thread& thread) { return cover_of(thread); }
+  static Cover cover(const Reading& reading) { return cover_of(reading); }
   void covered(const State& /*state*/, const Trie::Node& node) { subtrees.add(node); }
   void sliced(const MaskPtr& slice) { mask.allow(*slice); }
   void tokens(const State& /*state*/, std::span<const Token> tokens) { mask.allow(tokens); }
 
   void exit(const State& state, const Trie::Node& node, size_t depth) {
-    const Lexer& lexer = state.thread.lexer;
+    const Lexer& lexer = state.reading.lexer;
     uint64_t whole = 0;
     for (const Candidate& candidate : lexer.candidates) {
       if (lexer.is_whole(candidate)) whole = mix(whole, candidate.owner);
@@ -59,28 +59,28 @@ struct InteriorVisitor {
 };
 
 // The characters that leave a parse just as it is.
-Cover loop_of(const Thread& thread, Machine& machine) {
-  const Parse& parse = *thread.text.parse;
-  const Cover widest = cover_of(thread);
+Cover loop_of(const Reading& reading, Machine& machine) {
+  const Parse& parse = *reading.text.parse;
+  const Cover widest = cover_of(reading);
   Cover loop{.length = kNoLimit};
-  std::vector<Thread> threads;
+  std::vector<Reading> readings;
   for (Symbol code = CharSet::kFirstOrdinary; code < 0x80; ++code) {
     if (!widest.characters.has(code)) continue;
-    const auto differs = [&](const Reading& each) {
+    const auto differs = [&](const Head& each) {
       return each.set->after(code) != each.set->after(loop.example());
     };
     if (loop.characters.size() > 0 && !parse.any_of(differs)) {
       loop.characters.insert(code);
       continue;
     }
-    threads.assign(1, thread);
-    machine.step(threads, 0, 1, code);
-    if (threads.size() == 2 && threads[1].text.parse->hash == parse.hash)
+    readings.assign(1, reading);
+    machine.step(readings, 0, 1, code);
+    if (readings.size() == 2 && readings[1].text.parse->hash == parse.hash)
       loop.characters.insert(code);
   }
   if (loop.characters.size() == 0) return {};
   bool takes_wide = widest.characters.has(CharSet::kNonAscii);
-  thread.text.for_each_expression(0, [&](const Expression& state, Cost /*after*/) {
+  reading.text.for_each_expression(0, [&](const Expression& state, Cost /*after*/) {
     const Edges& edges = state.edges();
     takes_wide = takes_wide && edges.target(loop.example()) == edges.wide_target &&
                  (edges.wide_target == nullptr || edges.all_wide_lead_to(edges.wide_target));
@@ -108,7 +108,7 @@ struct GroupVisitor {
 
   PendingGroup& group_of(State& state) {
     if (state.tag != kNoLimit) return groups[state.tag];
-    Lexer lexer = state.thread.lexer;
+    Lexer lexer = state.reading.lexer;
     Hash key;
     // In free text, every unfinished character is nearly as good as any other of its length. That
     // is worth using only where there are several candidates, and so each ending takes long to
@@ -120,14 +120,14 @@ struct GroupVisitor {
     if (missing > 0) lexer.spelling = {};
     if (lexer.candidates.size() > 1) {
       lexer.add_to(key, vocabulary.reach());
-    } else if (const TextState text = state.thread.text; text.parse != nullptr) {
-      if (!state.thread.is_complete()) text.add_to(key);
+    } else if (const TextState text = state.reading.text; text.parse != nullptr) {
+      if (!state.reading.is_complete()) text.add_to(key);
       lexer.spelling.add_to(key);
     } else {
       // With one pattern, the ending depends only on its state. All states in which it can end at
       // once form one group.
       const Expression& pattern =
-          *(lexer.candidates.empty() ? state.thread.text.regular : lexer.candidates[0].state);
+          *(lexer.candidates.empty() ? state.reading.text.regular : lexer.candidates[0].state);
       key.add(pattern.nullable && !lexer.spelling.is_partial() ? 0 : pattern.id);
       lexer.spelling.add_to(key);
     }
@@ -139,14 +139,14 @@ struct GroupVisitor {
     return groups[state.tag];
   }
 
-  [[nodiscard]] Cover cover(const Thread& thread) const {
-    if (thread.text.parse != nullptr) return loop_of(thread, machine);
-    const auto& candidates = thread.lexer.candidates;
+  [[nodiscard]] Cover cover(const Reading& reading) const {
+    if (reading.text.parse != nullptr) return loop_of(reading, machine);
+    const auto& candidates = reading.lexer.candidates;
     const auto is_unlimited = [](const Candidate& each) {
       return each.is_free() && each.lexeme->longest == kNoLimit;
     };
     if (candidates.size() > 1 && !std::ranges::all_of(candidates, is_unlimited)) return {};
-    Cover cover = cover_of(thread, [](const Expression& state) {
+    Cover cover = cover_of(reading, [](const Expression& state) {
       const Run& run = state.run();
       return run.loops_at_once || run.can_always_end ? &run : nullptr;
     });
@@ -163,27 +163,27 @@ struct GroupVisitor {
 
 }  // namespace
 
-Thread without_words(const Thread& thread, Arena& arena) {
-  Thread plain = thread;
-  const std::span kept = arena.copy(thread.lexer.candidates);
+Reading without_words(const Reading& reading, Arena& arena) {
+  Reading plain = reading;
+  const std::span kept = arena.copy(reading.lexer.candidates);
   const auto dropped = std::ranges::remove(kept, nullptr, &Candidate::state);
   plain.lexer.candidates = kept.first(kept.size() - dropped.size());
   return plain;
 }
 
-EntryPtr interior_of(const Context& context, Machine& machine, const Thread& thread) {
+EntryPtr interior_of(const Context& context, Machine& machine, const Reading& reading) {
   const Vocabulary& vocabulary = *context.vocabulary;
-  const Hash key = lexeme_key(Purpose::kInterior, thread, vocabulary.reach());
+  const Hash key = lexeme_key(Purpose::kInterior, reading, vocabulary.reach());
   if (EntryPtr known = context.cache->find(key)) return known;
   InteriorVisitor visitor{vocabulary, Mask(vocabulary.words())};
-  LexemeWalk walk(machine, context, thread);
+  LexemeWalk walk(machine, context, reading);
   walk.run(visitor);
   visitor.subtrees.allow_in(visitor.mask, vocabulary);
   auto entry = std::make_shared<Entry>(Entry{.mask = context.cache->share(visitor.mask)});
   for (const State& state : walk.states()) {
     if (state.cover) entry->rise = std::max(entry->rise, state.cover->farthest);
-    for (const Candidate& candidate : state.thread.lexer.candidates) {
-      entry->rise = std::max(entry->rise, state.thread.lexer.pattern_cost(candidate));
+    for (const Candidate& candidate : state.reading.lexer.candidates) {
+      entry->rise = std::max(entry->rise, state.reading.lexer.pattern_cost(candidate));
     }
   }
   for (auto& [example, endings] : visitor.exits) {
@@ -193,14 +193,14 @@ EntryPtr interior_of(const Context& context, Machine& machine, const Thread& thr
   return entry;
 }
 
-EntryPtr groups_of(const Context& context, Machine& machine, const Thread& thread) {
+EntryPtr groups_of(const Context& context, Machine& machine, const Reading& reading) {
   const Vocabulary& vocabulary = *context.vocabulary;
-  const Hash key = lexeme_key(Purpose::kGroups, thread, vocabulary.reach());
+  const Hash key = lexeme_key(Purpose::kGroups, reading, vocabulary.reach());
   if (EntryPtr known = context.cache->find(key)) return known;
   GroupVisitor visitor{vocabulary, machine};
   // Where a token may also be taken whole, its bytes do not tell where it leads.
-  const bool is_read_twice = thread.phase == Phase::kText && machine.program().takes_whole_tokens;
-  if (LexemeWalk walk(machine, context, thread); !walk.states()[0].has_calls && !is_read_twice)
+  const bool is_read_twice = reading.phase == Phase::kText && machine.program().takes_whole_tokens;
+  if (LexemeWalk walk(machine, context, reading); !walk.states()[0].has_calls && !is_read_twice)
     walk.run(visitor);
   auto entry = std::make_shared<Entry>();
   Mask all(vocabulary.words());

@@ -9,16 +9,16 @@
 
 namespace matcher {
 
-// The thread with only its pattern candidates, and none that are lists of words. It may be left
+// The reading with only its pattern candidates, and none that are lists of words. It may be left
 // with no candidates.
-Thread without_words(const Thread& thread, Arena& arena);
+Reading without_words(const Reading& reading, Arena& arena);
 
 // For a string without words: the tokens that stay inside it, and its exits. The entry's `rise` is
 // the most bytes that any candidate can need after one of those tokens.
-EntryPtr interior_of(const Context& context, Machine& machine, const Thread& thread);
+EntryPtr interior_of(const Context& context, Machine& machine, const Reading& reading);
 
 // For such a string, or for text: the tokens that stay inside it, grouped so that one ending serves
 // for a whole `Group`.
-EntryPtr groups_of(const Context& context, Machine& machine, const Thread& thread);
+EntryPtr groups_of(const Context& context, Machine& machine, const Reading& reading);
 
 }  // namespace matcher

@@ -16,7 +16,7 @@ namespace matcher {
 class LexemeWalk {
  public:
   struct State {
-    Thread thread;
+    Reading reading;
     // In text: a document may start here, so the visitor must hand the subtree to the general
     // `Walk`.
     bool has_calls = false;
@@ -31,14 +31,14 @@ class LexemeWalk {
 
   // `start` must have no candidates that are lists of words. Each candidate's `owner` is replaced
   // by its index, so that a visitor can tell which of them are still alive in a state.
-  LexemeWalk(Machine& machine, const Context& context, const Thread& start)
+  LexemeWalk(Machine& machine, const Context& context, const Reading& start)
       : machine_(machine),
         context_(context),
         vocabulary_(*context.vocabulary),
         scope_(machine.arena()),
         holds_closers_(start.is_in_string() && !start.lexer.form->closers_are_final),
         can_pass_over_text_(start.text.parse == nullptr || machine.program().documents.empty()) {
-    Thread first = start;
+    Reading first = start;
     const std::span candidates = machine.arena().copy(start.lexer.candidates);
     for (uint32_t index = 0; index < candidates.size(); ++index) candidates[index].owner = index;
     first.lexer.candidates = candidates;
@@ -51,7 +51,7 @@ class LexemeWalk {
   [[nodiscard]] std::span<const State> states() const { return states_; }
 
   // The visitor has these methods:
-  //   cover(thread): what may be taken at once from there.
+  //   cover(reading): what may be taken at once from there.
   //   covered(state, node): a subtree was, from that state.
   //   sliced(mask): the same for the tokens of a slice, if it `kTakesSlices`.
   //   tokens(state, tokens): these tokens lead to that state.
@@ -131,12 +131,12 @@ class LexemeWalk {
   template <class Concrete>
   void visit(uint32_t number, const Trie::Node& node, uint32_t depth, Concrete& visitor) {
     const uint32_t next = after(number, node.byte);
-    const bool is_shared = holds_closers_ && states_[number].thread.lexer.may_end_at(node.byte);
+    const bool is_shared = holds_closers_ && states_[number].reading.lexer.may_end_at(node.byte);
     if (next == kCloses || is_shared) visitor.exit(states_[number], node, depth);
     if (next >= kCloses || (is_shared && !Concrete::kPassesClosers)) return;
     if (node.has_tokens) visitor.tokens(states_[next], vocabulary_.trie().own_tokens(node));
     if (node.children == 0) return;
-    if (states_[next].thread.text.is_cut()) {
+    if (states_[next].reading.text.is_cut()) {
       const auto index = static_cast<uint32_t>(&node - vocabulary_.trie().nodes().data());
       undecided.push_back({.index = index, .bytes = depth, .byte = node.byte});
       return;
@@ -149,7 +149,7 @@ class LexemeWalk {
   void descend(const Trie::Node& node, uint32_t number, uint32_t depth, Concrete& visitor) {
     const Trie& trie = vocabulary_.trie();
     if (!states_[number].cover && node.end - node.begin > kTokensWorthACover) {
-      states_[number].cover = visitor.cover(states_[number].thread);
+      states_[number].cover = visitor.cover(states_[number].reading);
     }
     if (!Concrete::kTakesSlices || !can_pass_over_text_ ||
         node.end - node.begin < kTokensWorthASlice ||
@@ -163,11 +163,11 @@ class LexemeWalk {
     std::vector<uint32_t> chain{number};
     while (cover.is_uniform && chain.size() <= slice->frontier_depth) {
       const uint32_t last = chain.back();
-      chain.push_back(states_[last].thread.text.is_cut() ? last : after(last, cover.example()));
+      chain.push_back(states_[last].reading.text.is_cut() ? last : after(last, cover.example()));
     }
     // Thousands of tokens are ASCII letters followed by an accented one. Most grammars allow none
     // of them, so skip them all at once.
-    const Parse* parse = states_[number].thread.text.parse;
+    const Parse* parse = states_[number].reading.text.parse;
     const bool skips_wide = parse != nullptr && !parse->reaches_wide();
     for (const FrontierNode& next : slice->frontier) {
       if (skips_wide && next.is_a_word && next.byte >= 0x80) continue;
@@ -182,7 +182,7 @@ class LexemeWalk {
     const Trie& trie = vocabulary_.trie();
     const Token below = trie.tokens()[trie.nodes()[next.index].begin];
     for (const char byte : vocabulary_.text(below).substr(depth, next.bytes)) {
-      if (state >= kCloses || states_[state].thread.text.is_cut()) break;
+      if (state >= kCloses || states_[state].reading.text.is_cut()) break;
       const auto code = static_cast<uint8_t>(byte);
       state = may_take(states_[state], code) ? after(state, code) : kRejected;
     }
@@ -191,7 +191,7 @@ class LexemeWalk {
 
   void schedule(const FrontierNode& next, uint32_t state, uint32_t depth) {
     if (state >= kCloses) return;
-    if (states_[state].thread.text.is_cut()) {
+    if (states_[state].reading.text.is_cut()) {
       undecided.push_back({.index = next.index, .bytes = depth + next.bytes, .byte = next.byte});
     } else if (may_take(states_[state], next.byte)) {
       levels_.push_back(
@@ -200,35 +200,35 @@ class LexemeWalk {
   }
 
   uint32_t follow(uint32_t number, uint8_t byte) {
-    const Thread& from = states_[number].thread;
+    const Reading& from = states_[number].reading;
     if (from.is_in_string()) {
-      if (Thread next = from; machine_.extend(next, byte)) return number_of(next);
+      if (Reading next = from; machine_.extend(next, byte)) return number_of(next);
       return from.lexer.may_end_at(byte) ? kCloses : kRejected;
     }
-    threads_.assign(1, from);
-    machine_.step(threads_, 0, 1, byte);
-    return threads_.size() == 1 ? kRejected : number_of(threads_[1]);
+    readings_.assign(1, from);
+    machine_.step(readings_, 0, 1, byte);
+    return readings_.size() == 1 ? kRejected : number_of(readings_[1]);
   }
 
-  uint32_t number_of(const Thread& thread) {
+  uint32_t number_of(const Reading& reading) {
     const auto [entry, is_new] =
-        numbers_.try_emplace(machine_.local_key(thread), static_cast<uint32_t>(states_.size()));
+        numbers_.try_emplace(machine_.local_key(reading), static_cast<uint32_t>(states_.size()));
     if (!is_new) return entry->second;
-    const Spelling& spelling = thread.lexer.spelling;
-    State state{.thread = thread, .transitions = static_cast<uint32_t>(table_.size())};
+    const Spelling& spelling = reading.lexer.spelling;
+    State state{.reading = reading, .transitions = static_cast<uint32_t>(table_.size())};
     state.has_calls =
-        thread.phase == Phase::kText && !spelling.is_partial() && thread.text.has_documents();
+        reading.phase == Phase::kText && !spelling.is_partial() && reading.text.has_documents();
     if (spelling.is_partial() && !spelling.is_escape()) {
       state.first_byte = 0x80;
       state.last_byte = 0xBF;
     }
-    if (thread.text.is_cut()) {
+    if (reading.text.is_cut()) {
       // Another round goes on from here, so this walk needs no transitions.
       state.first_byte = state.last_byte + 1;
     } else {
       // Most bytes can be ruled out without a step.
       table_.resize(table_.size() + state.last_byte - state.first_byte + 1, kRejected);
-      possible_bytes(thread).for_each(
+      possible_bytes(reading).for_each(
           [&](uint32_t byte) { table_[state.transitions + byte - state.first_byte] = kUnknown; });
     }
     states_.push_back(state);
@@ -247,7 +247,7 @@ class LexemeWalk {
   std::pmr::vector<State> states_{&memory_};
   std::pmr::vector<uint32_t> table_{&memory_};
   std::pmr::unordered_map<Hash, uint32_t, HashHasher> numbers_{kUsualStates, &memory_};
-  std::vector<Thread> threads_;
+  std::vector<Reading> readings_;
 };
 
 }  // namespace matcher

@@ -1,6 +1,6 @@
 #include "masks/shared_masks.h"
 
-#include "masks/draft.h"
+#include "masks/builder.h"
 #include "masks/horizon.h"
 #include "masks/interior.h"
 #include "masks/lexeme_walk.h"
@@ -14,8 +14,8 @@ constexpr uint32_t kMaxPartialFrames = 6;
 // What one mask of a grammar may spend, in units of `Machine::work`: some tens of milliseconds.
 constexpr int64_t kMaxMaskWork = 2'000'000;
 
-uint32_t frame_count(const Thread& thread) {
-  return thread.frame == nullptr ? 0 : thread.frame->depth + 1;
+uint32_t frame_count(const Reading& reading) {
+  return reading.frame == nullptr ? 0 : reading.frame->depth + 1;
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ uint32_t frame_count(const Thread& thread) {
 // Builds one entry from the tokens that a walk accepts.
 class SharedMasks::Collector : public Visitor {
  public:
-  Collector(const Context& context, Machine& machine, const Thread& start, bool measures)
+  Collector(const Context& context, Machine& machine, const Reading& start, bool measures)
       : mask(context),
         trie(&context.vocabulary->trie()),
         machine_(machine),
@@ -33,66 +33,69 @@ class SharedMasks::Collector : public Visitor {
                             start.frame->has_extra_keys) {}
 
   // In a string that has words as candidates, only the words are walked. The tokens of its patterns
-  // come from the entry of the thread without words.
-  [[nodiscard]] ByteSet bytes_to_try(const Thread& thread) const {
-    return follows_words && !thread.has_left_lexeme ? word_bytes(thread) : possible_bytes(thread);
+  // come from the entry of the reading without words.
+  [[nodiscard]] ByteSet bytes_to_try(const Reading& reading) const {
+    return follows_words && !reading.has_left_lexeme ? word_bytes(reading)
+                                                     : possible_bytes(reading);
   }
 
-  [[nodiscard]] Cover cover(const Thread& thread) const {
+  [[nodiscard]] Cover cover(const Reading& reading) const {
     const bool is_delicate =
-        thread.frame != nullptr && (thread.frame->duties.needs_search || thread.may_repeat ||
-                                    (thread.frame->duties.is_compared && !thread.is_novel));
-    if (is_delicate || thread.lookups > 0 || (follows_words && !thread.has_left_lexeme)) return {};
-    if (measures_ && thread.lexer.candidates.size() > 1) return {};
-    return cover_of(thread);
+        reading.frame != nullptr && (reading.frame->duties.needs_search || reading.may_repeat ||
+                                     (reading.frame->duties.is_compared && !reading.is_novel));
+    if (is_delicate || reading.lookups > 0 || (follows_words && !reading.has_left_lexeme))
+      return {};
+    if (measures_ && reading.lexer.candidates.size() > 1) return {};
+    return cover_of(reading);
   }
 
-  void covered(const Thread& before, const Cover& cover, const Trie::Node& node) {
+  void covered(const Reading& before, const Cover& cover, const Trie::Node& node) {
     subtrees.add(node);
     if (measures_) measure(before, cover.farthest);
   }
 
-  void sliced(const Thread& before, const Cover& cover, const MaskPtr& slice) {
+  void sliced(const Reading& before, const Cover& cover, const MaskPtr& slice) {
     mask.allow(slice);
     if (measures_) measure(before, cover.farthest);
   }
 
-  bool skips(Threads before, const Trie::Node& node) {
-    const Thread& thread = before[0];
-    if (!follows_words || thread.has_left_lexeme) return false;
-    if (!thread.lexer.must_end_at(node.byte)) return false;
-    const bool is_a_word = std::ranges::any_of(thread.lexer.candidates, [&](const Candidate& each) {
-      return each.state == nullptr && thread.lexer.is_whole(each);
-    });
+  bool skips(Readings before, const Trie::Node& node) {
+    const Reading& reading = before[0];
+    if (!follows_words || reading.has_left_lexeme) return false;
+    if (!reading.lexer.must_end_at(node.byte)) return false;
+    const bool is_a_word =
+        std::ranges::any_of(reading.lexer.candidates, [&](const Candidate& each) {
+          return each.state == nullptr && reading.lexer.is_whole(each);
+        });
     // What follows a word may differ from what follows other text.
     if (is_a_word) mask.whole().ban(trie->all_tokens(node));
     return !is_a_word;
   }
 
-  bool visit(Threads after, const Trie::Node& node) {
-    // A thread that has left the string comes after the one that is still in it.
+  bool visit(Readings after, const Trie::Node& node) {
+    // A reading that has left the string comes after the one that is still in it.
     if (follows_words && !after.back().has_left_lexeme && !after[0].lexer.has_words()) return false;
     if (node.has_tokens) allow(after, trie->own_tokens(node));
     return true;
   }
 
-  void allow(Threads after, std::span<const Token> tokens) {
+  void allow(Readings after, std::span<const Token> tokens) {
     mask.allow(tokens);
     bool is_risky = false;
     bool is_closer = false;
-    for (const Thread& thread : after) {
-      if (measures_) measure(thread, 0);
-      is_closer = is_closer || thread.lookups > 0;
-      is_risky = is_risky || thread.lookups > (may_repeat_its_key_ && !follows_words ? 1 : 0) ||
-                 Machine::needs_proof(thread);
+    for (const Reading& reading : after) {
+      if (measures_) measure(reading, 0);
+      is_closer = is_closer || reading.lookups > 0;
+      is_risky = is_risky || reading.lookups > (may_repeat_its_key_ && !follows_words ? 1 : 0) ||
+                 Machine::needs_proof(reading);
     }
     if (!is_risky && !is_closer) return;
     std::vector<Token>& list = is_risky ? entry.risky : entry.closers;
     list.insert(list.end(), tokens.begin(), tokens.end());
   }
 
-  // Raises `entry.rise` to cover a state that costs at most `more` bytes more than `thread`.
-  void measure(const Thread& thread, Cost more) { measure(add(machine_.bound(thread), more)); }
+  // Raises `entry.rise` to cover a state that costs at most `more` bytes more than `reading`.
+  void measure(const Reading& reading, Cost more) { measure(add(machine_.bound(reading), more)); }
 
   void measure(Cost bound) {
     // A dead state needs a proof, which makes its token risky.
@@ -100,7 +103,7 @@ class SharedMasks::Collector : public Visitor {
   }
 
   Entry entry;
-  MaskDraft mask;
+  MaskBuilder mask;
   Subtrees subtrees;
   const Trie* trie;
   bool follows_words = false;
@@ -121,52 +124,52 @@ struct SharedMasks::TextVisitor {
   Walk<Collector> general;
   Collector& collector;
 
-  static Cover cover(const Thread& thread) { return cover_of(thread); }
+  static Cover cover(const Reading& reading) { return cover_of(reading); }
   void covered(const State& /*state*/, const Trie::Node& node) { collector.subtrees.add(node); }
   void sliced(const MaskPtr& slice) { collector.mask.allow(slice); }
   void tokens(const State& /*state*/, std::span<const Token> tokens) {
     collector.mask.allow(tokens);
   }
   void exit(const State& state, const Trie::Node& node, size_t /*depth*/) {
-    general.run(state.thread, node);
+    general.run(state.reading, node);
   }
 };
 
-// The key of a thread with only its innermost `frames`.
-Hash SharedMasks::key_of(const Thread& thread, uint32_t frames) {
-  const bool is_whole = frames == frame_count(thread) || frames > kMaxPartialFrames;
-  Hash key = is_whole ? machine_.mask_key(thread) : machine_.local_key(thread);
-  const Frame* frame = thread.frame;
+// The key of a reading with only its innermost `frames`.
+Hash SharedMasks::key_of(const Reading& reading, uint32_t frames) {
+  const bool is_whole = frames == frame_count(reading) || frames > kMaxPartialFrames;
+  Hash key = is_whole ? machine_.mask_key(reading) : machine_.local_key(reading);
+  const Frame* frame = reading.frame;
   for (uint32_t count = 0; !is_whole && count < frames; ++count, frame = frame->parent) {
     key.add(frame->own_hash);
   }
   return key.add(context_.key).add(is_whole ? 0 : frames, measures_ ? 1 : 0);
 }
 
-Shortcut SharedMasks::shortcut_to(const Thread& thread) {
-  return context_.cache->shortcut(key_of(thread, frame_count(thread)));
+Shortcut SharedMasks::shortcut_to(const Reading& reading) {
+  return context_.cache->shortcut(key_of(reading, frame_count(reading)));
 }
 
-EntryPtr SharedMasks::find(const Thread& thread) {
+EntryPtr SharedMasks::find(const Reading& reading) {
   MaskCache& cache = *context_.cache;
-  const Hash whole = key_of(thread, frame_count(thread));
+  const Hash whole = key_of(reading, frame_count(reading));
   EntryPtr entry = cache.find(whole);
-  for (uint32_t frames = 1; !entry && frames < std::min(frame_count(thread), kMaxPartialFrames + 1);
-       ++frames) {
-    entry = cache.find(key_of(thread, frames));
-    if (entry) cache.insert(whole, entry, bound_of(thread));
+  for (uint32_t frames = 1;
+       !entry && frames < std::min(frame_count(reading), kMaxPartialFrames + 1); ++frames) {
+    entry = cache.find(key_of(reading, frames));
+    if (entry) cache.insert(whole, entry, bound_of(reading));
   }
   return entry;
 }
 
-EntryPtr SharedMasks::entry_of(const Thread& thread) {
-  if (thread.phase == Phase::kFree) return context_.free;
+EntryPtr SharedMasks::entry_of(const Reading& reading) {
+  if (reading.phase == Phase::kFree) return context_.free;
   machine_.work_limit = machine_.work + kMaxMaskWork;
-  if (EntryPtr known = find(thread)) return known;
-  if (thread.text.parse != nullptr) return compute_in_rounds(thread);
+  if (EntryPtr known = find(reading)) return known;
+  if (reading.text.parse != nullptr) return compute_in_rounds(reading);
   ++context_.cache->counts.computed;
   const ArenaScope scope(machine_.arena());
-  Thread start = thread;
+  Reading start = reading;
   start.has_gaps = true;
   start.has_left_lexeme = false;
   start.lookups = 0;
@@ -174,50 +177,50 @@ EntryPtr SharedMasks::entry_of(const Thread& thread) {
   if (start.is_in_string() && start.lexer.has_words()) {
     // The mask of the patterns alone is usually the same at each character of a key, so it is
     // cached separately from that of the words.
-    const Thread plain = without_words(start, machine_.arena());
+    const Reading plain = without_words(start, machine_.arena());
     if (!plain.lexer.candidates.empty()) base = find(plain);
     if (!plain.lexer.candidates.empty() && !base) base = compute(plain, nullptr);
   }
   return compute(start, base.get());
 }
 
-EntryPtr SharedMasks::compute(const Thread& thread, const Entry* without_words) {
+EntryPtr SharedMasks::compute(const Reading& reading, const Entry* without_words) {
   const Vocabulary& vocabulary = *context_.vocabulary;
-  machine_.outermost_read = thread.frame == nullptr ? 0 : thread.frame->depth;
-  Collector collector(context_, machine_, thread, measures_);
+  machine_.outermost_read = reading.frame == nullptr ? 0 : reading.frame->depth;
+  Collector collector(context_, machine_, reading, measures_);
   Entry& entry = collector.entry;
   if (without_words != nullptr) {
     entry = *without_words;
     collector.mask.allow(without_words->mask);
-    // The copied `rise` was measured from the thread without its words, whose cost may be higher.
-    if (measures_) collector.measure(matcher::without_words(thread, machine_.arena()), entry.rise);
+    // The copied `rise` was measured from the reading without its words, whose cost may be higher.
+    if (measures_) collector.measure(matcher::without_words(reading, machine_.arena()), entry.rise);
   }
-  if (thread.is_in_string() && !thread.lexer.has_words()) {
-    walk_string(thread, collector);
-  } else if (thread.phase == Phase::kText) {
-    walk_text(thread, collector);
+  if (reading.is_in_string() && !reading.lexer.has_words()) {
+    walk_string(reading, collector);
+  } else if (reading.phase == Phase::kText) {
+    walk_text(reading, collector);
   } else {
-    collector.follows_words = thread.is_in_string();
-    walk(machine_, context_, vocabulary.trie(), thread, collector);
+    collector.follows_words = reading.is_in_string();
+    walk(machine_, context_, vocabulary.trie(), reading, collector);
   }
-  const EntryPtr shared = finish(thread, collector);
-  context_.cache->insert(key_of(thread, shared->frames), shared, bound_of(thread));
+  const EntryPtr shared = finish(reading, collector);
+  context_.cache->insert(key_of(reading, shared->frames), shared, bound_of(reading));
   return shared;
 }
 
-EntryPtr SharedMasks::compute_in_rounds(const Thread& thread) {
+EntryPtr SharedMasks::compute_in_rounds(const Reading& reading) {
   MaskCache& cache = *context_.cache;
   EntryPtr entry;
   bool is_new = false;
-  for (Horizon horizon(*thread.text.parse); !entry || !entry->frontier.empty(); horizon.deepen()) {
+  for (Horizon horizon(*reading.text.parse); !entry || !entry->frontier.empty(); horizon.deepen()) {
     Hash key = Hash(horizon.key()).add(context_.key).add(measures_ ? 1 : 0);
-    thread.lexer.spelling.add_to(key);
+    reading.lexer.spelling.add_to(key);
     if (EntryPtr known = cache.find(key)) {
       entry = std::move(known);
       continue;
     }
     const ArenaScope scope(machine_.arena());
-    Thread top = thread;
+    Reading top = reading;
     top.text.parse = horizon.copy(machine_.arena());
     top.has_gaps = true;
     if (top.text.is_cut()) continue;
@@ -226,60 +229,60 @@ EntryPtr SharedMasks::compute_in_rounds(const Thread& thread) {
     is_new = true;
   }
   if (is_new) ++cache.counts.computed;
-  cache.insert(key_of(thread, 0), entry, bound_of(thread));
+  cache.insert(key_of(reading, 0), entry, bound_of(reading));
   return entry;
 }
 
-EntryPtr SharedMasks::compute_round(const Thread& thread, const Entry* last_round) {
-  Collector collector(context_, machine_, thread, measures_);
+EntryPtr SharedMasks::compute_round(const Reading& reading, const Entry* last_round) {
+  Collector collector(context_, machine_, reading, measures_);
   if (last_round != nullptr) {
     collector.entry.rise = last_round->rise;
     collector.mask.allow(last_round->mask);
   }
-  walk_text(thread, collector, last_round);
-  return finish(thread, collector);
+  walk_text(reading, collector, last_round);
+  return finish(reading, collector);
 }
 
 // Adds the tokens that no walk meets, and seals the entry.
-EntryPtr SharedMasks::finish(const Thread& thread, Collector& collector) {
+EntryPtr SharedMasks::finish(const Reading& reading, Collector& collector) {
   Entry& entry = collector.entry;
   collector.mask.allow(collector.subtrees);
-  if (thread.phase == Phase::kText) try_token_sets(thread, collector);
-  for (const Token stop : context_.stops) collector.mask.set(stop, thread.is_complete());
-  try_control_tokens(thread, collector);
+  if (reading.phase == Phase::kText) try_token_sets(reading, collector);
+  for (const Token stop : context_.stops) collector.mask.set(stop, reading.is_complete());
+  try_control_tokens(reading, collector);
   entry.mask = collector.mask.share();
-  const bool needs_search = thread.frame != nullptr && thread.frame->duties.needs_search;
+  const bool needs_search = reading.frame != nullptr && reading.frame->duties.needs_search;
   entry.is_final =
-      !needs_search && !thread.may_repeat && entry.risky.empty() && !entry.mask->is_empty();
-  if (thread.frame != nullptr) {
-    entry.frames = std::max(entry.frames, frame_count(thread) - machine_.outermost_read);
+      !needs_search && !reading.may_repeat && entry.risky.empty() && !entry.mask->is_empty();
+  if (reading.frame != nullptr) {
+    entry.frames = std::max(entry.frames, frame_count(reading) - machine_.outermost_read);
   }
   return std::make_shared<const Entry>(std::move(entry));
 }
 
-void SharedMasks::walk_string(const Thread& thread, Collector& collector) {
-  const EntryPtr interior = interior_of(context_, machine_, thread);
+void SharedMasks::walk_string(const Reading& reading, Collector& collector) {
+  const EntryPtr interior = interior_of(context_, machine_, reading);
   collector.mask.allow(interior->mask);
-  for (size_t index = 0; measures_ && index < thread.lexer.candidates.size(); ++index) {
+  for (size_t index = 0; measures_ && index < reading.lexer.candidates.size(); ++index) {
     // After a token, any one candidate may be the only one left.
-    Thread alone = thread;
-    alone.lexer.candidates = thread.lexer.candidates.subspan(index, 1);
+    Reading alone = reading;
+    alone.lexer.candidates = reading.lexer.candidates.subspan(index, 1);
     collector.measure(alone, interior->rise);
   }
-  std::vector<Thread> threads;
+  std::vector<Reading> readings;
   for (const Exit& exit : interior->exits) {
-    threads.assign(1, thread);
-    if (!exit.example.empty() && !machine_.step_token(threads, 0, exit.example)) continue;
-    threads[0].must_leave = true;
+    readings.assign(1, reading);
+    if (!exit.example.empty() && !machine_.step_token(readings, 0, exit.example)) continue;
+    readings[0].must_leave = true;
     collector.trie = &exit.endings;
-    walk(machine_, context_, exit.endings, threads[0], collector);
+    walk(machine_, context_, exit.endings, readings[0], collector);
   }
 }
 
-void SharedMasks::walk_text(const Thread& thread, Collector& collector, const Entry* last_round) {
+void SharedMasks::walk_text(const Reading& reading, Collector& collector, const Entry* last_round) {
   const Vocabulary& vocabulary = *context_.vocabulary;
   TextVisitor visitor{{machine_, context_, vocabulary.trie(), collector}, collector};
-  LexemeWalk text(machine_, context_, thread);
+  LexemeWalk text(machine_, context_, reading);
   if (text.states()[0].has_calls) {
     visitor.exit(text.states()[0], vocabulary.trie().nodes()[0], 0);
     return;
@@ -288,13 +291,13 @@ void SharedMasks::walk_text(const Thread& thread, Collector& collector, const En
   collector.entry.frontier = std::move(text.undecided);
   for (size_t index = 0; measures_ && index < text.states().size(); ++index) {
     const LexemeWalk::State& state = text.states()[index];
-    collector.measure(state.thread, state.cover ? state.cover->farthest : 0);
+    collector.measure(state.reading, state.cover ? state.cover->farthest : 0);
   }
 }
 
-void SharedMasks::try_token_sets(const Thread& thread, Collector& collector) {
-  if (thread.lexer.spelling.is_partial()) return;
-  thread.text.for_each_edge(kControl, kCall - 1, [&](const Edge& edge, Cost after) {
+void SharedMasks::try_token_sets(const Reading& reading, Collector& collector) {
+  if (reading.lexer.spelling.is_partial()) return;
+  reading.text.for_each_edge(kControl, kCall - 1, [&](const Edge& edge, Cost after) {
     const Token last = std::min(edge.last - kControl, context_.vocabulary->size() - 1);
     for (Token token = std::max(edge.first, kControl) - kControl; token <= last; ++token) {
       collector.mask.allow(token);
@@ -303,19 +306,19 @@ void SharedMasks::try_token_sets(const Thread& thread, Collector& collector) {
   });
 }
 
-void SharedMasks::try_control_tokens(const Thread& thread, Collector& collector) {
-  std::vector<Thread> threads;
+void SharedMasks::try_control_tokens(const Reading& reading, Collector& collector) {
+  std::vector<Reading> readings;
   for (const Token token : machine_.program().controls) {
-    threads.assign(1, thread);
-    const bool is_legal = machine_.step_token(threads, token, {});
+    readings.assign(1, reading);
+    const bool is_legal = machine_.step_token(readings, token, {});
     if (context_.is_stop(token)) {
       // A tag may name the stop token as its own last marker.
-      if (std::ranges::any_of(threads, &Thread::is_complete)) collector.mask.allow(token);
+      if (std::ranges::any_of(readings, &Reading::is_complete)) collector.mask.allow(token);
       // If that depends on a part of the stack that was cut, ask for another round. An entry for
       // the root does so without naming a subtree.
-      if (!threads.empty() && threads[0].text.is_cut()) collector.entry.frontier.emplace_back();
+      if (!readings.empty() && readings[0].text.is_cut()) collector.entry.frontier.emplace_back();
     } else if (is_legal) {
-      collector.allow(threads, {&token, 1});
+      collector.allow(readings, {&token, 1});
     } else {
       collector.mask.set(token, false);
     }

@@ -1,4 +1,4 @@
-// The mask of a thread, as far as it is the same for every request.
+// The mask of a reading, as far as it is the same for every request.
 #pragma once
 
 #include "machine/machine.h"
@@ -15,26 +15,26 @@ class SharedMasks {
                  scratch.arena),
         measures_(measures) {}
 
-  EntryPtr entry_of(const Thread& thread);
-  // Looks the thread up in the cache, and computes nothing on a miss.
-  Shortcut shortcut_to(const Thread& thread);
+  EntryPtr entry_of(const Reading& reading);
+  // Looks the reading up in the cache, and computes nothing on a miss.
+  Shortcut shortcut_to(const Reading& reading);
   [[nodiscard]] Machine& machine() { return machine_; }
 
  private:
   class Collector;
   struct TextVisitor;
 
-  Hash key_of(const Thread& thread, uint32_t frames);
-  Cost bound_of(const Thread& thread) { return measures_ ? machine_.base_of_rise(thread) : 0; }
-  EntryPtr find(const Thread& thread);
-  EntryPtr compute(const Thread& thread, const Entry* without_words);
-  EntryPtr compute_in_rounds(const Thread& thread);
-  EntryPtr compute_round(const Thread& thread, const Entry* last_round);
-  EntryPtr finish(const Thread& thread, Collector& collector);
-  void walk_string(const Thread& thread, Collector& collector);
-  void walk_text(const Thread& thread, Collector& collector, const Entry* last_round = nullptr);
-  void try_token_sets(const Thread& thread, Collector& collector);
-  void try_control_tokens(const Thread& thread, Collector& collector);
+  Hash key_of(const Reading& reading, uint32_t frames);
+  Cost bound_of(const Reading& reading) { return measures_ ? machine_.base_of_rise(reading) : 0; }
+  EntryPtr find(const Reading& reading);
+  EntryPtr compute(const Reading& reading, const Entry* without_words);
+  EntryPtr compute_in_rounds(const Reading& reading);
+  EntryPtr compute_round(const Reading& reading, const Entry* last_round);
+  EntryPtr finish(const Reading& reading, Collector& collector);
+  void walk_string(const Reading& reading, Collector& collector);
+  void walk_text(const Reading& reading, Collector& collector, const Entry* last_round = nullptr);
+  void try_token_sets(const Reading& reading, Collector& collector);
+  void try_control_tokens(const Reading& reading, Collector& collector);
 
   const Context& context_;
   Machine machine_;

@@ -15,11 +15,11 @@ constexpr size_t kMaxGreedyTokens = 32;
 
 // The allowed tokens, with one standing for each group.
 std::vector<Token> different_tokens(const Context& context, SharedMasks& shared,
-                                    const Thread& thread) {
-  const MaskPtr allowed = shared.entry_of(thread)->mask;
+                                    const Reading& reading) {
+  const MaskPtr allowed = shared.entry_of(reading)->mask;
   Mask singles = *allowed;
-  if (thread.phase == Phase::kText || (thread.is_in_string() && !thread.lexer.has_words())) {
-    const EntryPtr groups = groups_of(context, shared.machine(), thread);
+  if (reading.phase == Phase::kText || (reading.is_in_string() && !reading.lexer.has_words())) {
+    const EntryPtr groups = groups_of(context, shared.machine(), reading);
     singles.ban(*groups->mask);
     for (const Group& group : groups->groups)
       singles.set(group.example, allowed->allows(group.example));
@@ -43,19 +43,19 @@ Shortest shortest_output(const Context& context, const Program& program, const B
   Machine machine(program, vocabulary.reach(), Machine::Mode::kCommit, scratch, arena);
   SharedMasks shared(context, program, scratch, false);
   EndingFinder finder(vocabulary, context.stops, bad_words);
-  Thread thread = machine.start();
-  Shortest best{.count = machine.bound(thread)};
+  Reading reading = machine.start();
+  Shortest best{.count = machine.bound(reading)};
   if (best.count > kLongestWritten) return best;
   Fuel fuel{bad_words == nullptr ? kShortestFuel : kFuelWithBadWords};
   std::vector<Token> taken;
-  std::vector<Thread> after;
-  const auto thread_after = [&](Token token) -> std::optional<Thread> {
-    after.assign(1, thread);
+  std::vector<Reading> after;
+  const auto reading_after = [&](Token token) -> std::optional<Reading> {
+    after.assign(1, reading);
     if (!machine.step_token(after, token, vocabulary.text(token))) return std::nullopt;
-    return std::ranges::min(after, {}, [&](const Thread& each) { return machine.cost(each); });
+    return std::ranges::min(after, {}, [&](const Reading& each) { return machine.cost(each); });
   };
   for (bool is_written = false;;) {
-    const Ending* ending = finder.find(machine, thread, fuel);
+    const Ending* ending = finder.find(machine, reading, fuel);
     if (ending == nullptr || ending->tokens >= Ending::kUnspellable) return best;
     const auto count = static_cast<Cost>(taken.size() + ending->tokens);
     if (!is_written || count < best.count) {
@@ -68,20 +68,20 @@ Shortest shortest_output(const Context& context, const Program& program, const B
       return best;
     }
     const ArenaScope scope(scratch.arena);
-    machine.hash_frames(thread.frame);
+    machine.hash_frames(reading.frame);
     const auto cost_after = [&](Token token) {
       const ArenaScope trial(arena);
-      const std::optional<Thread> next = thread_after(token);
+      const std::optional<Reading> next = reading_after(token);
       return next ? machine.cost(*next) : kDead;
     };
     std::pair<Cost, Token> cheapest{cost_after(ending->token), ending->token};
-    for (const Token token : different_tokens(context, shared, thread)) {
+    for (const Token token : different_tokens(context, shared, reading)) {
       if (const Cost cost = cost_after(token); cost < cheapest.first) cheapest = {cost, token};
     }
-    const std::optional<Thread> next = thread_after(cheapest.second);
+    const std::optional<Reading> next = reading_after(cheapest.second);
     if (!next) return best;
     taken.push_back(cheapest.second);
-    thread = *next;
+    reading = *next;
   }
 }
 

@@ -24,12 +24,12 @@ bool is_open_ended(const Candidate& each) {
 }
 
 // Whether the string could still equal an earlier one after `text`. It errs towards true.
-bool follows_a_rival(const Thread& thread, std::string_view text) {
-  const Memory::Node* rivals = thread.rivals;
-  if (thread.lexer.spelling.is_partial()) return true;
+bool follows_a_rival(const Reading& reading, std::string_view text) {
+  const Memory::Node* rivals = reading.rivals;
+  if (reading.lexer.spelling.is_partial()) return true;
   for (const char each : text) {
     const auto byte = static_cast<uint8_t>(each);
-    if (thread.lexer.may_end_at(byte) || byte == '\\' || byte >= 0x80) break;
+    if (reading.lexer.may_end_at(byte) || byte == '\\' || byte >= 0x80) break;
     const Memory::Node* rival = Memory::find(rivals, byte);
     if (rival == nullptr) return false;
     rivals = rival->next;
@@ -43,33 +43,33 @@ bool follows_a_rival(const Thread& thread, std::string_view text) {
 // go on with one of its words, or with an earlier string.
 class Steering::Guide : public Visitor {
  public:
-  Guide(Steering& steering, const Thread& start, bool wants_all)
+  Guide(Steering& steering, const Reading& start, bool wants_all)
       : steering_(steering), start_(start), wants_all_(wants_all) {}
 
-  static ByteSet bytes_to_try(const Thread& thread) {
-    return thread.may_repeat ? possible_bytes(thread) : word_bytes(thread);
+  static ByteSet bytes_to_try(const Reading& reading) {
+    return reading.may_repeat ? possible_bytes(reading) : word_bytes(reading);
   }
 
   // In a loop a string can always go on, so there it cannot be led into a dead end.
-  [[nodiscard]] Cover cover(const Thread& thread) const {
+  [[nodiscard]] Cover cover(const Reading& reading) const {
     if (wants_all_) return {};
-    Cover cover = cover_of(thread, [](const Expression& state) {
+    Cover cover = cover_of(reading, [](const Expression& state) {
       return state.run().loops_at_once ? &state.run() : nullptr;
     });
     cover.is_uniform = false;  // Its characters differ in which earlier strings they follow.
     return cover.length > Length::kLongest ? cover : Cover{};
   }
 
-  static bool skips(Threads before, const Trie::Node& node) {
-    const Thread& thread = before[0];
-    if (!thread.is_in_string() || thread.has_left_lexeme) return true;
-    if (thread.lexer.spelling.is_partial()) return false;
+  static bool skips(Readings before, const Trie::Node& node) {
+    const Reading& reading = before[0];
+    if (!reading.is_in_string() || reading.has_left_lexeme) return true;
+    if (reading.lexer.spelling.is_partial()) return false;
     const auto byte = static_cast<char>(node.byte);
-    return thread.lexer.must_end_at(node.byte) ||
-           (!thread.lexer.has_words() && !follows_a_rival(thread, {&byte, 1}));
+    return reading.lexer.must_end_at(node.byte) ||
+           (!reading.lexer.has_words() && !follows_a_rival(reading, {&byte, 1}));
   }
 
-  bool visit(Threads after, const Trie::Node& node) {
+  bool visit(Readings after, const Trie::Node& node) {
     if (!after[0].may_repeat && !(wants_all_ && after[0].lexer.has_words())) return false;
     for (const Token token : steering_.context_.vocabulary->trie().own_tokens(node)) {
       steering_.consider(start_, after, token);
@@ -79,7 +79,7 @@ class Steering::Guide : public Visitor {
 
  private:
   Steering& steering_;
-  const Thread& start_;
+  const Reading& start_;
   bool wants_all_;
 };
 
@@ -92,25 +92,25 @@ Steering::Steering(const Context& context, const Program& program, std::optional
       machine_(program, context.vocabulary->reach(), Machine::Mode::kTrial,
                Scratch::of_this_thread(), shared_.machine().arena()) {}
 
-MaskPtr Steering::mask_of(const Thread& thread) {
-  const EntryPtr entry = shared_.entry_of(thread);
-  if (thread.phase == Phase::kFree) return entry->mask;
+MaskPtr Steering::mask_of(const Reading& reading) {
+  const EntryPtr entry = shared_.entry_of(reading);
+  if (reading.phase == Phase::kFree) return entry->mask;
   const Cost margin = budget_ && budget_->bad_words != nullptr ? kBadWordsMargin : 0;
-  is_tight_ = budget_ && add(machine_.base_of_rise(thread), entry->rise + margin) > budget_->room;
+  is_tight_ = budget_ && add(machine_.base_of_rise(reading), entry->rise + margin) > budget_->room;
   const bool wants_all =
-      is_tight_ || (thread.frame != nullptr && thread.frame->duties.needs_search);
-  if (!wants_all && !thread.may_repeat && entry->risky.empty()) return entry->mask;
+      is_tight_ || (reading.frame != nullptr && reading.frame->duties.needs_search);
+  if (!wants_all && !reading.may_repeat && entry->risky.empty()) return entry->mask;
 
   const ArenaScope scope(machine_.arena());
   cases_.clear();
   case_numbers_.clear();
   decided_.clear();
-  wants_all ? consider_all(thread, *entry) : consider_risky(thread, *entry);
+  wants_all ? consider_all(reading, *entry) : consider_risky(reading, *entry);
   fuel_ = kMaskFuel;
   judge_cases();
-  if (needs_a_guide(thread, wants_all)) {
-    Guide guide(*this, thread, wants_all);
-    Thread start = thread;
+  if (needs_a_guide(reading, wants_all)) {
+    Guide guide(*this, reading, wants_all);
+    Reading start = reading;
     start.has_left_lexeme = false;
     walk(machine_, context_, context_.vocabulary->trie(), start, guide);
     judge_cases();
@@ -118,11 +118,11 @@ MaskPtr Steering::mask_of(const Thread& thread) {
   return apply_verdicts(entry->mask);
 }
 
-bool Steering::needs_a_guide(const Thread& thread, bool wants_all) const {
-  if (!thread.is_in_string()) return false;
+bool Steering::needs_a_guide(const Reading& reading, bool wants_all) const {
+  if (!reading.is_in_string()) return false;
   if (!wants_all)
-    return thread.may_repeat && std::ranges::none_of(thread.lexer.candidates, is_open_ended);
-  if (plain_.lexer.candidates.empty() || !(thread.may_repeat || thread.lexer.has_words()))
+    return reading.may_repeat && std::ranges::none_of(reading.lexer.candidates, is_open_ended);
+  if (plain_.lexer.candidates.empty() || !(reading.may_repeat || reading.lexer.has_words()))
     return false;
   // In free text, one more character makes any string differ from every word and earlier string. So
   // if all groups are allowed, so are the exceptions.
@@ -133,17 +133,18 @@ bool Steering::needs_a_guide(const Thread& thread, bool wants_all) const {
          !std::ranges::all_of(cases_, is_fine);
 }
 
-void Steering::consider_all(const Thread& thread, const Entry& entry) {
+void Steering::consider_all(const Reading& reading, const Entry& entry) {
   Mask singles = *entry.mask;
-  plain_ = without_words(thread, machine_.arena());
-  if (thread.phase == Phase::kText || (thread.is_in_string() && !plain_.lexer.candidates.empty())) {
+  plain_ = without_words(reading, machine_.arena());
+  if (reading.phase == Phase::kText ||
+      (reading.is_in_string() && !plain_.lexer.candidates.empty())) {
     // The groups assume that the string already differs from every word and every earlier string.
     plain_.is_novel = plain_.is_novel || (plain_.may_repeat && plain_.frame->duties.is_compared);
     plain_.may_repeat = false;
     const bool invents = plain_.frame != nullptr && plain_.frame->duties.must_invent;
     // A token for which that is not so may need one more character.
-    const Cost margin =
-        (invents ? kInventionMargin : 0) + (thread.may_repeat || thread.lexer.has_words() ? 1 : 0);
+    const Cost margin = (invents ? kInventionMargin : 0) +
+                        (reading.may_repeat || reading.lexer.has_words() ? 1 : 0);
     groups_ = groups_of(context_, shared_.machine(), plain_);
     for (const Group& group : groups_->groups) {
       cases_.push_back({&plain_, group.example, margin + group.spread, &group, {}});
@@ -155,26 +156,26 @@ void Steering::consider_all(const Thread& thread, const Entry& entry) {
       singles.set(token, entry.mask->allows(token));
   }
   singles.all_of([&](Token token) {
-    consider(thread, token);
+    consider(reading, token);
     return true;
   });
 }
 
-void Steering::consider_risky(const Thread& thread, const Entry& entry) {
-  for (const Token token : entry.risky) consider(thread, token);
+void Steering::consider_risky(const Reading& reading, const Entry& entry) {
+  for (const Token token : entry.risky) consider(reading, token);
   for (const Token token : entry.closers) {
-    if (follows_a_rival(thread, context_.vocabulary->text(token))) consider(thread, token);
+    if (follows_a_rival(reading, context_.vocabulary->text(token))) consider(reading, token);
   }
 }
 
-void Steering::consider(const Thread& from, Token token) {
+void Steering::consider(const Reading& from, Token token) {
   const ArenaScope scope(machine_.arena());
-  threads_.assign(1, from);
-  machine_.step_token(threads_, token, context_.vocabulary->text(token));
-  consider(from, threads_, token);
+  readings_.assign(1, from);
+  machine_.step_token(readings_, token, context_.vocabulary->text(token));
+  consider(from, readings_, token);
 }
 
-void Steering::consider(const Thread& from, std::span<const Thread> after, Token token) {
+void Steering::consider(const Reading& from, std::span<const Reading> after, Token token) {
   if (context_.is_stop(token)) return;
   const bool is_unfinished =
       budget_ && budget_->bad_words != nullptr && budget_->bad_words->unfinished().contains(token);
@@ -185,43 +186,43 @@ void Steering::consider(const Thread& from, std::span<const Thread> after, Token
     return;
   }
   Hash key = Hash().add(static_cast<uint64_t>(margin));
-  for (const Thread& thread : after) key.add(machine_.ending_key(thread));
+  for (const Reading& reading : after) key.add(machine_.ending_key(reading));
   const auto [number, is_new] = case_numbers_.try_emplace(key, cases_.size());
   if (is_new) cases_.push_back({&from, token, margin, nullptr, {}});
   cases_[number->second].tokens.push_back(token);
 }
 
-bool Steering::is_plainly_fine(const Thread& thread, Cost margin) {
-  if (Machine::needs_proof(thread)) return false;
+bool Steering::is_plainly_fine(const Reading& reading, Cost margin) {
+  if (Machine::needs_proof(reading)) return false;
   if (!budget_) return true;
-  return add(machine_.bound(thread),
+  return add(machine_.bound(reading),
              margin + (budget_->bad_words != nullptr ? kBadWordsMargin : 0)) <= budget_->room;
 }
 
-Steering::Verdict Steering::judge(const Thread& thread, Cost margin, Fuel& fuel) {
-  if (is_plainly_fine(thread, margin)) return Verdict::kAllowed;
-  const Cost cost = machine_.cost(thread);
+Steering::Verdict Steering::judge(const Reading& reading, Cost margin, Fuel& fuel) {
+  if (is_plainly_fine(reading, margin)) return Verdict::kAllowed;
+  const Cost cost = machine_.cost(reading);
   if (cost >= kDead) return Verdict::kDead;
   const auto failure = [&] { return fuel.is_spent() ? Verdict::kUnknown : Verdict::kDead; };
-  if (Machine::needs_proof(thread)) {
-    const std::optional<Cost> enough = finder_().prove(machine_, thread, fuel);
+  if (Machine::needs_proof(reading)) {
+    const std::optional<Cost> enough = finder_().prove(machine_, reading, fuel);
     if (!enough) return failure();
     if (!budget_ || (budget_->bad_words == nullptr && *enough + margin <= budget_->room))
       return Verdict::kAllowed;
   }
   if (cost / context_.vocabulary->reach() > budget_->room) return Verdict::kTooLong;
-  const Ending* ending = finder_().find(machine_, thread, fuel);
+  const Ending* ending = finder_().find(machine_, reading, fuel);
   if (ending == nullptr) return failure();
   return Cost{ending->tokens} + margin <= budget_->room ? Verdict::kAllowed : Verdict::kTooLong;
 }
 
 Steering::Verdict Steering::judge(const Case& each, Fuel& fuel) {
   const ArenaScope scope(machine_.arena());
-  threads_.assign(1, *each.from);
-  machine_.step_token(threads_, each.example, context_.vocabulary->text(each.example));
+  readings_.assign(1, *each.from);
+  machine_.step_token(readings_, each.example, context_.vocabulary->text(each.example));
   Verdict verdict = Verdict::kDead;
-  for (const Thread& thread : threads_) {
-    const Verdict own = judge(thread, each.margin, fuel);
+  for (const Reading& reading : readings_) {
+    const Verdict own = judge(reading, each.margin, fuel);
     if (own == Verdict::kAllowed) return own;
     verdict = std::max(verdict, own);
   }
@@ -269,12 +270,12 @@ MaskPtr Steering::apply_verdicts(const MaskPtr& shared) {
   return context_.cache->share(mask);
 }
 
-std::vector<Token> Steering::way_out(const Thread& thread, const Mask& first_tokens) {
+std::vector<Token> Steering::way_out(const Reading& reading, const Mask& first_tokens) {
   Fuel fuel{kWayOutFuel};
   // Use a new finder. The request's own may have cached an ending with a key that the output has
   // since used.
   EndingFinder finder(*context_.vocabulary, context_.stops, budget_ ? budget_->bad_words : nullptr);
-  const Ending* ending = finder.find(machine_, thread, fuel);
+  const Ending* ending = finder.find(machine_, reading, fuel);
   if (ending == nullptr || ending->next == nullptr) return {};
   return finder.speller().prepend(ending->symbol, ending->next, &first_tokens).spelled();
 }

@@ -10,20 +10,20 @@ namespace matcher {
 // The callbacks of a walk, with their defaults. A visitor derives from this, and redefines those
 // that it needs. They are resolved at compile time.
 struct Visitor {
-  using Threads = std::span<const Thread>;
+  using Readings = std::span<const Reading>;
 
   // The bytes to try next. Children with any other byte are skipped.
-  static ByteSet bytes_to_try(const Thread& thread) { return possible_bytes(thread); }
+  static ByteSet bytes_to_try(const Reading& reading) { return possible_bytes(reading); }
   // The subtrees that this covers are given to `covered` whole, and not entered.
-  static Cover cover(const Thread& /*thread*/) { return {}; }
-  static void covered(const Thread& /*before*/, const Cover& /*cover*/,
+  static Cover cover(const Reading& /*reading*/) { return {}; }
+  static void covered(const Reading& /*before*/, const Cover& /*cover*/,
                       const Trie::Node& /*node*/) {}
   // The same for the tokens of a slice.
-  static void sliced(const Thread& /*before*/, const Cover& /*cover*/, const MaskPtr& /*mask*/) {}
+  static void sliced(const Reading& /*before*/, const Cover& /*cover*/, const MaskPtr& /*mask*/) {}
   // Whether to pass over a node, before its byte is stepped.
-  static bool skips(Threads /*before*/, const Trie::Node& /*node*/) { return false; }
+  static bool skips(Readings /*before*/, const Trie::Node& /*node*/) { return false; }
   // A node was accepted. Returns whether to go on to its children.
-  static bool visit(Threads /*after*/, const Trie::Node& /*node*/) { return true; }
+  static bool visit(Readings /*after*/, const Trie::Node& /*node*/) { return true; }
 };
 
 template <class Concrete>
@@ -32,14 +32,14 @@ class Walk {
   // Only the vocabulary's own trie has the summaries that covers need.
   Walk(Machine& machine, const Context& context, const Trie& trie, Concrete& visitor)
       : machine_(machine), context_(context), trie_(trie), visitor_(visitor) {
-    threads_.reserve(kUsualDepth);
+    readings_.reserve(kUsualDepth);
     levels_.reserve(kUsualDepth);
   }
 
   // Visits the descendants of `root`, from the state after it.
-  void run(const Thread& start, const Trie::Node& root) {
+  void run(const Reading& start, const Trie::Node& root) {
     const ArenaScope scope(machine_.arena());
-    threads_.assign(1, start);
+    readings_.assign(1, start);
     descend(root, 0);
     while (!levels_.empty()) {
       Level& level = levels_.back();
@@ -55,7 +55,7 @@ class Walk {
         const Trie::Node& node = level.children[0];
         level.children = level.children.subspan(1);
         if (level.cover.length > 0 && level.cover.holds(context_.vocabulary->summary(node))) {
-          visitor_.covered(threads_[level.first], level.cover, node);
+          visitor_.covered(readings_[level.first], level.cover, node);
         } else {
           visit(level, level.first, level.end - level.first, node);
         }
@@ -75,7 +75,7 @@ class Walk {
     // What is left to visit: children or, after a slice, its frontier.
     std::span<const Trie::Node> children;
     std::span<const FrontierNode> frontier;
-    // Its threads, as a range of the list. After a slice, there is one for each depth.
+    // Its readings, as a range of the list. After a slice, there is one for each depth.
     size_t first = 0;
     size_t end = 0;
     Arena::Mark mark;
@@ -85,11 +85,11 @@ class Walk {
 
   void visit(const Level& level, size_t first, size_t count, const Trie::Node& node) {
     const size_t end = level.end;
-    threads_.erase(threads_.begin() + static_cast<ptrdiff_t>(end), threads_.end());
+    readings_.erase(readings_.begin() + static_cast<ptrdiff_t>(end), readings_.end());
     machine_.arena().rewind(level.mark);
-    if (visitor_.skips(std::span(threads_).subspan(first, count), node)) return;
-    machine_.step(threads_, first, first + count, node.byte);
-    if (threads_.size() > end && visitor_.visit(std::span(threads_).subspan(end), node) &&
+    if (visitor_.skips(std::span(readings_).subspan(first, count), node)) return;
+    machine_.step(readings_, first, first + count, node.byte);
+    if (readings_.size() > end && visitor_.visit(std::span(readings_).subspan(end), node) &&
         node.children > 0) {
       descend(node, end);
     }
@@ -99,14 +99,14 @@ class Walk {
     Level& level = levels_.emplace_back();
     level.children = trie_.children(node);
     level.first = first;
-    if (threads_.size() == first + 1) {
-      if (node.children > kFewChildren) level.bytes = visitor_.bytes_to_try(threads_[first]);
+    if (readings_.size() == first + 1) {
+      if (node.children > kFewChildren) level.bytes = visitor_.bytes_to_try(readings_[first]);
       if (node.end - node.begin > kFewTokens && &trie_ == &context_.vocabulary->trie()) {
-        level.cover = visitor_.cover(threads_[first]);
+        level.cover = visitor_.cover(readings_[first]);
         if (level.cover.is_uniform && is_worth_a_slice(node, level.cover)) slice(node, level);
       }
     }
-    level.end = threads_.size();
+    level.end = readings_.size();
     level.mark = machine_.arena().mark();
   }
 
@@ -114,14 +114,14 @@ class Walk {
     level.cover.wide = nullptr;  // So that the frontier comes after whole characters.
     EntryPtr slice = slice_of(context_, node, level.cover);
     for (size_t depth = 0; depth < slice->frontier_depth; ++depth) {
-      machine_.step(threads_, level.first + depth, level.first + depth + 1, level.cover.example());
-      if (threads_.size() != level.first + depth + 2) {
-        threads_.resize(level.first + 1);  // The text has several readings.
+      machine_.step(readings_, level.first + depth, level.first + depth + 1, level.cover.example());
+      if (readings_.size() != level.first + depth + 2) {
+        readings_.resize(level.first + 1);  // The text has several readings.
         return;
       }
-      if (!level.cover.ends_there) level.bytes.insert(visitor_.bytes_to_try(threads_.back()));
+      if (!level.cover.ends_there) level.bytes.insert(visitor_.bytes_to_try(readings_.back()));
     }
-    visitor_.sliced(threads_[level.first], level.cover, slice->mask);
+    visitor_.sliced(readings_[level.first], level.cover, slice->mask);
     level.children = {};
     level.frontier = slice->frontier;
     slices_.push_back(std::move(slice));
@@ -131,13 +131,13 @@ class Walk {
   const Context& context_;
   const Trie& trie_;
   Concrete& visitor_;
-  std::vector<Thread> threads_;
+  std::vector<Reading> readings_;
   std::vector<Level> levels_;
   std::vector<EntryPtr> slices_;
 };
 
 template <class Concrete>
-void walk(Machine& machine, const Context& context, const Trie& trie, const Thread& start,
+void walk(Machine& machine, const Context& context, const Trie& trie, const Reading& start,
           Concrete& visitor) {
   Walk(machine, context, trie, visitor).run(start, trie.nodes()[0]);
 }

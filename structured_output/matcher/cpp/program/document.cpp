@@ -34,7 +34,7 @@ Document::Document(uint32_t values, uint32_t whitespace) : whitespace_(whitespac
 }
 
 const Form& Document::add_form(Form form) {
-  if (!std::exchange(is_marked_, true)) starts_ = {};
+  if (!std::exchange(is_styled_, true)) starts_ = {};
   for (const Mark* mark : {&form.opening, &form.closing, &form.first, &form.next}) {
     starts_.insert(bytes_after(*mark->start()));
   }
@@ -96,18 +96,18 @@ void Document::set_members(Container& object,
 void Document::check_forms() const {
   for (const Value& value : values_) {
     for (const Lexeme* string : value.strings) {
-      require(string->form->is_marked() == is_marked_ && !string->form->has_keys() &&
+      require(string->form->is_styled() == is_styled_ && !string->form->has_keys() &&
                   !string->form->closing.may_be_empty(),
               "that is not the form of a string");
     }
     for (const Lexeme* scalar : value.scalars) {
-      require(scalar->form->is_marked() == is_marked_ && !scalar->form->has_escapes,
+      require(scalar->form->is_styled() == is_styled_ && !scalar->form->has_escapes,
               "that is not the form of a scalar");
     }
   }
   for (const Container& container : containers_) {
     const Form& form = *container.form;
-    require(form.is_marked() == is_marked_ && !form.next.may_be_empty() &&
+    require(form.is_styled() == is_styled_ && !form.next.may_be_empty() &&
                 !(form.opening.may_be_empty() && form.first.may_be_empty()),
             "that is not the form of an array or an object");
   }

@@ -47,8 +47,8 @@ struct Value {
 // What may follow a key.
 struct Member {
   const Value* value = nullptr;
-  // A value that counts for `Container::needs_a_mark`.
-  const Value* marked = nullptr;
+  // A value that counts for `Container::needs_a_breach`.
+  const Value* breaching = nullptr;
   bool required = false;
   // Its place in the schema's order.
   uint32_t position = 0;
@@ -105,9 +105,8 @@ struct Container {
   std::vector<Member> members;
   std::vector<Extra> extras;
   Order order = Order::kAny;
-  // At least one key must have its `Member::marked` value. This enforces a negated object, and has
-  // nothing to do with the marks of a `Form`.
-  bool needs_a_mark = false;
+  // At least one key must have its `Member::breaching` value. This enforces a negated object.
+  bool needs_a_breach = false;
 
   // The bytes of its shortest instance, with its brackets.
   Cost cost = kDead;
@@ -126,9 +125,9 @@ struct Container {
   Cost filler_cost = kDead;
   bool has_extras = false;
   bool has_listed_extras = false;
-  // The keys that can meet `needs_a_mark`, cheapest first: each one's cost, and its index in
+  // The keys that can meet `needs_a_breach`, cheapest first: each one's cost, and its index in
   // `members`, or `kNoLimit` for an extra.
-  std::vector<std::pair<Cost, uint32_t>> marks;
+  std::vector<std::pair<Cost, uint32_t>> breaches;
 };
 
 inline Cost key_cost_of(const Container& object, Cost text) {
@@ -157,7 +156,7 @@ class Document {
 
   [[nodiscard]] uint64_t id() const { return id_; }
   [[nodiscard]] uint32_t whitespace() const { return whitespace_; }
-  [[nodiscard]] bool is_marked() const { return is_marked_; }
+  [[nodiscard]] bool is_styled() const { return is_styled_; }
   // A superset of the first bytes of its marks or, in JSON, of its values.
   [[nodiscard]] const ByteSet& starts() const { return starts_; }
   [[nodiscard]] const Value& root() const { return values_[0]; }
@@ -173,7 +172,7 @@ class Document {
 
   const uint64_t id_ = fresh_id();
   uint32_t whitespace_;
-  bool is_marked_ = false;
+  bool is_styled_ = false;
   ByteSet starts_;
   std::vector<Value> values_;
   std::deque<Form> forms_;

@@ -39,7 +39,7 @@ struct Form {
   // The text itself cannot hold those bytes, so one of them is sure to end it.
   bool closers_are_final = true;
 
-  [[nodiscard]] bool is_marked() const { return opening.automaton != nullptr; }
+  [[nodiscard]] bool is_styled() const { return opening.automaton != nullptr; }
   [[nodiscard]] bool has_keys() const { return !key_end.may_be_empty(); }
   [[nodiscard]] Cost around() const { return opening.cost + closing.cost; }
   // `parts` is the cost of a container's items or members, each counted with a `next` before it.

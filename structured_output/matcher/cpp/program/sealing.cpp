@@ -9,7 +9,9 @@ namespace {
 constexpr Cost kItemDodge = 24;
 constexpr Cost kKeyDodge = 3;
 
-Cost marked_cost_of(const Member& member) { return add(member.key_cost, cost_of(member.marked)); }
+Cost breaching_cost_of(const Member& member) {
+  return add(member.key_cost, cost_of(member.breaching));
+}
 
 Cost scalar_cost(const Value& value) {
   Cost cost = kDead;
@@ -103,14 +105,14 @@ void list_members(Container& object) {
     object.possible.push_back(index);
     if (!member.required) object.optional[index / 64] |= uint64_t{1} << (index % 64);
   }
-  object.marks.clear();
-  for (uint32_t index = 0; object.needs_a_mark && index < object.members.size(); ++index) {
-    object.marks.emplace_back(marked_cost_of(object.members[index]), index);
+  object.breaches.clear();
+  for (uint32_t index = 0; object.needs_a_breach && index < object.members.size(); ++index) {
+    object.breaches.emplace_back(breaching_cost_of(object.members[index]), index);
   }
   for (const Extra& extra : object.extras) {
-    if (object.needs_a_mark) object.marks.emplace_back(marked_cost_of(extra), kNoLimit);
+    if (object.needs_a_breach) object.breaches.emplace_back(breaching_cost_of(extra), kNoLimit);
   }
-  std::ranges::sort(object.marks);
+  std::ranges::sort(object.breaches);
   const auto position = [&](uint32_t index) { return object.members[index].position; };
   std::ranges::sort(object.possible, {}, position);
   std::ranges::sort(object.required, {}, position);
@@ -136,22 +138,22 @@ Cost filler_cost_of(const Container& object, uint32_t needed) {
 Cost measure_object(Container& object) {
   object.required_cost = 0;
   uint32_t required = 0;
-  Cost mark = object.needs_a_mark ? kDead : 0;
+  Cost breach = object.needs_a_breach ? kDead : 0;
   for (const Member& member : object.members) {
     if (member.required) object.required_cost = add(object.required_cost, cost_of(member));
     required += member.required ? 1 : 0;
-    mark = std::min(mark, marked_cost_of(member));
+    breach = std::min(breach, breaching_cost_of(member));
   }
   object.has_extras = false;
   for (const Extra& extra : object.extras) {
     object.has_listed_extras = object.has_listed_extras || !extra.keys->pattern;
     object.has_extras = object.has_extras || cost_of(extra) < kDead;
-    mark = std::min(mark, marked_cost_of(extra));
+    breach = std::min(breach, breaching_cost_of(extra));
   }
   if (std::max(object.least, required) > object.most) return kDead;
   const uint32_t needed = object.least - std::min(object.least, required);
   if (needed > 0) object.filler_cost = filler_cost_of(object, needed);
-  return add(add(object.required_cost, mark), times(needed, object.filler_cost));
+  return add(add(object.required_cost, breach), times(needed, object.filler_cost));
 }
 
 Cost measure(Container& container) {

@@ -49,7 +49,7 @@ void Batch::ask_followers() {
   std::vector<const Miss*> askers;
   for (const Miss& miss : misses_) {
     Request& request = *miss.request;
-    if (!request.has_follower() || miss.point->threads.empty() || !met.insert(&request).second)
+    if (!request.has_follower() || miss.point->readings.empty() || !met.insert(&request).second)
       continue;
     // Waiting for one lock while holding others could deadlock with another batch.
     std::unique_lock guard(request.lock, std::try_to_lock);

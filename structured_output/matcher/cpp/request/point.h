@@ -13,7 +13,7 @@ struct Point {
   // The same, but null at the start of the answer, so that bad words and backends see the answer
   // alone. If a token ends the marker and goes on, its rest is in this chain as separate tokens.
   const Point* earlier = nullptr;
-  std::span<const Thread> threads;
+  std::span<const Reading> readings;
   // Tokens that are known to finish the output in time.
   std::span<const Token> way_out;
   // A hash of the tokens along `earlier`, and their number.

@@ -65,16 +65,16 @@ Machine Request::machine(Arena& arena) const {
 
 Point Request::answer_start(Arena& arena) const {
   Machine own = machine(arena);
-  const Thread* thread = arena.make(own.start());
-  own.hash_frames(thread->frame);
-  return {.threads = {thread, 1}, .way_out = settings_->shortest};
+  const Reading* reading = arena.make(own.start());
+  own.hash_frames(reading->frame);
+  return {.readings = {reading, 1}, .way_out = settings_->shortest};
 }
 
 bool Request::is_quick() const {
   const Point& current = point();
   if (follower_ || view_.point == &current) return !follower_;
   return !max_tokens_ && !settings_->bad_words && !current.is_thinking() && current.gap == 0 &&
-         std::ranges::none_of(current.threads, Machine::needs_proof);
+         std::ranges::none_of(current.readings, Machine::needs_proof);
 }
 
 MaskPtr Request::ready_mask() const {
@@ -176,21 +176,21 @@ const Point* Request::advance_after_thinking(const Point& point, Token token, Ar
 const Point* Request::advance_answer(const Point& point, Token token, Arena& arena) {
   Point next = after_token(point, token);
   next.has_stopped = context_->is_stop(token);
-  const bool is_free = point.threads[0].phase == Phase::kFree;
+  const bool is_free = point.readings[0].phase == Phase::kFree;
   bool needs_mask = max_tokens_ || !is_plain_;
   if (next.has_stopped) {
-    needs_mask = needs_mask || !std::ranges::any_of(point.threads, &Thread::is_complete);
+    needs_mask = needs_mask || !std::ranges::any_of(point.readings, &Reading::is_complete);
   } else if (is_free) {
-    next.threads = point.threads;
+    next.readings = point.readings;
   } else {
     Machine own = machine(arena);
-    std::vector<Thread>& threads = Scratch::of_this_thread().threads;
-    threads.assign(point.threads.begin(), point.threads.end());
-    if (!own.step_token(threads, token, context_->vocabulary->text(token))) return nullptr;
-    next.threads = arena.copy<Thread>(threads);
-    for (const Thread& thread : next.threads) {
-      own.hash_frames(thread.frame);
-      needs_mask = needs_mask || Machine::needs_proof(thread);
+    std::vector<Reading>& readings = Scratch::of_this_thread().readings;
+    readings.assign(point.readings.begin(), point.readings.end());
+    if (!own.step_token(readings, token, context_->vocabulary->text(token))) return nullptr;
+    next.readings = arena.copy<Reading>(readings);
+    for (const Reading& reading : next.readings) {
+      own.hash_frames(reading.frame);
+      needs_mask = needs_mask || Machine::needs_proof(reading);
     }
   }
   std::span<const Token> way_out = point.way_out;
@@ -216,18 +216,18 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
 std::span<const Token> Request::recall_way_out(const Point& point, Cost room, Arena& arena) const {
   if (!finder_) return {};
   Machine own = machine(arena);
-  for (const Thread& thread : point.threads) {
-    const Ending* ending = Machine::is_routine(thread) ? nullptr : finder_->recall(own, thread);
+  for (const Reading& reading : point.readings) {
+    const Ending* ending = Machine::is_routine(reading) ? nullptr : finder_->recall(own, reading);
     if (ending == nullptr || ending->tokens > std::min(room, kLongestRecalled)) continue;
     const std::vector<Token> tokens = ending->spelled();
     const auto is_sound = [&] {
       const ArenaScope scope(arena);
-      std::vector<Thread> threads{thread};
+      std::vector<Reading> readings{reading};
       const auto takes = [&](Token token) {
-        return own.step_token(threads, token, context_->vocabulary->text(token));
+        return own.step_token(readings, token, context_->vocabulary->text(token));
       };
       return std::ranges::all_of(tokens, takes) &&
-             std::ranges::any_of(threads, &Thread::is_complete);
+             std::ranges::any_of(readings, &Reading::is_complete);
     };
     if (is_sound()) return arena.copy<Token>(tokens);
   }

@@ -18,10 +18,10 @@ MaskPtr changed(const MaskPtr& mask, Change change) {
 // the batch nothing to do but copy.
 void Request::look_up_view() {
   const Point& current = point();
-  if (!is_plain_ || current.threads.size() != 1 || !current.way_out.empty() || current.gap > 0)
+  if (!is_plain_ || current.readings.size() != 1 || !current.way_out.empty() || current.gap > 0)
     return;
   SharedMasks shared(*context_, *program_, Scratch::of_this_thread(), max_tokens_.has_value());
-  Shortcut found = shared.shortcut_to(current.threads[0]);
+  Shortcut found = shared.shortcut_to(current.readings[0]);
   if (!found.mask || (max_tokens_ && found.ceiling > Cost{*max_tokens_} - current.length - 2))
     return;
   view_ = {.point = &current, .history = current.history, .mask = std::move(found.mask)};
@@ -95,9 +95,9 @@ void Request::view_answer(const Point& point, View& view) {
     }
     return *finder_;
   });
-  MaskPtr mask = steering.mask_of(point.threads[0]);
-  for (const Thread& thread : point.threads.subspan(1)) {
-    mask = changed(mask, [&](Mask& copy) { copy.allow(*steering.mask_of(thread)); });
+  MaskPtr mask = steering.mask_of(point.readings[0]);
+  for (const Reading& reading : point.readings.subspan(1)) {
+    mask = changed(mask, [&](Mask& copy) { copy.allow(*steering.mask_of(reading)); });
   }
   view.is_forced = steering.is_forced();
   const bool had_tokens = !settings.bad_words || !mask->is_empty();
@@ -110,8 +110,8 @@ void Request::view_answer(const Point& point, View& view) {
     const MaskPtr usable = without_bad_words(point, context_->free->mask);
     if (!way_out.empty() && !usable->allows(way_out[0])) way_out = {};
     const bool is_lost = way_out.empty() && mask->is_empty();
-    for (size_t index = 0; is_lost && index < point.threads.size(); ++index) {
-      std::vector<Token> found = steering.way_out(point.threads[index], *usable);
+    for (size_t index = 0; is_lost && index < point.readings.size(); ++index) {
+      std::vector<Token> found = steering.way_out(point.readings[index], *usable);
       if (found.empty() || (!way_out.empty() && way_out.size() <= found.size())) continue;
       way_out = view.rare().way_out = std::move(found);
     }
@@ -140,7 +140,7 @@ void Request::view_answer(const Point& point, View& view) {
 Hash Request::follower_key(const Point& point) {
   Machine own = machine(arena_);
   Hash key = Hash(context_->key).add(settings_->program->id);
-  for (const Thread& thread : point.threads) key.add(own.mask_key(thread));
+  for (const Reading& reading : point.readings) key.add(own.mask_key(reading));
   return key;
 }
 

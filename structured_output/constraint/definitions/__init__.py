@@ -1,0 +1,1 @@
+"""Tool definitions and schemas, as people write them."""

@@ -1,0 +1,110 @@
+"""Slips that leave a schema valid, though it then enforces less than its author meant."""
+
+import difflib
+import logging
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from ..._util.sized_cache import SizedCache
+from ...errors import ConstraintError
+from ...schema.read.keywords import ANNOTATIONS, FORMS, STRUCTURAL
+from ...schema.read.sources import unwrap
+from .repairs import subschemas
+from .type_names import schema_of_name
+
+_KNOWN = {*FORMS, *ANNOTATIONS, *STRUCTURAL}
+#: These are keywords even where their value looks like a schema.
+_HOLDING_OBJECTS = {*STRUCTURAL, "default", "example", "examples", "contentSchema"} - {"id"}
+_LONGEST_KEYWORD = 30
+_MAX_WARNINGS = 5
+
+_log = logging.getLogger(__name__)
+#: The warnings for recent constraints, by the hash of their text.
+_warnings: SizedCache[int, list[str]] = SizedCache(
+    4096, 1 << 20, lambda found: sum(map(len, found))
+)
+
+
+def looks_like_a_property(name: Any, value: Any) -> bool:
+    """As `"city": {"type": "string"}` or `"age": "integer"` does, among a schema's keywords."""
+    if not isinstance(name, str) or name.startswith(("$", "x-")):
+        return False
+    if isinstance(value, Mapping):
+        return bool(value.keys() & {*FORMS, "description"})
+    is_label = name in FORMS or name in ("title", "description", "id")
+    return isinstance(value, str) and not is_label and schema_of_name(value) is not None
+
+
+def schema_in(given: Any) -> Any:
+    """The schema, without any wrapper. Refuses one that is only properties, and so allows all."""
+    return unwrap(given, _refuse_bare_properties)
+
+
+def warn_of_slips(schemas: Mapping[str, Any], source: str) -> None:
+    """Log the keys that enforce nothing and seem meant to.
+
+    `schemas` are by their pointers, and `source` is the text of the constraint that has them.
+    """
+    if (found := _warnings.get(hash(source))) is None:
+        _warnings.put(hash(source), found := list(_slips(schemas))[:_MAX_WARNINGS])
+    for warning in found:
+        _log.warning("%s", warning)
+
+
+def _refuse_bare_properties(schema: Mapping[str, Any]) -> None:
+    if names := _stray_properties(schema):
+        shown = ", ".join(f'"{name:.40}": {{...}}' for name in names[:3]) + ", ..." * bool(
+            names[3:]
+        )
+        raise ConstraintError(
+            f"#: this schema allows any JSON, as {names[0]!r:.40} is not one of its keywords; "
+            f'for an object with these keys, write {{"type": "object", "properties": {{{shown}}}}}'
+        )
+
+
+def _stray_properties(schema: Mapping[str, Any]) -> list[str]:
+    def is_property(name: Any, value: Any) -> bool:
+        if isinstance(value, list) and name not in _KNOWN and len(value) == 1:
+            value = value[0]  # As in `"tags": ["string"]`.
+        is_keyword = name in FORMS or name in _HOLDING_OBJECTS
+        return not is_keyword and (looks_like_a_property(name, value) or has_one(name, value))
+
+    def has_one(name: Any, value: Any) -> bool:
+        is_free = isinstance(name, str) and not name.startswith(("$", "x-"))
+        members = value.items() if is_free and isinstance(value, Mapping) else ()
+        return any(looks_like_a_property(*member) for member in members)
+
+    return [name for name, value in schema.items() if is_property(name, value)]
+
+
+def _slips(schemas: Mapping[str, Any]) -> Iterator[str]:
+    pending = list(schemas.items())
+    for pointer, schema in pending:
+        if not isinstance(schema, Mapping):
+            continue
+        pending += ((f"{pointer}/{path}", part) for path, part in subschemas(schema))
+        if schema.keys() <= _KNOWN:
+            continue
+        keys = (k for k in schema if isinstance(k, str) and len(k) <= _LONGEST_KEYWORD)
+        misses = {key: meant for key in keys if key not in _KNOWN and (meant := _meant(key))}
+        for key, meant in misses.items():
+            yield f"{pointer}: {key!r} is not a keyword, and is ignored; was {meant!r} meant?"
+        if not misses and "properties" not in schema and (names := _stray_properties(schema)):
+            yield f"{pointer}: {names[0]!r:.40} is ignored; a property goes under 'properties'"
+
+
+@lru_cache(maxsize=4096)
+def _meant(key: str) -> str | None:
+    """The keyword of which `key` is a likely misspelling."""
+    plain = _plain(key)
+    if key.startswith("x-") and "verb" not in key:
+        return None
+    by_spelling = {_plain(keyword): keyword for keyword in FORMS}
+    close = difflib.get_close_matches(plain, by_spelling, 1, 0.85)
+    close += (other for other in by_spelling if len(other) > 3 and sorted(other) == sorted(plain))
+    return by_spelling[close[0]] if close else None
+
+
+def _plain(key: str) -> str:
+    return "".join(filter(str.isalnum, key.lower()))

@@ -1,0 +1,1 @@
+"""How models write calls and thinking. This is data alone."""

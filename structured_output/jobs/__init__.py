@@ -1,0 +1,1 @@
+"""Batch jobs: reading rows, writing results, and resuming."""

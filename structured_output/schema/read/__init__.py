@@ -1,0 +1,1 @@
+"""Read a schema's keywords and references into a formula."""

@@ -1,0 +1,1 @@
+"""The texts that spell numbers and strings."""
