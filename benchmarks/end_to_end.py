@@ -1,59 +1,96 @@
-"""Tokens a second from the engine core on SmolLM2, with a constraint and without."""
+"""The CPU time and the memory of whole answers, beside other ways to get them on one thread."""
 
-import argparse
-import json
 import sys
-import time
 
-from common import ROOT, check_target, print_table
-from transformers import AutoModelForCausalLM
+import runners
+from common import check_target, in_fresh_process, make_parser, print_table
+from workloads import workloads
 
-from structured_output import Constraint, Engine
-from structured_output.engine.model import DEFAULT_MODEL
-
-PEOPLE = [
-    "Ada, 36, of London",
-    "Grace, 85, of New York",
-    "Alan, 41, of Wilmslow",
-    "Emmy, 53, of Erlangen",
-]
-PROMPTS = [
-    f"Describe {person} as {style} JSON." for style in ("short", "plain") for person in PEOPLE
-]
+BATCHES = {"alone": 1, "in a batch": 8}
+LONG = "Long instructions"
 
 
-def run(model, batch, constraint, lengths, jump):
-    """The tokens a second, and each output's length. Prompts are read within that time."""
-    with Engine(model, max_batch_size=batch, jump_forward=jump, synchronous=True) as engine:
-        engine.add_request("Warm up.", constraint, max_tokens=4)
-        while not engine.step():
-            pass
-        start, results = time.perf_counter(), []
-        for prompt, length in zip(PROMPTS, lengths, strict=True):
-            engine.add_request(prompt, constraint, max_tokens=length)
-        while engine.has_unfinished_requests:
-            results += engine.step()
-        seconds = time.perf_counter() - start
-    counts = [len(result.token_ids) for result in sorted(results, key=lambda r: r.request_id)]
-    return sum(counts) / seconds, counts
+def cell(cost):
+    return f"{cost.seconds:.1f} s, {cost.output_tokens} tokens"
+
+
+def on_llama_cpp(arguments, jobs):
+    rows, met = [], []
+    for name, rounds in jobs.items():
+        for mode, batch in BATCHES.items():
+            job = arguments.gguf, rounds, batch
+            own, command = in_fresh_process(runners.ours, *job), runners.our_command(*job)
+            server = in_fresh_process(runners.llama_server, *job, arguments.llama_server)
+            library = cell(in_fresh_process(runners.llama_cpp_python, *job)) if batch == 1 else ""
+            speed, whole = server.seconds / own.seconds, server.with_start / command.with_start
+            memory = own.peak_bytes / server.peak_bytes
+            rows.append(
+                [
+                    f"{name}, {mode}",
+                    cell(own),
+                    cell(server),
+                    library,
+                    f"{speed:.2f}×",
+                    f"{whole:.2f}×",
+                    f"{own.peak_bytes >> 20} / {server.peak_bytes >> 20}",
+                ]
+            )
+            met += [
+                check_target(
+                    f"{name}, {mode}: within 3% of llama-server", f"{speed:.2f}×", speed >= 0.97
+                ),
+                check_target(
+                    "the same for the command, with start-up", f"{whole:.2f}×", whole >= 0.97
+                ),
+                check_target("at most 1.3× its memory", f"{memory:.2f}×", memory <= 1.3),
+            ]
+    titles = ["Ours", "llama-server", "llama-cpp-python", "Speed", "By the command", "MB"]
+    print_table(["On llama.cpp", *titles], rows)
+    return met
+
+
+def on_transformers(arguments, jobs):
+    rows, met = [], []
+    for name, rounds in jobs.items():
+        for mode, batch in BATCHES.items():
+            job = arguments.model, rounds, batch
+            own = in_fresh_process(runners.ours, *job)
+            peer = in_fresh_process(runners.transformers_with_xgrammar, *job)
+            speed = peer.seconds / own.seconds
+            rows.append([f"{name}, {mode}", cell(own), cell(peer), f"{speed:.2f}×"])
+            met.append(
+                check_target(
+                    f"{name}, {mode}: as fast as with xgrammar", f"{speed:.2f}×", speed >= 0.97
+                )
+            )
+            if name == LONG and batch > 1 and arguments.released:
+                gain = (
+                    in_fresh_process(runners.ours, *job, python=arguments.released).seconds
+                    / own.seconds
+                )
+                met.append(check_target("1.8× the first release", f"{gain:.2f}×", gain >= 1.8))
+    print_table(["On transformers", "Ours", "With xgrammar", "Speed"], rows)
+    return met
 
 
 def main():
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    model = AutoModelForCausalLM.from_pretrained(DEFAULT_MODEL, dtype="float32")
-    constraint = Constraint.json_schema(
-        json.loads((ROOT / "examples/person.json").read_text()), compact=True
+    parser = make_parser(__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument(
+        "--gguf", help="run this file on llama.cpp, and not --model on transformers"
     )
-    rows, worst, roomy = [], float("inf"), [100] * len(PROMPTS)
-    for batch in (1, 8):
-        jumping, lengths = run(model, batch, constraint, roomy, jump=True)
-        stepping = run(model, batch, constraint, roomy, jump=False)[0]
-        # Free outputs are cut to the same lengths, so that prompts weigh the same in both.
-        free = run(model, batch, None, lengths, jump=False)[0]
-        rows.append([batch, *(f"{rate:.1f}" for rate in (free, stepping, jumping))])
-        worst = min(worst, jumping / free)
-    print_table(["Tokens a second, at batch", "free", "constrained", "with jump-forward"], rows)
-    sys.exit(not check_target("at least as fast as free output", f"{worst:.2f}×", worst >= 1))
+    parser.add_argument("--llama-server", default="llama-server", help="built for this processor")
+    parser.add_argument(
+        "--released", metavar="PYTHON", help="an interpreter with the first release"
+    )
+    parser.add_argument("--only", nargs="+", metavar="JOB")
+    arguments = parser.parse_args()
+    jobs = {
+        name: rounds
+        for name, rounds in workloads(arguments.data).items()
+        if name in (arguments.only or [name])
+    }
+    sys.exit(not all((on_llama_cpp if arguments.gguf else on_transformers)(arguments, jobs)))
 
 
 if __name__ == "__main__":

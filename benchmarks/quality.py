@@ -7,6 +7,7 @@ import json
 import sys
 from contextlib import suppress
 
+import numpy as np
 import torch
 from answers import f1, filled, is_right_call
 from common import check_target, make_parser, print_table, read_records
@@ -20,9 +21,10 @@ from structured_output import (
     ToolCallParser,
     apply_bitmask,
 )
-from structured_output.constraint import source_of
-from structured_output.engine.batch import Batch
-from structured_output.engine.prompts import Prompts
+from structured_output.answers.prompts import Prompts
+from structured_output.loop.model import Feed
+from structured_output.runtimes.limits import Limits
+from structured_output.runtimes.transformers import load_model
 
 MAX_TOKENS = 128
 TASKS_AT_A_TIME = 16
@@ -53,30 +55,27 @@ class Contenders:
                 texts[name].append(self.tokenizer.decode(output, skip_special_tokens=True))
         return texts
 
-    @torch.inference_mode()
     def _decode(self, tasks, admit):
-        batch, parts, rows = Batch(self.model, True), [], []
+        model = load_model(self.model, None, None, Limits(len(tasks) * len(self.peers), None, None))
+        rows, feeds, count = [], [], len(self.peers)
         for prompt, constraint in tasks:
-            fresh = Batch(self.model, True)
-            parts.append(fresh.forward([prompt] * len(self.peers)))
-            batch.join(fresh)
+            feeds.append(Feed(range(len(rows), len(rows) + count), prompt, 1))
             rows += [
                 (name, peer and admit(peer, constraint), []) for name, peer in self.peers.items()
             ]
-        logits, running = torch.cat(parts), rows
+        logits = np.repeat(np.concatenate([model.forward([feed]) for feed in feeds]), count, axis=0)
+        running = list(enumerate(rows))
         for _ in range(MAX_TOKENS):
-            for row, (name, matcher, output) in zip(logits, running, strict=True):
+            for row, (_, (name, matcher, output)) in zip(logits, running, strict=True):
                 if peer := self.peers[name]:
                     apply_bitmask(row[None], peer.fill([matcher])[:1])
                 output.append(int(row.argmax()))
                 if peer:
                     peer.accept([matcher], output[-1:])
-            stop = self.tokenizer.eos_token_id
-            kept = [index for index, (_, _, output) in enumerate(running) if output[-1] != stop]
-            if not (running := [running[index] for index in kept]):
+            running = [(n, row) for n, row in running if row[-1][-1] != self.tokenizer.eos_token_id]
+            if not running:
                 break
-            batch.keep(kept)
-            logits = batch.forward([output[-1:] for _, _, output in running])
+            logits = model.forward([Feed([n], output[-1:], 1) for n, (_, _, output) in running])
         return [(name, output) for name, _, output in rows]
 
 
@@ -88,7 +87,7 @@ def calls_in(text):
 
 def admit_tools(peer, constraint):
     """The peers get the schemas as we repair them, since they refuse types such as `dict`."""
-    tools = json.loads(source_of(constraint))["tools"]
+    tools = constraint.spec.tools
     return peer.admit_tools([{"name": t["name"], "parameters": t["schema"]} for t in tools])
 
 
@@ -118,7 +117,7 @@ def document_in(text):
 
 
 def admit_schema(peer, constraint):
-    return peer.admit(json.loads(source_of(constraint))["schema"])
+    return peer.admit(constraint.spec.schema)
 
 
 def closed(task, **extra):

@@ -1,10 +1,11 @@
 """Make a language model's output obey a JSON Schema, a regex or a grammar."""
 
+from .answers.result import Delta, Result, Usage
 from .config import ManagerConfig
 from .constraint import Constraint
 from .decoding.batch import MaskBatch
 from .decoding.reasoning import Reasoning
-from .engine import Delta, Engine, EngineProcess, Result, generate
+from .engine import AsyncEngine, Engine, EngineProcess, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
 from .explaining import Explanation
 from .grammar import Grammar
@@ -16,6 +17,7 @@ from .tokenizer import load_tokenizer
 from .tools.parser import ToolCall, ToolCallDelta, ToolCallParser
 
 __all__ = [
+    "AsyncEngine",
     "Constraint",
     "ConstraintError",
     "Delta",
@@ -34,6 +36,7 @@ __all__ = [
     "ToolCall",
     "ToolCallDelta",
     "ToolCallParser",
+    "Usage",
     "Verbatim",
     "apply_bitmask",
     "generate",

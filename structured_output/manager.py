@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from ._util import checks
 from .compile.compiled import Compiled
 from .config import ManagerConfig
 from .constraint import Constraint
-from .decoding.admission import Options, admit
+from .decoding.admission import Options, admit, may_search
 from .decoding.bad_words import read_bad_words
 from .decoding.batch import MaskBatch
 from .decoding.reasoning import Reasoning
@@ -97,12 +98,17 @@ class StructuredOutputManager:
         request: Future[Grammar] = Future()
 
         def deliver(outcome: Compiled | Future[Compiled]) -> None:
-            if request.set_running_or_notify_cancel():
-                try:
-                    compiled = outcome if isinstance(outcome, Compiled) else outcome.result()
-                    request.set_result(Grammar(admit(compiled, options), compiled, options))
-                except Exception as error:
-                    request.set_exception(error)
+            if not request.set_running_or_notify_cancel():
+                return
+            try:
+                compiled = outcome if isinstance(outcome, Compiled) else outcome.result()
+                start = partial(_grammar_for, compiled, options)
+                if may_search(compiled, options):
+                    resources.compiler.run_limited(start, request)
+                else:
+                    request.set_result(start())
+            except Exception as error:
+                request.set_exception(error)
 
         outcome = resources.free if constraint is None else resources.compiler.submit(constraint)
         if isinstance(outcome, Compiled):
@@ -185,3 +191,7 @@ class StructuredOutputManager:
         if background and batch.has_misses and resources and resources.mask_pool:
             resources.mask_pool.submit(batch.compute)
         return MaskBatch(batch, self._buffers, words)
+
+
+def _grammar_for(compiled: Compiled, options: Options) -> Grammar:
+    return Grammar(admit(compiled, options), compiled, options)

@@ -29,7 +29,7 @@ def describe(name, value):
         yield name + ("" if name in MADE_FOR_YOU else signature(value.__init__))
         fields = value.__dataclass_fields__ if dataclasses.is_dataclass(value) else ()
         for member, found in inspect.getmembers(value):
-            if not member.startswith("_") and member not in fields:
+            if not member.startswith("_") and member not in (*fields, "spec"):
                 yield f"{name}.{member}{signature(found) if callable(found) else ''}"
 
 

@@ -20,6 +20,7 @@ PRINTS = {
     "speculation.py": '"capital": "Paris"',
     "streaming.py": "{'name': 'Paris'}",
     "tool_calls.py": "ToolCall(name='get_weather', arguments={'city': 'Paris'})",
+    "web_handler.py": '{"person": {"name": "Alan", "age": 41}}',
 }
 # That one needs an interpreter of its own: see tests/integrations/in_llama_cpp.
 EXAMPLES = sorted({path.name for path in ROOT.glob("examples/*.py")} - {"in_llama_cpp.py"})

@@ -21,7 +21,7 @@ from structured_output import (
     StructuredOutputManager,
     ToolCallParser,
 )
-from structured_output.constraint import kind_of
+from structured_output.constraint.specs import GrammarText, Tools
 
 REQUESTS, THREADS, IN_FLIGHT = 5_000, 4, 500
 TAG = {"structures": [{"begin": "<f>", "schema": PERSON, "end": "</f>"}], "triggers": ["<f"]}
@@ -60,7 +60,7 @@ class Request:
         constraint, self.judge = rng.choice(KINDS)
         if rng.random() < 0.03:
             constraint, self.judge = under_schema({"const": rng.randrange(64)})
-        is_short = constraint is None or kind_of(constraint) not in ("tools", "grammar")
+        is_short = constraint is None or not isinstance(constraint.spec, Tools | GrammarText)
         self.thinks = rng.random() < 0.15
         self.abort_at = rng.randrange(8) if rng.random() < 0.1 else None
         self.future = manager.grammar_init(

@@ -55,6 +55,24 @@ def tokens_of(text: str) -> Iterator[Token]:
                 opened.append(Path(here, "" if wants_key else 0))
 
 
+class Scalar(NamedTuple):
+    """A string, a number or a constant in a document."""
+
+    path: Path | None
+    #: Where the colon, comma or bracket before it stands, or 0.
+    lead: int
+    start: int
+    end: int
+
+
+def scalars_of(text: str) -> Iterator[Scalar]:
+    lead = 0
+    for token in tokens_of(text):
+        if token.kind == "value" and text[token.start] not in "[{":
+            yield Scalar(token.path, lead, token.start, token.end)
+        lead = token.start
+
+
 def steps_of(path: Path | None) -> list[str | int]:
     steps = []
     while path is not None:

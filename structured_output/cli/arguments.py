@@ -5,10 +5,10 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import NoReturn
 
-from ..engine.inputs import DEFAULT_MAX_TOKENS
-from ..engine.model import DEFAULT_MODEL
+from ..answers.task import DEFAULT_MAX_TOKENS
 from ..errors import UsageError
 from ..formats.tool_calls import FORMATS
+from ..runtimes.loading import DEFAULT_MODEL, RUNTIMES
 from .check import run_check
 from .generate import run_generate
 
@@ -90,6 +90,18 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_MODEL,
         help="a hub id, a folder or a GGUF file (default: %(default)s)",
     )
+    add(
+        "--runtime",
+        choices=RUNTIMES,
+        help="(default: llama.cpp for a GGUF file, if it is installed)",
+    )
+    add(
+        "--threads",
+        metavar="N",
+        type=int,
+        help="for the model on the CPU (default: the usable CPUs)",
+    )
+    add("--dtype", help="of the weights under transformers, such as bfloat16")
     add("--device", help="cpu, cuda, cuda:1 and so on (default: cuda if there is one)")
     add("--backend", default="auto", help=_BACKEND)
     add("--batch-size", metavar="N", type=int, default=16, help="requests at a time (default: 16)")

@@ -5,11 +5,12 @@ import json
 import sys
 from typing import Any
 
-from ..constraint import Constraint, source_of, with_source
+from ..constraint import Constraint, with_source
 from ..constraint.definitions.repairs import Repair
 from ..constraint.definitions.tool_definitions import define
 from ..constraint.definitions.tool_lists import SCHEMA_FIELDS, list_tools
 from ..constraint.reading import read_data, read_text
+from ..constraint.specs import Schema
 from ..errors import ConstraintError
 from ..explaining.bytewise import Bytewise
 from ..schema.lowering import plan_of
@@ -38,7 +39,8 @@ def run_check(arguments: argparse.Namespace) -> int:
         return _explain(constraint, arguments.explain)
     if not _compiles(constraint, arguments.backend):
         return 1
-    rows = _verdicts(json.loads(source_of(constraint))["schema"], bool(arguments.closed))
+    assert isinstance(constraint.spec, Schema)
+    rows = _verdicts(constraint.spec.schema, bool(arguments.closed))
     _show(rows)
     constrains = any(verdict == "grammar" or verdict == "guard" for _, verdict in rows)
     print("ok: the schema can be enforced" if constrains else "ok, but the schema allows any JSON")

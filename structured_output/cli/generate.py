@@ -11,18 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from .._util import checks
+from ..answers.result import describe_cut
+from ..answers.task import Options
 from ..backend import check_backend_name
 from ..constraint.reading import read_data, read_text
 from ..decoding.reasoning import Reasoning
 from ..engine import Engine
-from ..engine.inputs import Options
-from ..engine.result import describe_cut
 from ..errors import UsageError
 from ..jobs.batch import run_batch
 from ..jobs.flags import Flags
 from ..jobs.requests import OPTION_FIELDS, Job
 from ..jobs.rows import is_csv, read_rows
 from ..jobs.template import Template
+from ..runtimes.loading import runtime_for
 
 
 def run_generate(arguments: argparse.Namespace) -> int:
@@ -101,6 +102,9 @@ def _engine(arguments: argparse.Namespace) -> Engine:
         os.environ.setdefault("TQDM_DISABLE", "1")
     return Engine(
         arguments.model,
+        runtime=arguments.runtime,
+        threads=arguments.threads,
+        dtype=arguments.dtype,
         device=arguments.device,
         backend=arguments.backend,
         max_batch_size=arguments.batch_size,
@@ -115,11 +119,16 @@ def _run_many(
     if template and not template.names:
         raise UsageError("the template is the same for every row; name a column, as in {text}")
     source = Template(defaults["source"]) if template and defaults["source"] else None
+    runtime = runtime_for(arguments.model, arguments.runtime, arguments.device, arguments.dtype)
     job = Job(
         defaults=defaults,
         given=given,
         flags=flags,
         model=arguments.model,
+        engine={
+            "runtime": runtime if runtime != "transformers" else None,
+            "dtype": arguments.dtype,
+        },
         template=template,
         source=source,
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._util.sized_cache import SizedCache
 from ..backend import Backend, MatcherError, create_backend
-from ..constraint import Constraint, source_of
+from ..constraint import Constraint, key_of
 from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.automaton import TooManyStatesError
 from ..language.expr import NOTHING, EmbeddedDocument, Expr
@@ -44,7 +44,7 @@ class Builder:
 
     def build(self, constraint: Constraint) -> Compiled:
         """Raises `ConstraintError`."""
-        backend, size = self._named, len(source_of(constraint))
+        backend, size = self._named, len(key_of(constraint))
         # Cached parts are used only without a backend: they do not include a backend's grammar,
         # which belongs to one constraint.
         part = self._document if backend else self._part

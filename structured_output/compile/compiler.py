@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 from .._util.forking import reset_in_child
 from .._util.pool import Pool
 from .._util.sized_cache import SizedCache
 from ..backend import MatcherError
-from ..constraint import Constraint, source_of
+from ..constraint import Constraint, key_of, without_types
 from ..errors import ConstraintError, StructuredOutputError, UnsupportedError, UsageError, summarise
 from ..language.limits import OutOfTurn, checkpoint
 from ..matcher.deadline import CompileLimit
@@ -30,11 +31,15 @@ _LANE_SECONDS = (0.04, 1.0, None)
 # A longer text takes the first lane's time just to read.
 _QUICK_SOURCE_CHARACTERS = 400_000
 
+_T = TypeVar("_T")
+
 
 @dataclass(slots=True)
 class _Job:
-    constraint: Constraint
-    future: Future[Compiled] = field(default_factory=Future)
+    work: Callable[[], Any]
+    #: The constraint that the work compiles. `None` for a request's own work.
+    constraint: Constraint | None
+    future: Future[Any] = field(default_factory=Future)
     seconds: float = 0.0
     limit: CompileLimit | None = None
 
@@ -66,7 +71,7 @@ class Compiler:
         self._lanes = [Pool(workers) for _ in _LANE_SECONDS] if workers else []
         self._lock = threading.Lock()
         self._closed = threading.Event()
-        self._running: dict[Constraint, _Job] = {}
+        self._running: dict[Constraint | Future[Any], _Job] = {}
         self._cache: SizedCache[Constraint, Compiled] = SizedCache(
             max_cached, MAX_CACHED_BYTES, Compiled.size
         )
@@ -83,17 +88,25 @@ class Compiler:
                 return compiled
             if job := self._running.get(constraint):
                 return job.future
-            job, refusal = _Job(constraint), self._refusals.get(constraint)
+            job = _Job(partial(self._builder.build, constraint), constraint)
+            refusal = self._refusals.get(constraint)
             if refusal and time.monotonic() < refusal.expires:
                 job.future.set_exception(refusal.kind(refusal.message))
                 return job.future
             if self._lanes:
-                lane = int(len(source_of(constraint)) > _QUICK_SOURCE_CHARACTERS)
+                lane = int(len(key_of(constraint)) > _QUICK_SOURCE_CHARACTERS)
                 self._lanes[lane].submit(self._run, job, lane)
             self._running[constraint] = job
         if not self._lanes:
             self._run(job, None)
         return job.future
+
+    def run_limited(self, work: Callable[[], _T], future: Future[_T]) -> None:
+        """Settle `future` with work that may be as slow as a compile. Its first turn is here."""
+        job = _Job(work, None, future)
+        with self._lock:
+            self._running[future] = job
+        self._run(job, 0 if self._lanes else None)
 
     def close(self) -> None:
         """Fail the compiles that are queued or running, and wait for them to end."""
@@ -121,11 +134,10 @@ class Compiler:
         if lane is not None:
             limit.turn = _LANE_SECONDS[lane]
             limit.activity = self._activity if lane else None
-        outcome: Compiled | BaseException
         try:
             with limit:
                 checkpoint()
-                outcome = self._builder.build(job.constraint)
+                outcome = job.work()
         except BaseException as error:
             outcome = error
         job.seconds += time.perf_counter() - began
@@ -140,30 +152,36 @@ class Compiler:
         if isinstance(outcome, KeyboardInterrupt | SystemExit):
             raise outcome
 
-    def _settle(self, job: _Job, outcome: Compiled | BaseException) -> None:
+    def _settle(self, job: _Job, outcome: Any) -> None:
         with self._lock:
-            self.stats = Stats(
-                compiles=self.stats.compiles + 1,
-                compile_failures=self.stats.compile_failures + (not isinstance(outcome, Compiled)),
-                compile_seconds=self.stats.compile_seconds + job.seconds,
-                max_compile_seconds=max(self.stats.max_compile_seconds, job.seconds),
-            )
-            del self._running[job.constraint]
-            if isinstance(outcome, Compiled) and not self._closed.is_set():
-                self._cache.put(job.constraint, outcome)
-            elif isinstance(outcome, ConstraintError) and not self._closed.is_set():
-                self._refusals.put(job.constraint, _remembered(outcome, job.constraint))
-        if isinstance(outcome, Compiled):
-            job.future.set_result(outcome)
-        else:
+            del self._running[job.constraint or job.future]
+            if job.constraint:
+                self._record(job.constraint, job.seconds, outcome)
+        if isinstance(outcome, BaseException):
             job.future.set_exception(_as_refusal(outcome))
+        else:
+            job.future.set_result(outcome)
+
+    def _record(
+        self, constraint: Constraint, seconds: float, outcome: Compiled | BaseException
+    ) -> None:
+        self.stats = Stats(
+            compiles=self.stats.compiles + 1,
+            compile_failures=self.stats.compile_failures + (not isinstance(outcome, Compiled)),
+            compile_seconds=self.stats.compile_seconds + seconds,
+            max_compile_seconds=max(self.stats.max_compile_seconds, seconds),
+        )
+        if isinstance(outcome, Compiled) and not self._closed.is_set():
+            self._cache.put(without_types(constraint), outcome)
+        elif isinstance(outcome, ConstraintError) and not self._closed.is_set():
+            self._refusals.put(without_types(constraint), _remembered(outcome, constraint))
 
 
 def _remembered(error: ConstraintError, constraint: Constraint) -> _Refusal:
     """Not the exception itself, whose traceback holds all that the compile had built."""
     kind = UnsupportedError if isinstance(error, UnsupportedError) else ConstraintError
     expires = time.monotonic() + _REFUSAL_SECONDS
-    return _Refusal(kind, str(error), expires, len(source_of(constraint)) + len(str(error)))
+    return _Refusal(kind, str(error), expires, len(key_of(constraint)) + len(str(error)))
 
 
 def _as_refusal(error: BaseException) -> StructuredOutputError:

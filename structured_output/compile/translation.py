@@ -1,11 +1,11 @@
 """From a constraint to its language."""
 
-import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..constraint import Constraint, kind_of, source_of
+from ..constraint import Constraint
 from ..constraint.definitions.slips import schema_in
+from ..constraint.specs import Choice, GrammarText, Regex, Schema, Tag, Tools
 from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.expr import NOTHING, Expr, literals, optional, seq, text
 from ..language.grammars.dialects import grammar_language
@@ -31,11 +31,6 @@ def translate(
     schema. The second may cache its result. It is used for schemas inside tools, tags and grammars,
     which often recur in other constraints.
     """
-    kind, source = kind_of(constraint), source_of(constraint)
-    if kind == "json_schema":
-        language = document(**json.loads(source))
-        # A SentencePiece model starts its answer with a space, which JSON allows.
-        return seq(optional(text(" ")), language) if vocabulary.adds_leading_space else language
     markers = Markers(vocabulary)
 
     def schema_in_a_tag(schema: Any, ends: Sequence[str] = (), **options: Any) -> Expr:
@@ -43,20 +38,21 @@ def translate(
             return raw_string(schema, options["style"], [*options["excludes"], *ends])
         return shared_document(schema, **options)
 
-    match kind:
-        case "tools":
-            language = ToolLanguage(json.loads(source), markers, shared_document).language()
-        case "regex":
-            language = regex_language(source)
-        case "choice":
-            language = literals(json.loads(source))
-        case "grammar":
+    match spec := constraint.spec:
+        case Schema():
+            language = document(**vars(spec))
+            # A SentencePiece model starts its answer with a space, which JSON allows.
+            return seq(optional(text(" ")), language) if vocabulary.adds_leading_space else language
+        case Tools():
+            language = ToolLanguage(spec, markers, shared_document).language()
+        case Regex(pattern):
+            language = regex_language(pattern)
+        case Choice(options):
+            language = literals(options)
+        case GrammarText(source):
             language = grammar_language(source, Surroundings(markers, schema_in_a_tag))
-        case "structural_tag":
-            tag = json.loads(source)
-            language = TagReader(schema_in_a_tag, markers, tag["closed"]).language(tag["tag"])
-        case _:
-            raise ConstraintError(f"unknown kind {kind!r}; make constraints with the class methods")
+        case Tag(tag, closed):
+            language = TagReader(schema_in_a_tag, markers, closed).language(tag)
     if not vocabulary.is_a_models and any(getattr(p, "max_tokens", None) for p in walk(language)):
         markers.need_real_tokens()
     if language is NOTHING:

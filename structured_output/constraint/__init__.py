@@ -1,21 +1,5 @@
 """What an output must obey, and the files, tool lists and request bodies that say so."""
 
-from .value import (
-    Constraint,
-    has_quotes,
-    kind_of,
-    parsers_of,
-    source_of,
-    with_source,
-    without_types,
-)
+from .value import Constraint, has_quotes, key_of, parsers_of, with_source, without_types
 
-__all__ = [
-    "Constraint",
-    "has_quotes",
-    "kind_of",
-    "parsers_of",
-    "source_of",
-    "with_source",
-    "without_types",
-]
+__all__ = ["Constraint", "has_quotes", "key_of", "parsers_of", "with_source", "without_types"]

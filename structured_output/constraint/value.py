@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from ..errors import ConstraintError
@@ -20,6 +21,7 @@ from .definitions.slips import schema_in, warn_of_slips
 from .definitions.tool_definitions import callable_tools
 from .definitions.tool_lists import allows_several, choose, list_tools
 from .reading import parse_json, read_data, read_text
+from .specs import Spec, read_spec
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +33,7 @@ class Constraint:
     """
 
     _kind: str
+    #: A regex or a grammar as it was given. Anything else is JSON.
     _source: str
     #: Functions from output text to Python values: each tool's under its name, and that of the
     #: whole output under "".
@@ -44,6 +47,14 @@ class Constraint:
                 f"the constraint has {len(self._source):,} characters, and the limit is "
                 f"{MAX_SOURCE_CHARACTERS:,}; make it smaller"
             )
+
+    @cached_property
+    def spec(self) -> Spec:
+        """For the library's own use. A request for a known constraint may never need it."""
+        return read_spec(self._kind, self._source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Constraint, (self._kind, self._source, self._parsers)
 
     def __copy__(self) -> Self:
         return self
@@ -241,13 +252,8 @@ class Constraint:
         return cls.tools(**tools, format=tool_format, otherwise=other, **options)
 
 
-def kind_of(constraint: Constraint) -> str:
-    """The name of the method that made it."""
-    return constraint._kind
-
-
-def source_of(constraint: Constraint) -> str:
-    """A regex or a grammar as it was given. Anything else is JSON."""
+def key_of(constraint: Constraint) -> str:
+    """The text by which constraints of one kind are compared, cached and stored."""
     return constraint._source
 
 
@@ -256,7 +262,7 @@ def parsers_of(constraint: Constraint) -> Mapping[str, Callable[[str], Any]]:
 
 
 def without_types(constraint: Constraint) -> Constraint:
-    """For a process that only decodes, and may be unable to import the user's types."""
+    """A bare copy: for a cache, or for a process that may be unable to import the user's types."""
     return Constraint(constraint._kind, constraint._source)
 
 

@@ -37,6 +37,15 @@ class Options(NamedTuple):
     bad_words: native.BadWords | None = None
 
 
+def may_search(compiled: Compiled, options: Options) -> bool:
+    """Whether `admit` needs the shortest output, which can take long to find."""
+    if options.max_tokens is None:
+        return False
+    # A token holds at least one byte, so a budget with room for the bytes is enough.
+    is_tight = compiled.own.program.cost >= min(options.max_tokens, _ENDLESS)
+    return bool(options.reasoning or options.bad_words or is_tight)
+
+
 def admit(compiled: Compiled, options: Options) -> native.Request:
     """Raises `ConstraintError`."""
     stops, max_tokens, reasoning, prompt, bad_words = options
@@ -52,8 +61,7 @@ def admit(compiled: Compiled, options: Options) -> native.Request:
     shortest: list[int] = []
     if max_tokens is not None:
         max_tokens = min(max_tokens, _ENDLESS)
-        # A token holds at least one byte, so a budget with room for the bytes is enough.
-        if marker or bad_words or compiled.own.program.cost >= max_tokens:
+        if may_search(compiled, options):
             reserved = marker.longest_ending if marker else 0
             spare, shortest = _spare_tokens(compiled, options, reserved)
             thinking_limit, gap_limit = min(thinking_limit, spare), min(gap_limit, spare + reserved)

@@ -1,8 +1,7 @@
-"""A small continuous-batching engine over a transformers causal model."""
+"""Typed answers from a model: for callers that block, for asyncio, and from a child process."""
 
-from .core import Engine
+from .awaiting import AsyncEngine
+from .blocking import Engine, EngineProcess
 from .generate import generate
-from .process import EngineProcess
-from .result import Delta, Result
 
-__all__ = ["Delta", "Engine", "EngineProcess", "Result", "generate"]
+__all__ = ["AsyncEngine", "Engine", "EngineProcess", "generate"]

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ..answers.result import Result
+from ..answers.task import DEFAULT_MAX_TOKENS, Prompt
 from ..decoding.reasoning import Reasoning
-from .core import Engine
-from .inputs import DEFAULT_MAX_TOKENS
-from .model import DEFAULT_MODEL, Prompt
-from .result import Result
+from ..runtimes.loading import DEFAULT_MODEL
+from .blocking import Engine
 
 
 def generate(
@@ -15,6 +15,7 @@ def generate(
     constraint: Any = None,
     *,
     model: Any = DEFAULT_MODEL,
+    runtime: str | None = None,
     tokenizer: Any = None,
     device: str | None = None,
     backend: str = "auto",
@@ -34,7 +35,9 @@ def generate(
     A request that fails raises its error. A named model is loaded on each call: for many prompts,
     keep an `Engine`.
     """
-    with Engine(model, tokenizer=tokenizer, device=device, backend=backend) as engine:
+    with Engine(
+        model, runtime=runtime, tokenizer=tokenizer, device=device, backend=backend
+    ) as engine:
         return engine.generate(
             prompt,
             constraint,

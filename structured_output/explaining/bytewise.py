@@ -1,6 +1,5 @@
 """Follow a constraint one byte at a time, which needs no tokenizer."""
 
-import json
 import threading
 from codecs import utf_8_decode
 from collections.abc import Iterator
@@ -8,7 +7,8 @@ from itertools import islice
 
 from ..compile.builder import Builder
 from ..config import ManagerConfig
-from ..constraint import Constraint, kind_of, source_of
+from ..constraint import Constraint
+from ..constraint.specs import Tools
 from ..decoding.admission import Options, Stops, admit
 from ..errors import ConstraintError
 from ..formats.tool_calls import format_named
@@ -83,7 +83,7 @@ class Bytewise:
 
 def _control_names(constraint: Constraint) -> tuple[str, ...]:
     """The markers that the constraint's tool format requires to be control tokens."""
-    if kind_of(constraint) != "tools":
+    if not isinstance(constraint.spec, Tools):
         return ()
-    form = format_named(json.loads(source_of(constraint))["format"])
+    form = format_named(constraint.spec.format)
     return (*(() if form.older else form.needs), *form.rare_tokens)

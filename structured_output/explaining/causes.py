@@ -1,10 +1,10 @@
 """Why a JSON text is rejected at some offset: a keyword, its syntax, or the way it is written."""
 
 import json
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .._util.spans import Path, Token, pointer_to, steps_of, tokens_of, value_so_far
+from ..constraint.specs import Schema
 from ..schema.faults import Level, broken_keywords, descend
 from ..schema.read.documents import Place
 from ..schema.read.keywords import DEPENDENCIES
@@ -24,8 +24,7 @@ class Cause(NamedTuple):
     reason: str = ""
 
 
-def cause_in_document(options: Mapping[str, Any], text: str, offset: int) -> Cause:
-    """`options` are those of `Constraint.json_schema`, with the schema."""
+def cause_in_document(options: Schema, text: str, offset: int) -> Cause:
     earlier, token = _tokens_around(text, offset)
     value, syntax_error = _read(text)
     here = token or (earlier[-1] if earlier else None)
@@ -33,7 +32,7 @@ def cause_in_document(options: Mapping[str, Any], text: str, offset: int) -> Cau
     if syntax_error is not None and syntax_error <= offset:
         path = path.parent if path and here and here.kind == "key" else path
         return Cause(pointer_to(path), reason="this is not JSON" if offset < len(text) else "")
-    reader = Reader(options["schema"], options.get("documents", {}), listing=True)
+    reader = Reader(options.schema, options.documents, listing=True)
     is_blank = text[offset : offset + 1].isspace() and (token is None or offset < token.start)
     for suspect in _suspects(text, offset, earlier, None if is_blank else token):
         levels = descend(reader, value, steps_of(suspect.path))
@@ -94,7 +93,7 @@ def _broken_keyword(reader: Reader, levels: list[Level], token: Token) -> Cause 
 
 
 def _cause_in_a_key(
-    options: Mapping[str, Any], levels: list[Level], token: Token, earlier: list[Token]
+    options: Schema, levels: list[Level], token: Token, earlier: list[Token]
 ) -> Cause:
     path = token.path
     assert path is not None
@@ -104,10 +103,10 @@ def _cause_in_a_key(
     schemas = [place for place in holder.places if isinstance(place.schema, dict)]
     listing = [place for place in schemas if "properties" in place.schema]
     is_listed = any(path.step in place.schema["properties"] for place in listing)
-    if options.get("closed") and listing and not is_listed:
+    if options.closed and listing and not is_listed:
         reason = "the object is closed, and does not list this key"
         return Cause(pointer_to(path), "additionalProperties", listing[0].pointer, reason)
-    if options.get("any_order"):
+    if options.any_order:
         return Cause(pointer_to(path))
     reason = "the keys are out of the schema's order, which only any_order=True allows"
     return Cause(pointer_to(path), reason=reason)

@@ -1,12 +1,11 @@
 """Where a text leaves its constraint, and why."""
 
-import json
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
 
-from ..constraint import Constraint, kind_of, source_of
+from ..constraint import Constraint
+from ..constraint.specs import Schema, Tools
 from ..errors import UsageError
 from ..tools.partial import read_so_far
 from .bytewise import Bytewise
@@ -53,10 +52,11 @@ def explain(constraint: Constraint, text: str) -> Explanation | None:
         return None
     offset, expected = rejection
     cause = Cause()
-    if kind_of(constraint) == "json_schema":
-        cause = cause_in_document(json.loads(source_of(constraint)), text, offset)
-    elif kind_of(constraint) == "tools":
-        cause = _cause_in_calls(constraint, text, offset)
+    match spec := constraint.spec:
+        case Schema():
+            cause = cause_in_document(spec, text, offset)
+        case Tools():
+            cause = _cause_in_calls(constraint, spec, text, offset)
     plain = (
         f"{text[offset]!r} cannot come here" if offset < len(text) else "the text ends too early"
     )
@@ -64,23 +64,23 @@ def explain(constraint: Constraint, text: str) -> Explanation | None:
     return Explanation(offset=offset, expected=expected, **cause._asdict())
 
 
-def _cause_in_calls(constraint: Constraint, text: str, offset: int) -> Cause:
-    specification = json.loads(source_of(constraint))
-    tools: dict[str, Any] = {tool["name"]: tool for tool in specification["tools"]}
+def _cause_in_calls(constraint: Constraint, spec: Tools, text: str, offset: int) -> Cause:
+    tools = {tool["name"]: tool for tool in spec.tools}
     before, whole = read_so_far(constraint, text[:offset]), read_so_far(constraint, text)
     whole = whole if len(whole.names) >= len(before.names) else before
     index = len(before.names) - before.is_in_a_call
     if index >= len(whole.names):
-        if "otherwise" in specification and not whole.names:
-            return cause_in_document(specification["otherwise"], whole.content, len(before.content))
+        if spec.otherwise and not whole.names:
+            return cause_in_document(spec.otherwise, whole.content, len(before.content))
         return Cause()
     name = whole.names[index]
     if name not in tools:
         return Cause(f"/{index}", reason=f"{name!r} is not one of the tools that may be called")
     if not before.is_in_a_call:
         return Cause()
-    options = {"schema": tools[name]["schema"], "any_order": True}
-    options["closed"] = tools[name]["strict"] or specification["closed"]
+    options = Schema(
+        tools[name]["schema"], closed=tools[name]["strict"] or spec.closed, any_order=True
+    )
     cause = cause_in_document(options, whole.arguments[index], len(before.arguments[index]))
     source = cause.schema_pointer and tools[name]["pointer"] + cause.schema_pointer[1:]
     return cause._replace(pointer=f"/{index}{cause.pointer}", schema_pointer=source)

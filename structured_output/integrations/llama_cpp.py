@@ -1,13 +1,16 @@
 """Constraints for llama-cpp-python. Nothing here imports torch."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, wraps
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..grammar import Grammar
 from .processor import Processor
 
 __all__ = ["ConstraintLogitsProcessor"]
@@ -16,6 +19,8 @@ __all__ = ["ConstraintLogitsProcessor"]
 class _Sampling(threading.local):
     #: Inside `Llama.sample`: what the processors have raised. Outside it: `None`.
     errors: list[BaseException] | None = None
+    #: For each processor that `Llama.sample` has called: its sequence, to which the token belongs.
+    sequences: list[list[int]]
 
 
 _sampling = _Sampling()
@@ -29,7 +34,17 @@ class ConstraintLogitsProcessor(Processor):
     """
 
     def _prepare(self) -> None:
+        self._latest: list[int] = []
         _pass_errors_through_sample()
+
+    def replay(self, sequences: Iterable[Iterable[int]] | None = None) -> list[Grammar | None]:
+        """A grammar at the end of each sequence, which is a prompt's tokens and then the output's.
+
+        By default the one sequence is that of the model's latest call, which gives only text. It
+        satisfies its constraint if its grammar `is_finished` and has no `error`.
+        """
+        given = [self._latest] if sequences is None else sequences
+        return self._replay([list(map(int, ids)) for ids in given])
 
     def __call__(
         self, input_ids: NDArray[np.intc], scores: NDArray[np.float32]
@@ -37,6 +52,9 @@ class ConstraintLogitsProcessor(Processor):
         try:
             penalties = np.zeros((1, len(scores)), np.float32)
             self._add_penalties([input_ids.tolist()], penalties)
+            self._latest = input_ids.tolist()
+            if _sampling.errors is not None:
+                _sampling.sequences.append(self._latest)
         except BaseException as error:
             self.reset()
             # In place, so that the output ends even where the error is lost.
@@ -56,22 +74,24 @@ def _pass_errors_through_sample() -> None:
     """`Llama.sample` calls processors from C, which drops their exceptions and samples freely.
 
     So a processor keeps its exception, and `sample` is wrapped to raise it once C has returned.
+    That also tells the processor of the last token, after which it is not called again.
     """
     with suppress(ImportError):
-        from llama_cpp import Llama
-
-        sample = Llama.sample
+        model_class = import_module("llama_cpp").Llama
+        sample = model_class.sample
 
         @wraps(sample)
         def sample_or_raise(*arguments: Any, **options: Any) -> Any:
             outer, errors = _sampling.errors, list[BaseException]()
-            _sampling.errors = errors
+            _sampling.errors, _sampling.sequences = errors, []
             try:
                 token = sample(*arguments, **options)
             finally:
                 _sampling.errors = outer
             if errors:
                 raise errors[0]
+            for sequence in _sampling.sequences:
+                sequence.append(token)
             return token
 
-        Llama.sample = sample_or_raise
+        model_class.sample = sample_or_raise

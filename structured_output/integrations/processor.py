@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ..answers.task import as_constraint
 from ..constraint import Constraint
 from ..decoding.reasoning import Reasoning
 from ..errors import StructuredOutputError, UsageError
@@ -18,21 +19,26 @@ class Processor:
     def __init__(
         self,
         manager: StructuredOutputManager,
-        constraint: Constraint | Sequence[Constraint | None] | None,
+        constraint: Any,
         *,
         max_tokens: int | None = None,
         stop_token_ids: Sequence[int] | None = None,
         reasoning: Reasoning | None = None,
         bad_words: Iterable[str | Sequence[int]] | None = None,
     ) -> None:
-        """The options are those of `grammar_init`. Raises `ConstraintError`."""
+        """A Python type stands for its constraint, and the options are those of `grammar_init`.
+
+        Raises `ConstraintError`.
+        """
         if not isinstance(manager, StructuredOutputManager):
             raise UsageError(f"expected a StructuredOutputManager, not {type(manager).__name__}")
         self._manager, self._max_tokens, self._stop_ids = manager, max_tokens, stop_token_ids
         self._reasoning = reasoning
         self._bad_words = list(bad_words) if isinstance(bad_words, Iterator) else bad_words
         is_list = isinstance(constraint, list | tuple)
-        self._constraints: list[Any] = list(constraint) if is_list else [constraint]  # type: ignore[arg-type]
+        self._constraints: list[Any] = list(
+            map(as_constraint, constraint if is_list else [constraint])
+        )
         self._rows: Rows | None = None
         if not self._constraints:
             raise UsageError("the list of constraints is empty; give one for each prompt")
@@ -43,6 +49,13 @@ class Processor:
     def reset(self) -> None:
         """Take the next tokens for a new prompt, even if they continue an unfinished output."""
         self._rows = None
+
+    def _replay(self, sequences: list[list[int]]) -> list[Grammar | None]:
+        if self._rows is None:
+            raise UsageError("nothing has been generated with this processor yet")
+        rows = self._start([ids[: self._rows.prompt_length] for ids in sequences])
+        rows.move_to(sequences)
+        return list(rows.grammars)
 
     def _prepare(self) -> None:
         """What a subclass has to do once the arguments are known to be good."""

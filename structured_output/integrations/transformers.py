@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from transformers import GenerationMixin, LogitsProcessor
 
-from ..errors import UsageError
 from ..grammar import Grammar
 from .processor import Processor
 
@@ -42,11 +41,7 @@ class ConstraintLogitsProcessor(Processor, LogitsProcessor):
 
         A sequence satisfies its constraint if its grammar `is_finished` and has no `error`.
         """
-        if self._rows is None:
-            raise UsageError("nothing has been generated with this processor yet")
-        rows = self._start(sequences[:, : self._rows.prompt_length].tolist())
-        rows.move_to(sequences.tolist())
-        return list(rows.grammars)
+        return self._replay(sequences.tolist())
 
 
 def _call_under_way() -> Any:

@@ -2,14 +2,13 @@
 
 import json
 import sys
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
-from functools import partial
 from typing import Any
 
 from ..engine import Engine
-from ..engine.core import as_text
 from ..errors import StructuredOutputError, UsageError
 from .records import for_openai, record_of
 from .requests import LABELS, Job
@@ -61,13 +60,19 @@ def _run(
 ) -> int:
     from tqdm import tqdm
 
-    reasons = Counter[str]()
+    reasons, usage, began = Counter[str](), Counter[str](), time.monotonic()
     done = total - len(rows)
     with tqdm(total=total, initial=done, unit="request", file=sys.stderr, disable=False) as bar:
         for row, outcome in _outcomes(engine, job, rows, window):
             write(row, _labelled(job, row, outcome))
             reasons[outcome["finish_reason"]] += 1
+            usage.update(outcome.get("usage", {}))
             bar.update()
+    _report(
+        f"{len(rows):,} requests in {time.monotonic() - began:.1f} s: "
+        f"{usage['prompt_tokens']:,} prompt tokens ({usage['cached_tokens']:,} of them cached) "
+        f"and {usage['output_tokens']:,} output tokens"
+    )
     if failures := reasons.total() - reasons["stop"]:
         cut = f", {reasons['length']} of them for want of tokens; raise --max-tokens"
         _report(f"{failures} of {total} requests failed{cut if reasons['length'] else ''}")
@@ -96,7 +101,7 @@ def _outcomes(
             try:
                 if row.problem:
                     raise UsageError(row.problem)
-                request = job.request(row.fields, partial(as_text, engine))
+                request = job.request(row.fields)
                 running[engine.add_request(**request)] = row
             except StructuredOutputError as error:
                 yield row, {"finish_reason": "error", "error": str(error)}

@@ -4,17 +4,18 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..engine import Result
+from ..answers.result import Result
 
 _IF_ANY = (
     *("budget_forced", "budget_overrides", "quotes"),
-    *("logprobs", "confidence", "probabilities"),
+    *("logprobs", "confidence", "probabilities", "field_probabilities"),
 )
 
 
 def record_of(result: Result) -> dict[str, Any]:
     record: dict[str, Any] = {"finish_reason": result.finish_reason, "text": result.text}
     record |= {name: value for name in _IF_ANY if (value := getattr(result, name))}
+    record["usage"] = asdict(result.usage)
     record |= {} if result.reasoning is None else {"reasoning": result.reasoning}
     record |= {"tool_calls": list(map(asdict, result.tool_calls))} if result.tool_calls else {}
     return record | ({"error": str(result.error)} if result.error else {"value": result.value})
@@ -38,5 +39,11 @@ def for_openai(record: dict[str, Any]) -> dict[str, Any]:
         message |= {"content": record["value"].strip() or None, "tool_calls": calls}
         reason = "tool_calls"
     choice = {"index": 0, "message": message, "finish_reason": reason}
-    body = {"object": "chat.completion", "choices": [choice]}
+    body: dict[str, Any] = {"object": "chat.completion", "choices": [choice]}
+    read, written = record["usage"]["prompt_tokens"], record["usage"]["output_tokens"]
+    body["usage"] = {
+        "prompt_tokens": read,
+        "completion_tokens": written,
+        "total_tokens": read + written,
+    }
     return record | {"response": {"status_code": 200, "body": body}, "error": None}

@@ -1,11 +1,10 @@
 """From a row of a batch to the arguments of `Engine.add_request`."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..answers.messages import read_messages
 from ..constraint import Constraint, has_quotes, with_source
-from ..engine.messages import read_messages
 from ..errors import UsageError
 from .flags import CONSTRAINTS, FOR_TOOLS, Flags
 from .template import Template, cell
@@ -35,6 +34,8 @@ class Job:
     given: dict[str, Any]
     flags: Flags
     model: str
+    #: What else decides the model's numbers: the `runtime` that is in use, and the `dtype`.
+    engine: dict[str, Any]
     template: Template | None
     #: For a template's rows, the text to quote. By default, it is the cells that the prompt has.
     source: Template | None
@@ -64,19 +65,17 @@ class Job:
     def is_for_openai(self, fields: dict[str, Any]) -> bool:
         return self.template is None and ("body" in fields or "custom_id" in fields)
 
-    def request(self, fields: dict[str, Any], as_text: Callable[[str], str]) -> dict[str, Any]:
+    def request(self, fields: dict[str, Any]) -> dict[str, Any]:
         if self.template:
-            return self.defaults | self._of_cells(self.template, fields, as_text)
+            return self.defaults | self._of_cells(self.template, fields)
         read = self._of_openai if self.is_for_openai(fields) else self._of_own_fields
         return self.defaults | self.options(fields) | read(_without_nulls(fields))
 
-    def _of_cells(
-        self, template: Template, row: dict[str, Any], as_text: Callable[[str], str]
-    ) -> dict[str, Any]:
-        request: dict[str, Any] = {"prompt": template.fill(row, as_text)}
+    def _of_cells(self, template: Template, row: dict[str, Any]) -> dict[str, Any]:
+        request: dict[str, Any] = {"prompt": template.fill(row)}
         constraint = self.defaults["constraint"]
         if self.source:
-            request["source"] = self.source.fill(row)
+            request["source"] = self.source.fill(row).join()
         elif constraint and has_quotes(constraint):
             cells = "\n".join(cell(row, name) for name in template.names)
             request["constraint"] = with_source(constraint, cells, replaces=False)

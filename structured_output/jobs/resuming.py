@@ -9,6 +9,7 @@ from .rows import Row
 from .settings import Stamps, first_change, has_more_tokens
 
 Record = dict[str, Any]
+_MARKER_TOKENS = 16
 
 
 def rows_answered(
@@ -23,13 +24,19 @@ def rows_answered(
     unmatched: defaultdict[str, dict[int, Row]] = defaultdict(dict)
     for row in reversed(rows) if records else ():
         unmatched[stamps.digest(row)][row.line] = row
+
+    def digest_now(record: Record) -> str:
+        own = by_line.get(record["line"])
+        if own and "settings" not in record and record["digest"] == stamps.version_1_digest(own):
+            return stamps.digest(own)
+        return str(record["digest"])
+
+    digests = list(map(digest_now, records))
+    is_foreign = unmatched.keys().isdisjoint(digests)
     found: list[Row | None] = [None] * len(records)
     finished = [(at, r) for at, r in enumerate(records) if r["finish_reason"] == "stop"]
     for index, record in finished:
-        digest, own = record["digest"], by_line.get(record["line"])
-        if own and "settings" not in record and digest == stamps.version_1_digest(own):
-            digest = stamps.digest(own)
-        found[index] = unmatched[digest].pop(record["line"], None)
+        found[index] = unmatched[digests[index]].pop(record["line"], None)
     for index, record in sorted(finished, key=lambda pair: pair[1]["line"]):
         moved = unmatched[record["digest"]]
         own = found[index] or (moved.popitem()[1] if moved else None)
@@ -39,6 +46,8 @@ def rows_answered(
                 "undo that change, or name another file"
             )
         found[index] = None if own and _has_more_room(record, own, stamps) else own
+    if is_foreign and any(record.get("text") for record in records):
+        raise UsageError(f"{name} has the results of another input; name another file")
     return found
 
 
@@ -67,4 +76,9 @@ def _has_more_room(record: Record, row: Row, stamps: Stamps) -> bool:
     """Whether the budget forced its ending, and would now allow more tokens."""
     if not record.get("budget_forced"):
         return False
-    return has_more_tokens(record.get("settings", {}), stamps.settings(row.fields))
+    if "settings" not in record and is_accepted(record, row, stamps.job):
+        return False
+    # Version 1 stored no `max_tokens`, but an answer has no more tokens than bytes and markers.
+    written = f"{record.get('reasoning') or ''}{record.get('text')}".encode(errors="replace")
+    stored = record.get("settings", {"max_tokens": len(written) + _MARKER_TOKENS})
+    return has_more_tokens(stored, stamps.settings(row.fields))

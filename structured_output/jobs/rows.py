@@ -117,7 +117,10 @@ def _table_rows(name: str, lines: list[str], columns: Collection[str]) -> Iterat
             counts = f"the row has {len(cells)} cells and the header has {len(header)}"
             yield Row(number, {}, f"{counts}; put quotes around a cell that holds {delimiter!r}")
         else:
-            yield Row(number, dict(zip(header, cells, strict=False)))
+            breaks = cells[0].count("\n")
+            is_ambiguous = delimiter == "\t" and width == 1 and breaks and '"' not in cells[0]
+            problem = _JOINED.format(number + breaks) if is_ambiguous else None
+            yield Row(number, dict(zip(header, cells, strict=False)), problem)
 
 
 def _titles(cells: list[str], columns: Collection[str]) -> list[str]:
@@ -157,18 +160,20 @@ def _records(
         if delimiter == "\t" and (
             isinstance(cells, str) or _are_rows(lines[start : start + length], width)
         ):
-            is_ambiguous = width == 1 and length > 1
-            cells, length = (
-                (_JOINED.format(start + length), length)
-                if is_ambiguous
-                else (lines[start].rstrip("\n").split("\t"), 1)
-            )
+            cells, length = lines[start].rstrip("\n").split("\t"), 1
         if isinstance(cells, str) or any(map(str.strip, cells)):
             yield start + 1, cells
         start += length
 
 
 def _are_rows(lines: list[str], width: int | None) -> bool:
-    """Whether the first line of a TSV record, and some later one, has all the cells of a row."""
-    first, *others = (line.count("\t") + 1 >= (width or 1) for line in lines)
-    return width is not None and first and any(others)
+    """Whether the first line of a TSV record, and some later one, are alike as whole rows.
+
+    A doubled quotation mark shows that the record is quoted. With one column, nothing tells.
+    """
+    if width is None or width == 1 or any('""' in line for line in lines):
+        return False
+    first, *others = (line.split("\t") for line in lines)
+    return len(first) >= width and any(
+        len(cells) >= width and cells[0].isdigit() == first[0].isdigit() for cells in others
+    )

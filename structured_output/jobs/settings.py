@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..constraint import source_of
+from ..constraint import key_of
 from ..tokenizer.gguf.location import Location
 from .flags import CONSTRAINTS
 from .requests import LABELS, OPTION_FIELDS, Job
@@ -34,6 +34,7 @@ class Stamps:
         self._common = as_stored(
             {
                 "model": model_identity(job.model),
+                **job.engine,
                 "template": job.template and digest_of(job.template.text),
                 "reasoning": thinking and [thinking.end, thinking.other_ends, thinking.max_tokens],
             }
@@ -66,14 +67,14 @@ class Stamps:
 
     def version_1_digest(self, row: Row) -> str:
         """It covers the constraint, the template and the whole row."""
-        return digest_of([self._version_1_start, row.fields, row.problem])
+        return digest_of([self._version_1_start, row.fields, None])
 
     @cached_property
     def _version_1_start(self) -> str:
         job = self.job
         # Tools were open unless `--closed` was given.
         constraint = replace(job.flags, closed=bool(job.flags.closed)).constraint(job.given)
-        shared = [constraint and source_of(constraint), job.template and job.template.text]
+        shared = [constraint and key_of(constraint), job.template and job.template.text]
         return hashlib.sha256(json.dumps(shared).encode()).hexdigest()
 
 

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from ..answers.messages import Data, Parts
 from ..errors import UsageError
 
 _NAME = r"""\s*([^\s{}"':][^{}"':\n]*?)\s*"""
@@ -19,8 +20,12 @@ class Template:
         self.text = text
         self.names = list(dict.fromkeys(first or second for first, second in _PLACE.findall(text)))
 
-    def fill(self, row: Mapping[str, Any], guard: Callable[[str], str] = str) -> str:
-        return _PLACE.sub(lambda place: guard(cell(row, place[1] or place[2])), self.text)
+    def fill(self, row: Mapping[str, Any]) -> Parts:
+        pieces = _PLACE.split(self.text)
+        parts: list[str | Data] = [pieces[0]]
+        for first, second, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+            parts += Data(cell(row, first or second)), after
+        return Parts(tuple(parts))
 
 
 def cell(row: Mapping[str, Any], name: str) -> str:

@@ -46,6 +46,7 @@ class Vocabulary:
         #: `False` for single bytes that stand in for a model's tokens, whose ids mean nothing.
         self.is_a_models = is_a_models
         self._encoder = encoder
+        self._by_first: dict[bytes, list[int]] = {}
         self._control_names = {i: name for name, i in control_ids.items()}
 
     def is_control(self, token: int) -> bool:
@@ -96,6 +97,13 @@ class Vocabulary:
     def blank_ids(self) -> list[int]:
         """The tokens that are only whitespace."""
         return [token for token, text in enumerate(self.tokens) if text.isspace()]
+
+    def ids_starting_with(self, firsts: bytes) -> list[int]:
+        """The tokens whose first byte is one of these."""
+        if firsts not in self._by_first:
+            found = [token for token, text in enumerate(self.tokens) if text and text[0] in firsts]
+            self._by_first[firsts] = found
+        return self._by_first[firsts]
 
     @cached_property
     def _ids(self) -> dict[bytes, int]:

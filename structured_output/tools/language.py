@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from ..constraint.specs import Tool, Tools
 from ..errors import ConstraintError, relocated
 from ..formats.tool_calls import (
     BLANKS,
@@ -50,20 +51,18 @@ _log = logging.getLogger(__name__)
 class ToolLanguage:
     """`document(schema, **options)` gives the language of a JSON Schema."""
 
-    def __init__(
-        self, specification: dict[str, Any], markers: Markers, document: Callable[..., Expr]
-    ) -> None:
-        self._specification, self._markers, self._document = specification, markers, document
-        self._format = format_named(specification["format"])
-        self._is_single = specification["mode"] == "one" or not specification["parallel"]
+    def __init__(self, spec: Tools, markers: Markers, document: Callable[..., Expr]) -> None:
+        self._spec, self._markers, self._document = spec, markers, document
+        self._format = format_named(spec.format)
+        self._is_single = spec.mode == "one" or not spec.parallel
         self._variants = self._variants_in_use()
         self._arguments = self._all_arguments()
 
     def language(self) -> Expr:
-        form, specification = self._format, self._specification
-        if specification["mode"] in ("one", "required"):
+        form, spec = self._format, self._spec
+        if spec.mode in ("one", "required"):
             language = self._led(seq(self._literal(form.lead), self._calls()))
-        elif "otherwise" in specification or form.placement is Placement.INSTEAD_OF_TEXT:
+        elif spec.otherwise is not None or form.placement is Placement.INSTEAD_OF_TEXT:
             language = self._calls_or_answer()
         elif form.answer != "$text":
             language = seq(self._answer(), optional(self._calls()))
@@ -76,7 +75,7 @@ class ToolLanguage:
         # line breaks may also come before calls.
         form = self._format
         calls = seq(self._literal(form.lead), self._calls())
-        if "otherwise" not in self._specification and form.answer == "$text":
+        if self._spec.otherwise is None and form.answer == "$text":
             return alt(seq(_LINE_BREAKS, self._led(calls)), self._text_instead())
         if options(form.lead)[0].isspace():
             return self._led(seq(_LINE_BREAKS, alt(self._calls(), self._answer())))
@@ -95,7 +94,7 @@ class ToolLanguage:
             return [form.older] if form.marker in controls else [form, form.older]
         if missing:
             raise ConstraintError(
-                f"the tool format {self._specification['format']!r} needs the token {missing[0]}, "
+                f"the tool format {self._spec.format!r} needs the token {missing[0]}, "
                 "which is not in the vocabulary; choose the format that the model was trained on"
             )
         return [form]
@@ -107,11 +106,11 @@ class ToolLanguage:
 
     def _answer(self) -> Expr:
         """An answer with no call: the `otherwise` document, or text in the format's template."""
-        form, otherwise = self._format, self._specification.get("otherwise")
+        form, otherwise = self._format, self._spec.otherwise
         frames = [answer.split("$text") for answer in options(form.answer)]
         ends = [after for _, after in frames if after]
         if otherwise:
-            document = self._located("#/otherwise", **otherwise, excludes=ends)
+            document = self._located("#/otherwise", **vars(otherwise), excludes=ends)
             return alt(*(seq(self._literal(a), document, self._literal(b)) for a, b in frames))
         free = FreeText(self._markers, form.reserved, ends)
         return alt(*(seq(self._literal(a), self._up_to(free, b)) for a, b in frames if b))
@@ -163,14 +162,14 @@ class ToolLanguage:
 
     def _is_like_a_document(self) -> bool:
         """Whether a call in bare JSON takes whitespace as a document does, not as its template."""
-        specification = self._specification
+        spec = self._spec
         is_alone = self._format.placement is Placement.INSTEAD_OF_TEXT
-        return is_alone and (specification["compact"] or "otherwise" in specification)
+        return is_alone and (spec.compact or spec.otherwise is not None)
 
     def _json_tokens(self, template: str) -> Expr:
         # The `otherwise` document may start with the same text as a call, so a backend's lexer must
         # split both into the same terminals.
-        marks = punctuation(0 if self._specification["compact"] else MAX_WHITESPACE)
+        marks = punctuation(0 if self._spec.compact else MAX_WHITESPACE)
         return seq(*(marks.get(t) or lexeme(text(t)) for t in _JSON_TOKEN.findall(template)))
 
     def _literal(self, choice: Choice, written: str = "") -> Expr:
@@ -183,7 +182,7 @@ class ToolLanguage:
     def _all_arguments(self) -> dict[str, Expr]:
         """A custom tool whose grammar cannot be enforced is never called, and stops no other."""
         found, refusal = {}, None
-        for tool in self._specification["tools"]:
+        for tool in self._spec.tools:
             try:
                 found[tool["name"]] = self._arguments_of(tool)
             except ConstraintError as error:
@@ -195,13 +194,13 @@ class ToolLanguage:
             raise refusal
         return found
 
-    def _arguments_of(self, tool: dict[str, Any]) -> Expr:
-        form, specification = self._format, self._specification
+    def _arguments_of(self, tool: Tool) -> Expr:
+        form, spec = self._format, self._spec
         return self._located(
             tool["pointer"],
             tool["schema"],
-            closed=tool["strict"] or specification["closed"],
-            compact=specification["compact"],
+            closed=tool["strict"] or spec.closed,
+            compact=spec.compact,
             only_objects=True,
             any_order=True,
             excludes=form.excludes,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .._util.overlap import overlap
-from ..constraint import Constraint, kind_of, source_of
+from ..constraint import Constraint
+from ..constraint.specs import Tool, Tools
 from ..errors import UsageError, summarise
 from ..formats.styles import JSON, STYLES, Elements
 from ..formats.tool_calls import BLANKS, Placement, format_named, options
@@ -48,16 +49,13 @@ class ToolCallParser:
     """
 
     def __init__(self, source: Constraint | str) -> None:
-        if isinstance(source, Constraint) and kind_of(source) != "tools":
+        spec = source.spec if isinstance(source, Constraint) else Tools(source)
+        if not isinstance(spec, Tools):
             raise UsageError(f"expected a Constraint.tools, not {source!r}")
-        specification: dict[str, Any] = (
-            json.loads(source_of(source)) if isinstance(source, Constraint) else {"format": source}
-        )
-        self._format = form = format_named(specification["format"])
-        self._has_otherwise = "otherwise" in specification
-        self._tools = {
-            tool["name"]: tool | {"strict": tool["strict"] or specification["closed"]}
-            for tool in specification.get("tools", ())
+        self._format = form = format_named(spec.format)
+        self._has_otherwise = spec.otherwise is not None
+        self._tools: dict[str | None, Tool] = {
+            tool["name"]: {**tool, "strict": tool["strict"] or spec.closed} for tool in spec.tools
         }
         frames = [answer.split("$text") for answer in options(form.answer)]
         self._text_start = any_of(

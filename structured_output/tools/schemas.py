@@ -4,6 +4,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
+from ..constraint.specs import Tool
 from ..errors import ConstraintError
 from ..schema.logic.validation import holds
 from ..schema.lowering import lower
@@ -11,13 +12,13 @@ from ..schema.plan.slots import Slot
 from ..schema.plan.values import ObjectPlan, Value
 
 
-def slot_of(tool: dict[str, Any] | None) -> Slot:
+def slot_of(tool: Tool | None) -> Slot:
     """The types of a tool's arguments. It is empty for an unknown tool or a refused schema."""
-    root = tool and _root(json.dumps(tool["schema"]), tool["strict"])
+    root = _root(json.dumps(tool["schema"]), tool["strict"]) if tool else None
     return Slot(frozenset([root] if root else []))
 
 
-def is_valid(tool: dict[str, Any], arguments: Any) -> bool:
+def is_valid(tool: Tool, arguments: Any) -> bool:
     root = _root(json.dumps(tool["schema"]), tool["strict"])
     return root is not None and holds(root.formula, arguments) and _has_known_keys(root, arguments)
 

@@ -68,13 +68,15 @@ def test_quotation_marks_in_a_tsv_file_join_no_rows(tmp_path):
     assert read("id\ttext", *(f"{n}\t{text}" for n, text in enumerate(texts))) == texts
     assert read("text\tid", *(f"{text}\t{n}" for n, text in enumerate(texts))) == texts
     assert read("id\ttext", '1\t"a ""b""', 'c"', "2\td") == ['a "b"\nc', "d"]
+    assert read("id\ttext", '1\t"a', 'b\tc"', "2\td") == ["a\nb\tc", "d"]
+    assert read("text", '"a ""b""', 'c"') == ['a "b"\nc']
     problem, *others = read("text", *texts)
     assert "to line 4 may enclose one cell" in problem and others == texts[3:]
 
 
 def test_a_template_leaves_json_and_cells_as_they_are():
     template = Template('{"a": {"b": 1}} {full name} {{ n }}')
-    assert template.fill({"full name": "{n}\\1", "n": [2]}) == '{"a": {"b": 1}} {n}\\1 [2]'
+    assert template.fill({"full name": "{n}\\1", "n": [2]}).join() == '{"a": {"b": 1}} {n}\\1 [2]'
 
 
 def test_the_cells_of_a_template_are_what_verbatim_fields_quote(run, tmp_path):

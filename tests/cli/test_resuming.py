@@ -76,6 +76,7 @@ def test_rows_that_were_cut_run_again(job, accepts):
     if accepts:
         assert "--budget" in job(*options[:-1], "--max-tokens", 3)[1]
     assert job(*options, "--max-tokens", 40, "--model", "/no/such/folder")[0] == 2
+    assert "another input" in job(*options, "--max-tokens", 3, rows="text\nOther.\n")[1]
     assert job.output.read_bytes() == cut
     assert job(*options, "--max-tokens", 40)[0] == 0
     assert job.output.read_text().count("\n") == 2
@@ -109,3 +110,11 @@ def test_a_file_of_version_1_keeps_its_rows(run, tmp_path, name, options, reason
             sorted((json.loads(line)["finish_reason"] for line in lines), reverse=True) == reasons
         )
         assert ("cut short" in err) == ("budget_overrides" in "".join(kept))
+
+
+def test_a_cut_row_of_version_1_runs_again_with_more_tokens(run, tmp_path):
+    output = shutil.copy(VERSION_1 / "requests.out.jsonl", tmp_path / "out.jsonl")
+    tools = ["--tools", VERSION_1 / "tools.json", "--tool-choice", "weather", "--max-tokens", 300]
+    run("generate", "--batch", VERSION_1 / "requests.jsonl", "--output", output, *tools)
+    records = map(json.loads, output.read_text().splitlines())
+    assert [record["id"] for record in records if "settings" not in record] == ["year", "steered"]

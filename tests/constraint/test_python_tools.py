@@ -8,7 +8,7 @@ import pydantic
 import pytest
 
 from structured_output import Constraint, ConstraintError
-from structured_output.constraint import parsers_of, source_of
+from structured_output.constraint import parsers_of
 
 
 class Unit(enum.Enum):
@@ -37,7 +37,7 @@ def call(name, **arguments):
 
 def test_a_function_and_a_model_stand_for_their_definitions():
     tools = Constraint.tools([functools.partial(forecast, key="secret"), Search])
-    first, second = json.loads(source_of(tools))["tools"]
+    first, second = tools.spec.tools
     assert [first["description"], second["description"]] == [
         "The weather on one day.",
         Search.__doc__,

@@ -2,10 +2,8 @@ import json
 
 import jsonschema
 import pytest
-import torch
 
 from structured_output import Constraint, Engine
-from structured_output.engine.batch import Batch
 
 SURVEY = {
     "type": "object",
@@ -38,18 +36,6 @@ def test_a_wholly_forced_output_ends_with_the_stop_token(drivers, request, vocab
     grammar = on.grammar(Constraint.choice(["the café 好"]))
     assert grammar.forced_tokens() == [*on.encode("the café 好"), on.stop]
     assert grammar.accept(grammar.forced_tokens()) and grammar.forced_tokens() == []
-
-
-def test_rows_that_are_fed_different_amounts_get_the_logits_of_each_alone(model):
-    rows = [[5, 60, 700], [8, 90], [100]]
-    with torch.inference_mode():
-        batch = Batch(model, shared=True)
-        batch.forward(rows)
-        for feeds in ([[11], [12, 13, 14], [15, 16]], [[17, 18], [19]]):
-            batch.keep(list(range(len(feeds))))
-            rows = [row + feed for row, feed in zip(rows, feeds, strict=False)]
-            alone = torch.stack([model(torch.tensor([row])).logits[0, -1] for row in rows])
-            torch.testing.assert_close(batch.forward(feeds), alone, atol=1e-3, rtol=1e-3)
 
 
 def test_the_engine_needs_fewer_passes_with_jump_forward(model, tokenizer):

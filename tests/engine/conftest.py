@@ -1,4 +1,5 @@
 import math
+from contextlib import ExitStack
 
 import pytest
 from transformers import LlamaConfig, LlamaForCausalLM
@@ -7,10 +8,26 @@ from structured_output import Engine
 from structured_output.tokenizer.vocabulary import read_vocabulary
 
 
+@pytest.fixture(scope="session", params=["transformers", "llama.cpp"])
+def source(request):
+    """The real model, as each runtime takes it."""
+    if request.param == "transformers":
+        return request.getfixturevalue("model")
+    pytest.importorskip("llama_cpp", reason="scripts/setup-llama-cpp installs llama.cpp")
+    return request.getfixturevalue("model_gguf")
+
+
 @pytest.fixture
-def engine(model, tokenizer):
-    with Engine(model, tokenizer=tokenizer, max_batch_size=4) as engine:
-        yield engine
+def new_engine(source, tokenizer):
+    # With the file's own tokenizer, llama.cpp would have more stop tokens than transformers.
+    common = {"tokenizer": tokenizer, "threads": 1}
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Engine(source, **common | options))
+
+
+@pytest.fixture
+def engine(new_engine):
+    return new_engine(max_batch_size=4)
 
 
 class Puppet:
@@ -21,7 +38,7 @@ class Puppet:
         config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=1, **sizes)
         model = LlamaForCausalLM(config)
         model.register_forward_hook(self._steer, with_kwargs=True)
-        self.engine = Engine(model, tokenizer=tokenizer, jump_forward=False)
+        self.engine = Engine(model, tokenizer=tokenizer, jump_forward=False, reuse_prefixes=False)
         self._tokenizer, self._seen = tokenizer, []
         self._spell = read_vocabulary(tokenizer).spell
 

@@ -57,6 +57,13 @@ def test_lost_whitespace_is_no_loss(puppet, tokenizer):
     budget = len(tokenizer.encode(call)) + 1
     result = puppet.wants(call, "\n").generate("Go.", Constraint.tools([Person]), max_tokens=budget)
     assert result.budget_forced and result.parsed == (Person(),)
+    content = {"type": "json_schema", "json_schema": Person.model_json_schema()}
+    tag = {"format": {"type": "tag", "begin": "<a>", "content": content, "end": "</a>"}}
+    tagged = f"<a>{text}</a>"
+    result = puppet.wants(tagged).generate(
+        "Go.", Constraint.structural_tag(tag), max_tokens=len(tokenizer.encode(tagged))
+    )
+    assert result.budget_forced and "".join(result.text.split()) == "".join(tagged.split())
 
 
 def test_free_text_and_thinking_that_were_cut_are_no_success(puppet):

@@ -1,12 +1,12 @@
-import platform
 import re
 import threading
 
 import jsonschema
+import numpy as np
 import pytest
 import torch
 import transformers
-from support import PERSON, run_python
+from support import PERSON
 
 from structured_output import (
     Constraint,
@@ -17,8 +17,7 @@ from structured_output import (
     generate,
 )
 from structured_output.compile import builder
-from structured_output.engine.request import Request, Sampling
-from structured_output.engine.sampler import sample
+from structured_output.loop.sampler import sample
 
 PROMPTS = ["Hi", "Name three colours of the rainbow, please.", "What is 2 + 2?"]
 
@@ -53,6 +52,8 @@ def test_requests_that_join_and_leave_get_what_transformers_gives_each_alone(mod
     [
         ("gpt2", {}),
         ("mistral", {"sliding_window": 4}),
+        ("gemma2", {"head_dim": 16, "sliding_window": 4, "attn_implementation": "eager"}),
+        ("bloom", {}),
         ("mamba", {"state_size": 4}),
         ("lfm2", {"layer_types": ["conv", "full_attention"]}),
     ],
@@ -127,7 +128,7 @@ def test_abort_ends_one_request_and_leaves_the_others_unchanged(engine):
 
 
 def test_a_seed_gives_the_same_output_alone_and_in_a_batch(engine):
-    options = {"max_tokens": 8, "temperature": 1.5, "top_p": 0.95}
+    options = {"max_tokens": 4, "temperature": 1.5, "top_p": 0.95}
     first = engine.add_request("Hi", seed=1, **options)
     alone = drain(engine)[first].text
     other, same = (engine.add_request("Hi", seed=seed, **options) for seed in (2, 1))
@@ -136,18 +137,15 @@ def test_a_seed_gives_the_same_output_alone_and_in_a_batch(engine):
 
 
 def test_sampling_follows_temperature_and_top_p():
-    logits = torch.tensor([0.0, 0.5, 0.3, 0.15, 0.05]).log().mul(2).repeat(4000, 1)
-    requests = [Request(i, [], None, 1, Sampling(2.0, 0.7, i)) for i in range(4000)]
-    shares = torch.tensor(sample(logits, requests)).bincount(minlength=5) / 4000
-    assert shares[[0, 3, 4]].sum() == 0
-    assert shares[1].item() == pytest.approx(0.5 / 0.8, abs=0.03)
+    logits = np.array([-np.inf, *2 * np.log([0.15, 0.5, 0.05, 0.3])], np.float32)
+    shares = np.bincount([sample(logits, 2.0, 0.7, n / 1000) for n in range(1000)]) / 1000
+    assert shares.tolist() == pytest.approx([0, 0, 0.5 / 0.8, 0, 0.3 / 0.8], abs=0.002)
 
 
 @pytest.mark.parametrize("temperature", [0.0, 1.0])
-def test_logits_that_are_not_finite_spoil_only_their_row(temperature):
-    logits = torch.tensor([[torch.nan, 0], [-torch.inf, -torch.inf], [-torch.inf, 0]])
-    requests = [Request(i, [], None, 1, Sampling(temperature, 0.9, i)) for i in range(3)]
-    assert sample(logits, requests) == [-1, -1, 1]
+def test_logits_that_are_not_finite_give_no_token(temperature):
+    rows = np.array([[np.nan, 0], [-np.inf, -np.inf], [-np.inf, 0]], np.float32)
+    assert [sample(row, temperature, 0.9, 0.0) for row in rows] == [-1, -1, 1]
 
 
 @pytest.mark.parametrize(
@@ -184,26 +182,10 @@ def test_a_budget_closes_the_output_unless_it_is_switched_off(engine):
     assert results[roomy].finish_reason == "stop" and not results[roomy].budget_forced
 
 
-def test_a_result_parts_reasoning_from_the_answer(engine):
+def test_a_result_parts_reasoning_from_the_answer(engine, tokenizer):
     options = {"reasoning": Reasoning(max_tokens=3), "max_tokens": 40}
     engine.add_request("Describe Ada.", Constraint.json_schema(PERSON), **options)
     (result,) = drain(engine).values()
     jsonschema.validate(result.value, PERSON)
-    whole = engine._model.tokenizer.decode(result.token_ids[:-1])
+    whole = tokenizer.decode(result.token_ids[:-1])
     assert result.reasoning and whole == f"{result.reasoning}</think>{result.text}"
-
-
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc keeps such holes")
-def test_holes_in_the_heap_go_back_to_the_system():
-    code = """
-        import psutil
-        from structured_output.engine.heap import trim_if_grown
-
-        trim_if_grown()
-        blocks = [b"x" * 100_000 for _ in range(4000)]
-        del blocks[:-1]
-        before = psutil.Process().memory_info().rss
-        trim_if_grown()
-        print(before - psutil.Process().memory_info().rss)
-    """
-    assert int(run_python(code).stdout) > 300_000_000

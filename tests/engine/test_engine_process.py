@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and
 CYCLES = """
 import contextlib, gc, json, multiprocessing, os, sys, threading, time
 from structured_output import Constraint, Engine, load_tokenizer
-from structured_output.engine import model
+from structured_output.runtimes.transformers import weights as model
 from structured_output.tokenizer import loading
 
 def held():
@@ -43,7 +43,7 @@ def child(connection, path, protected):
     readings = [held()]
     for _ in range(3):
         load_tokenizer(path)
-        with Engine(path) as engine:
+        with Engine(path, runtime="transformers") as engine:
             engine.add_request("Hi", Constraint.choice(["ok"]))
             while not engine.step():
                 pass
@@ -106,4 +106,4 @@ def test_free_requests_never_load_the_managers_tokenizer(tiny_gguf):
     with Engine(tiny_gguf) as engine:
         engine.add_request("Hi", max_tokens=1)
         assert engine.step()[0].token_ids
-        assert engine._manager._tokenizer is None
+        assert engine._calls._runtime._manager._tokenizer is None

@@ -1,5 +1,6 @@
 """The scores of whole options, and the confidence in a field."""
 
+import re
 from typing import Literal
 
 import pydantic
@@ -20,24 +21,23 @@ def judged(model, tokenizer, prompt, options):
     return dict(zip(options, torch.tensor(totals).softmax(dim=0).tolist(), strict=True))
 
 
-def assert_scores_are_right(model, tokenizer, options):
+def assert_scores_are_right(engine, model, tokenizer, options, rounding=1e-3):
     choice = Constraint.choice(options)
-    with Engine(model, tokenizer=tokenizer) as engine:
-        other = engine.add_request("Tell a long story.", max_tokens=3)
-        plain = engine.generate_many(PROMPTS, choice)
-        scored = engine.generate_many(PROMPTS, choice, logprobs=True)
-        assert [result.request_id for result in engine.step()] == [other]
+    other = engine.add_request("Tell a long story.", max_tokens=2)
+    plain = engine.generate_many(PROMPTS, choice)
+    scored = engine.generate_many(PROMPTS, choice, logprobs=True)
+    assert [result.request_id for result in engine.step()] == [other]
     for prompt, first, second in zip(PROMPTS, plain, scored, strict=True):
         wanted = judged(model, tokenizer, prompt, options)
-        assert second.probabilities == pytest.approx(wanted, rel=1e-2)
+        assert second.probabilities == pytest.approx(wanted, rel=2 * rounding)
         assert first.text == second.text == max(wanted, key=wanted.get)
         logprobs = own_logprobs(model, tokenizer, prompt, second.token_ids)
-        assert second.logprobs == pytest.approx(logprobs, abs=1e-3)
+        assert second.logprobs == pytest.approx(logprobs, abs=rounding)
 
 
 @pytest.mark.parametrize("options", [MOODS, ["good", "bad"]])
-def test_a_greedy_choice_is_the_likeliest_whole_option(model, tokenizer, options):
-    assert_scores_are_right(model, tokenizer, options)
+def test_a_greedy_choice_is_the_likeliest_whole_option(engine, source, model, tokenizer, options):
+    assert_scores_are_right(engine, model, tokenizer, options, 1e-3 if source is model else 0.1)
 
 
 @pytest.mark.parametrize(
@@ -60,20 +60,51 @@ def test_options_are_scored_under_other_kinds_of_cache(tokenizer, family, settin
         **sizes | settings,
     )
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    assert_scores_are_right(model, tokenizer, ["a b c", "a b d", "a c e", "x y z"])
+    with Engine(model, tokenizer=tokenizer) as engine:
+        assert_scores_are_right(engine, model, tokenizer, ["a b c", "a b d", "a c e", "x y z"])
+        text = engine.generate("Hi", list[bool], max_tokens=8, budget=True, logprobs=True)
+    assert text.field_probabilities.keys() == text.confidence.keys()
 
 
-def test_few_of_50_000_options_are_read(engine, model):
-    fed = []
-    hook = model.register_forward_hook(
-        lambda _, __, options, ___: fed.append(options["input_ids"].numel()), with_kwargs=True
+def test_few_of_50_000_options_are_read(engine):
+    choice = Constraint.choice([str(number) for number in range(50_000)])
+    result = engine.generate("Repeat this number, and say nothing else: 31415", choice)
+    assert result.text == "31415" and result.usage.passes < 20
+
+
+def test_each_listed_field_has_the_probabilities_of_its_whole_values(engine, model, tokenizer):
+    moods = ["positive", "negative", "positive and negative"]
+    fields = {
+        "note": str,
+        "mood": Literal[tuple(moods)],
+        "flags": tuple[bool, Literal[1, 10] | None],
+    }
+    review = pydantic.create_model("Review", **{k: (v, ...) for k, v in fields.items()})
+    prompt = "Review: I love it. Write a note of one word, its mood and flags as JSON."
+    result = engine.generate(prompt, review, logprobs=True)
+    found = result.field_probabilities
+    assert {pointer: set(own) for pointer, own in found.items()} == {
+        "/mood": set(moods),
+        "/flags/0": {True, False},
+        "/flags/1": {1, 10, None},
+    }
+    assert [sum(own.values()) for own in found.values()] == pytest.approx([1, 1, 1])
+
+    before = result.text[: re.search(r'"mood":\s*"', result.text).end()]
+    count = next(n for n in range(99) if tokenizer.decode(result.token_ids[:n]) == before)
+    closing = [token for text, token in tokenizer.get_vocab().items() if text.startswith('"')]
+    chat = tokenizer.apply_chat_template(
+        [{"role": "user", "content": prompt}], add_generation_prompt=True
     )
-    try:
-        choice = Constraint.choice([str(number) for number in range(50_000)])
-        result = engine.generate("Repeat this number, and say nothing else: 31415", choice)
-    finally:
-        hook.remove()
-    assert result.text == "31415" and sum(fed) < 1000
+    totals = []
+    for mood in moods:
+        own = tokenizer.encode(mood)
+        with torch.inference_mode():
+            ids = torch.tensor([[*chat["input_ids"], *result.token_ids[:count], *own]])
+            rows = model(ids).logits[0, -len(own) - 1 :].log_softmax(dim=-1)
+        totals.append(rows[range(len(own)), own].sum() + rows[-1, closing].logsumexp(dim=0))
+    wanted = dict(zip(moods, torch.stack(totals).softmax(dim=0).tolist(), strict=True))
+    assert found["/mood"] == pytest.approx(wanted, rel=0.1)
 
 
 def test_a_choice_respects_bad_words_and_follows_the_thinking(engine):

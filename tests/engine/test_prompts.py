@@ -7,7 +7,7 @@ import pytest
 from families import FAMILIES, FULL, SHORT, TOOLS
 
 from structured_output import Constraint, StructuredOutputError, ToolCallParser
-from structured_output.engine.prompts import Prompts
+from structured_output.answers.prompts import Prompts
 from structured_output.formats.tool_calls import FORMATS
 from structured_output.tools.writer import write_calls
 

@@ -5,12 +5,12 @@ import functools
 import json
 import typing
 from decimal import Decimal
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import pydantic
 import pydantic.v1
 import pytest
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from structured_output import Constraint, ConstraintError, Verbatim
 
@@ -105,6 +105,7 @@ class Shelf(BaseModel):
 
     depth: Annotated[int, "In millimetres"] = Field(alias="deep")
     height: int
+    size: tuple[Annotated[int, "Across"], Annotated[int, "Along"]]
 
 
 class Room(BaseModel):
@@ -130,7 +131,7 @@ RANKS = [{"const": "p1", "description": "The site is down"}, {"enum": [2], "desc
             [
                 *("One room of a house.", "By their colours", "A board on a wall."),
                 *("- deep (integer): In millimetres", "- height (integer): Above the floor."),
-                *("From the west", "Where it leads"),
+                *("From the west", "Where it leads", "Across; Along"),
             ],
         ),
         (
@@ -165,6 +166,25 @@ def test_a_decimal_has_the_digits_that_the_model_wrote(puppet):
             "3",
         ]
         assert parsed.rate == 0.1
+
+
+def test_decimals_suit_unions_and_early_validators(puppet):
+    class Exact(BaseModel):
+        kind: Literal["exact"]
+        amount: Annotated[Decimal, BeforeValidator(abs)] = Decimal(0)
+        rate: Decimal = Decimal(0)
+
+    class Loose(BaseModel):
+        kind: Literal["loose"]
+        amount: Any
+        rate: float = 0
+
+    def parsed(text):
+        return puppet.wants(text).generate("Go.", Exact | Loose).parsed
+
+    assert parsed('{"kind": "exact", "amount": -1.5}').amount == Decimal("1.5")
+    assert str(parsed('{"kind": "exact", "rate": 1.000000000000000001}').rate)[-1] == "1"
+    assert parsed('{"kind": "loose", "amount": 1.5}').amount == 1.5
 
 
 def test_a_number_stays_in_a_stream_while_it_is_written(puppet):

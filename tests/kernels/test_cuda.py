@@ -21,9 +21,9 @@ from structured_output import (
     apply_bitmask,
     generate,
 )
-from structured_output.engine.model import weights_dtype
 from structured_output.kernels import apply
 from structured_output.kernels.staging import Staging
+from structured_output.runtimes.transformers.weights import weights_dtype
 
 triton = pytest.importorskip("triton")
 INTERPRETED = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": str(Path(__file__).parents[1])}

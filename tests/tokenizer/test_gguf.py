@@ -155,6 +155,8 @@ def test_missing_weights_are_refused(tiny_model, sentencepiece, tmp_path):
         tmp_path / "m.gguf", tiny_model, sentencepiece, leave_out="model.norm.weight"
     )
     with pytest.raises(StructuredOutputError, match=r"model\.norm\.weight"):
+        generate("Hi", model=path, runtime="transformers")
+    with pytest.raises(StructuredOutputError, match=r"(model\.|output_)norm\.weight"):
         generate("Hi", model=path)
 
 

@@ -63,13 +63,14 @@ def notes_of_fields(kind: type) -> dict[str, str]:
 
 
 def note_in(annotation: Any) -> str:
-    """The text in `Annotated[int, "..."]` or in its `Doc("...")`, also inside `Optional`."""
+    """The text in `Annotated[int, "..."]` or in its `Doc("...")`, or else those of its parts."""
     if typing.get_origin(annotation) is typing.Literal:
         return ""
     metadata = getattr(annotation, "__metadata__", ())
     texts = [getattr(each, "documentation", each) for each in metadata]
     own = " ".join(text for text in texts if isinstance(text, str))
-    return own or next(filter(None, map(note_in, typing.get_args(annotation))), "")
+    inner = dict.fromkeys(map(note_in, typing.get_args(annotation)))
+    return own or "; ".join(filter(None, inner))
 
 
 def _docstring(holder: Any) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from ...errors import ConstraintError, summarise
 from .backports import backported
-from .decimals import with_quoted_decimals
+from .decimals import parse_exactly
 from .notes import note_in
 
 
@@ -63,8 +63,8 @@ class PythonType:
 
     def parse(self, text: str) -> Any:
         """Runs the user's validators too, and raises what they raise."""
-        exact = with_quoted_decimals(text, self.schema) if self._has_decimals else text
-        return self._adapter.validate_json(exact)
+        validate = self._adapter.validate_json
+        return parse_exactly(text, self.schema, validate) if self._has_decimals else validate(text)
 
     @functools.cached_property
     def _has_decimals(self) -> bool:

@@ -13,11 +13,8 @@ from ...errors import StructuredOutputError
 from .location import Location, open_file
 
 
-@contextmanager
-def whole_file(location: Location) -> Iterator[Path]:
-    """transformers reads only a single file, so shards are joined in a temporary one."""
-    shards = location.fetch()
-    # transformers would build the whole model before it noticed either of these.
+def check_shards(shards: list[Path]) -> None:
+    """Raise if the weights are missing or cut short."""
     for shard in shards:
         with open_file(shard) as reader:
             reader.metadata()
@@ -26,6 +23,13 @@ def whole_file(location: Location) -> Iterator[Path]:
             raise StructuredOutputError("it holds a vocabulary but no weights")
         if offsets and reader.position + max(offsets) >= shard.stat().st_size:
             raise StructuredOutputError(f"{shard} is truncated; download it again")
+
+
+@contextmanager
+def whole_file(location: Location) -> Iterator[Path]:
+    """transformers reads only a single file, so shards are joined in a temporary one."""
+    # transformers would build the whole model before it noticed.
+    check_shards(shards := location.fetch())
     with ExitStack() as stack:
         path = shards[0]
         if len(shards) > 1:

@@ -1,6 +1,6 @@
-"""What the engine takes with a prompt: a constraint or a type, and options."""
+"""A request as plain data, which can be sent to another process."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,11 @@ from ..constraint.choices import is_choice_of_texts
 from ..decoding.reasoning import Reasoning
 from ..errors import UsageError
 from ..schema.python import is_python_type
-from .messages import last_user_text
+from .messages import Parts, last_user_text
 
 DEFAULT_MAX_TOKENS = 512
+
+Prompt = str | Parts | Sequence[Mapping[str, Any]] | Sequence[int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,15 @@ class Options:
         checks.integer("max_tokens", self.max_tokens, 1)
         if not isinstance(self.source, str | None):
             raise UsageError(f"source is a text, not {type(self.source).__name__}")
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: Prompt
+    constraint: Constraint | None
+    options: Options
+    #: Report the text as it grows.
+    streams: bool = False
 
 
 def _is_number(value: Any) -> bool:

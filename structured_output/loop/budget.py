@@ -1,18 +1,9 @@
 """Keep an output within `max_tokens`, and change none that would have fitted anyway."""
 
-from typing import NamedTuple
-
+from ..answers.cuts import Wish
 from ..grammar import Grammar
 
 _LONGEST_OVERRUN = 32
-
-
-class Wish(NamedTuple):
-    """Tokens that the model chose and did not get."""
-
-    #: Where in the output they would have started.
-    place: int
-    tokens: list[int]
 
 
 class Budget:

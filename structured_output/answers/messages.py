@@ -1,7 +1,8 @@
 """Chat messages as clients send them, made plain for a chat template."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ..constraint.reading import parse_json, plain
@@ -11,6 +12,23 @@ from ..tools.parser import ToolCall
 Message = dict[str, Any]
 
 _EXAMPLE = '{"role": "user", "content": "..."}'
+
+
+@dataclass(frozen=True)
+class Data:
+    """Text from outside, such as a cell of a table. The name of a control token stays text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A text prompt that is put together from its author's text and from data."""
+
+    parts: tuple[str | Data, ...]
+
+    def join(self, guard: Callable[[str], str] = str) -> str:
+        return "".join(guard(p.text) if isinstance(p, Data) else p for p in self.parts)
 
 
 def is_chat(prompt: Any) -> bool:
@@ -36,6 +54,8 @@ def read_messages(prompt: Sequence[Any]) -> list[Message]:
 
 
 def last_user_text(prompt: Any) -> str | None:
+    if isinstance(prompt, Parts):
+        return prompt.join()
     if not is_chat(prompt):
         return prompt if isinstance(prompt, str) else None
     texts = [message["content"] for message in read_messages(prompt) if message["role"] == "user"]

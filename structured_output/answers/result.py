@@ -7,12 +7,30 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from .._util.spans import value_so_far
-from ..constraint import Constraint, kind_of, parsers_of, source_of
+from ..constraint import Constraint, parsers_of
+from ..constraint.specs import Tools, document_of
 from ..errors import StructuredOutputError, summarise
 from ..tools.parser import ToolCall, ToolCallParser
 from ..tools.partial import read_so_far
 
 FinishReason = Literal["stop", "length", "abort", "error"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What one request took.
+
+    Attributes:
+        prompt_tokens: All those of the prompt.
+        cached_tokens: Those of them that the model had read for another request.
+        output_tokens: With the reasoning and the stop token.
+        passes: The model's forward passes in which the request took part.
+    """
+
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    passes: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +59,8 @@ class Result:
         logprobs: If they were asked for, the model's own for each of `token_ids`, before any mask.
         confidence: With `logprobs`, the probability of each scalar among the allowed values.
         probabilities: With `logprobs`, that of each option of a choice, the likeliest first.
+        field_probabilities: With `logprobs`, the same for each enum or boolean field of a document.
+        usage: The tokens and the forward passes that it took.
     """
 
     request_id: int
@@ -58,6 +78,8 @@ class Result:
     logprobs: tuple[float, ...] | None = None
     confidence: Mapping[str, float] | None = field(default=None, hash=False)
     probabilities: Mapping[str, float] | None = field(default=None, hash=False)
+    field_probabilities: Mapping[str, Mapping[Any, float]] | None = field(default=None, hash=False)
+    usage: Usage = field(default=Usage(), compare=False)
 
 
 class Progress(NamedTuple):
@@ -85,14 +107,14 @@ class Delta:
     def partial(self) -> Any:
         """The result's `value` as far as it goes. It need not satisfy the constraint yet."""
         constraint, text = self._constraint, self._so_far
-        if constraint and kind_of(constraint) == "tools":
+        if constraint and isinstance(constraint.spec, Tools):
             text = read_so_far(constraint, text).content
         return value_so_far(text) if _is_a_document(constraint, self.tool_calls) else text
 
     @cached_property
     def tool_calls(self) -> tuple[ToolCall, ...]:
         """The calls so far. The last may lack some of its arguments."""
-        if not self._constraint or kind_of(self._constraint) != "tools":
+        if not self._constraint or not isinstance(self._constraint.spec, Tools):
             return ()
         output = read_so_far(self._constraint, self._so_far)
         arguments = (value_so_far(text) or {} for text in output.arguments)
@@ -110,7 +132,7 @@ def with_value(result: Result, constraint: Constraint | None) -> Result:
     """Fill in `value` and `tool_calls`, for an output that has ended."""
     try:
         text, calls = result.text, []
-        if constraint and kind_of(constraint) == "tools":
+        if constraint and isinstance(constraint.spec, Tools):
             parser = ToolCallParser(constraint).parse(text)
             text, calls = parser.content, parser.calls
         value = json.loads(text) if _is_a_document(constraint, calls) else text
@@ -132,7 +154,7 @@ def with_instance(result: Result, constraint: Constraint | None) -> Result:
             calls = zip(output.names, output.arguments, strict=True)
             parsed: Any = tuple(parsers.get(name, json.loads)(text) for name, text in calls)
         elif constraint and "" in parsers:
-            is_bare = kind_of(constraint) != "tools"
+            is_bare = not isinstance(constraint.spec, Tools)
             text = result.text if is_bare else ToolCallParser(constraint).parse(result.text).content
             parsed = parsers[""](text)
         else:
@@ -170,9 +192,7 @@ def describe_cut(result: Result) -> str:
 
 
 def _is_a_document(constraint: Constraint | None, calls: Any) -> bool:
-    if constraint is None or kind_of(constraint) != "tools":
-        return constraint is not None and kind_of(constraint) == "json_schema"
-    return not calls and "otherwise" in json.loads(source_of(constraint))
+    return constraint is not None and not calls and document_of(constraint.spec) is not None
 
 
 def _reason(cause: Exception) -> str:

@@ -1,41 +1,25 @@
-"""What a result says of single fields, each named by its JSON pointer.
+"""Tell where a budget changed an answer, by more than its layout."""
 
-Under `Constraint.tools`, `/0/city` is the argument `city` of the first call. An output that is not
-JSON is one field, whose pointer is empty.
-"""
-
-import json
+import re
 from codecs import getincrementaldecoder
 from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from .._util.spans import pointer_to, tokens_of
-from ..constraint import Constraint, has_quotes, kind_of, source_of
+from ..constraint import Constraint
+from ..constraint.specs import Schema, Tag, Tools
 from ..decoding.admission import Stops
-from ..schema.quoted import Ends, quotes_of
-from ..tools.parser import ToolCall
 from ..tools.partial import read_so_far
-from .budget import Wish
 
 
-def quoted_fields(
-    constraint: Constraint, value: Any, calls: Sequence[ToolCall]
-) -> dict[str, tuple[int, int]]:
-    if not has_quotes(constraint):
-        return {}
-    specification = json.loads(source_of(constraint))
-    if not calls:
-        own = specification.get("otherwise", specification)
-        return quotes_of(own.get("schema", True), own.get("documents", {}), value)
-    schemas = {tool["name"]: tool["schema"] for tool in specification["tools"]}
-    ends: Ends = {}
-    return {
-        f"/{index}{pointer}": span
-        for index, call in enumerate(calls)
-        for pointer, span in quotes_of(schemas[call.name], {}, call.arguments, ends).items()
-    }
+class Wish(NamedTuple):
+    """Tokens that the model chose and did not get."""
+
+    #: Where in the output they would have started.
+    place: int
+    tokens: list[int]
 
 
 def overridden_fields(
@@ -102,16 +86,20 @@ class _Output(NamedTuple):
 
 def _field_at(constraint: Constraint, before: str, wish: str, is_at_the_end: bool) -> str | None:
     """The field that `wish` would have gone into. `None` if it is whitespace that means nothing."""
-    if kind_of(constraint) == "json_schema":
+    if isinstance(constraint.spec, Schema):
         return _place_in_json(before, wish)
-    if kind_of(constraint) != "tools":
+    if isinstance(constraint.spec, Tag):
+        # No string of JSON goes on past the end of its line.
+        is_quoted = re.sub(r"\\.", "", before.rpartition("\n")[2]).count('"') % 2
+        return None if wish.isspace() and (is_at_the_end or not is_quoted) else ""
+    if not isinstance(constraint.spec, Tools):
         # In a regex or a grammar, as in code, any other whitespace may matter.
         return None if wish.isspace() and is_at_the_end else ""
     output = read_so_far(constraint, before)
     if output.is_in_a_call:
         place = _place_in_json(output.arguments[-1], wish)
         return None if place is None else f"/{len(output.names) - 1}{place}"
-    if not output.names and "otherwise" in json.loads(source_of(constraint)):
+    if not output.names and constraint.spec.otherwise:
         return _place_in_json(output.content, wish)
     return None if wish.isspace() else ""
 

@@ -1,20 +1,21 @@
 """From a prompt to tokens, making up for what the model's chat template leaves out."""
 
-import json
 import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from ..constraint import Constraint, kind_of, source_of
+from ..constraint import Constraint
+from ..constraint.specs import Tool, Tools, document_of
 from ..formats.tool_calls import Format, format_named
 from ..tools.parser import ToolCall
 from ..tools.writer import write_calls
 from .descriptions import describe_fields, describe_tools, description_of, shown
-from .messages import Message, read_messages
+from .messages import Message, Parts, read_messages
 
-# Inserted into the name of a control token, so that the tokenizer does not recognise it: the prompt
-# is split here and encoded in pieces. It is a lone surrogate, which no real text has.
+# A chat template takes and gives plain strings. On the way through it, this stands inside the name
+# of a control token that is to stay text, and the prompt is then split here and encoded in pieces.
+# It is a lone surrogate, which no real text has. It never leaves this module.
 _BREAK = "\udbff"
 
 _INSTRUCTION = "You answer requests by calling functions.\n\nFunctions:\n"
@@ -48,18 +49,16 @@ class Prompts:
 
     def encode(self, prompt: Any, constraint: Constraint | None, describe: bool) -> list[int]:
         """Text becomes one user message, where the model has a chat template."""
-        kind = kind_of(constraint) if isinstance(constraint, Constraint) else None
-        is_shown = kind == "tools" or (describe and kind == "json_schema")
-        specification = json.loads(source_of(constraint)) if constraint and is_shown else {}
-        fields = _fields(specification) if describe else ""
+        spec = constraint.spec if isinstance(constraint, Constraint) else None
+        calls = spec if isinstance(spec, Tools) else Tools("hermes")
+        fields = _fields(document.schema) if describe and (document := document_of(spec)) else ""
+        prompt = prompt.join(self.as_text) if isinstance(prompt, Parts) else prompt
         if isinstance(prompt, str) and not self._tokenizer.chat_template:
-            tools = specification.get("tools")
-            lead = _INSTRUCTION + describe_tools(tools) if tools else fields
+            lead = _INSTRUCTION + describe_tools(calls.tools) if calls.tools else fields
             return self._tokens(f"{self.as_text(lead)}\n\n{prompt}" if lead else prompt, True)
         prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         messages = [self._guarded(message) for message in read_messages(prompt)]
-        tools = self.as_text([_tool(tool) for tool in specification.get("tools", ())])
-        form = self._format(specification.get("format", "hermes"))
+        tools, form = self.as_text(list(map(_tool, calls.tools))), self._format(calls.format)
         has_results = any(m["role"] == "tool" or "tool_calls" in m for m in messages)
         if has_results and not self._shows_calls:
             messages = _with_calls_as_content(messages, form)
@@ -169,7 +168,7 @@ class Prompts:
         return re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)")
 
 
-def _tool(tool: dict[str, Any]) -> dict[str, Any]:
+def _tool(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool["name"],
         "description": tool["description"],
@@ -177,8 +176,7 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _fields(specification: dict[str, Any]) -> str:
-    schema = specification.get("otherwise", specification).get("schema")
+def _fields(schema: Any) -> str:
     lines, about = describe_fields(schema), description_of(schema, schema)
     lead = "Answer in JSON, with these fields:" if lines else about and "Answer in JSON."
     return "\n".join(filter(None, [about, lead, *lines]))

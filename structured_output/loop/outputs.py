@@ -5,22 +5,31 @@ from dataclasses import replace
 from typing import Any
 
 from .._util.overlap import overlap
+from ..answers.cuts import overridden_fields
+from ..answers.fields import quoted_fields
+from ..answers.result import FinishReason, Progress, Result, Usage, with_value
 from ..decoding.reasoning import without_marker
 from ..grammar import Grammar, answer_tokens, options_of
-from .confidence import confidence_of_fields
-from .fields import overridden_fields, quoted_fields
 from .request import Request
-from .result import FinishReason, Progress, Result, with_value
+
+
+def usage_of(request: Request) -> Usage:
+    return Usage(
+        prompt_tokens=len(request.prompt),
+        cached_tokens=request.cached_tokens or 0,
+        output_tokens=len(request.output),
+        passes=request.passes,
+    )
 
 
 def result_of(
     request: Request, reason: FinishReason, error: Exception | None, tokenizer: Any
 ) -> Result:
-    """All but `parsed`."""
+    """Without `parsed`, `usage` and what is scored of single fields."""
     count = len(request.output) - (reason == "stop")
     text, thought = _texts(request, request.grammar, count, tokenizer)
     wishes = request.budget.wishes if request.budget else []
-    logprobs = request.logprobs
+    logprobs = request.logprobs if request.task.options.logprobs else None
     result = Result(
         request_id=request.id,
         text=text,
@@ -32,33 +41,30 @@ def result_of(
         reasoning=thought,
         logprobs=None if logprobs is None else tuple(logprobs[: len(request.output)]),
     )
-    constraint, grammar = request.constraint, request.grammar
+    constraint, grammar = request.task.constraint, request.grammar
     result = with_value(result, constraint) if reason == "stop" else result
     if not (result.finish_reason == "stop" and constraint and grammar):
         return result
     quotes = quoted_fields(constraint, result.value, result.tool_calls)
     result = replace(result, quotes=quotes, probabilities=request.probabilities)
-    if request.odds:
-        confidence = confidence_of_fields(text, request.output, request.odds, grammar)
-        result = replace(result, confidence=confidence)
     if wishes:
         stops = options_of(grammar).stops
         changed = overridden_fields(constraint, text, request.output[:count], wishes, stops)
         result = replace(result, budget_overrides=changed)
-        if changed and not request.accepts_cuts:
+        if changed and request.task.options.budget is not True:
             result = replace(result, finish_reason="length", tool_calls=())
     return result
 
 
 def progress_of(request: Request, tokenizer: Any) -> Progress:
-    grammar, count = request.grammar, len(request.output)
+    grammar, count, reasoning = request.grammar, len(request.output), request.task.options.reasoning
     if request.budget:
         grammar, count = request.budget.grammar, request.budget.settled
     text, thought = _texts(request, grammar, count, tokenizer)
-    if thought and request.reasoning and grammar and grammar.is_thinking:
-        ends = (request.reasoning.end, *request.reasoning.other_ends)
+    if thought and reasoning and grammar and grammar.is_thinking:
+        ends = (reasoning.end, *reasoning.other_ends)
         thought = thought[: len(thought) - max(overlap(thought, end) for end in ends)]
-    if not (request.constraint or request.reasoning):
+    if not (request.task.constraint or reasoning):
         text = re.sub(r" +\Z", "", text)  # Some tokenizers take a space back before punctuation.
     # The last token may end inside a character.
     return Progress(text.rstrip("\ufffd"), (thought or "").rstrip("\ufffd"))
@@ -68,12 +74,12 @@ def _texts(
     request: Request, grammar: Grammar | None, count: int, tokenizer: Any
 ) -> tuple[str, str | None]:
     """The answer and the reasoning in the first `count` tokens, which `grammar` has accepted."""
-    ids = request.output[:count]
-    if not grammar or not (request.constraint or request.reasoning):
+    ids, reasoning = request.output[:count], request.task.options.reasoning
+    if not grammar or not (request.task.constraint or reasoning):
         return tokenizer.decode(ids, skip_special_tokens=True), None
     stops = options_of(grammar).stops
     whole = stops.vocabulary.decode(ids)
-    if not request.reasoning:
+    if not reasoning:
         return whole, None
     text = stops.vocabulary.decode(t for t in answer_tokens(grammar) if t not in stops.ids)
-    return text, without_marker(whole.removesuffix(text), request.reasoning)
+    return text, without_marker(whole.removesuffix(text), reasoning)

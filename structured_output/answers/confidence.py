@@ -5,13 +5,12 @@ value, those that start or go on with another, and those that only differ in lay
 probability is the product, over those steps, of the first group's share of the first two.
 """
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
 
-from .._util.spans import pointer_to, tokens_of
-from ..grammar import Grammar, forced_text, options_of
+from .._util.spans import Scalar, pointer_to, scalars_of
+from ..grammar import Grammar, forced_text
+from .spelled import Spelled
 
 #: The likeliest tokens of one step, each with its probability among those that the mask allowed.
 Odds = dict[int, float]
@@ -21,56 +20,26 @@ _IN_A_NUMBER = tuple(character.encode() for character in "0123456789.eE+-")
 _VALUE_STARTS = tuple(character.encode() for character in '"[{tfn-0123456789')
 
 
-class _Value(NamedTuple):
-    """Offsets in the answer's bytes."""
-
-    pointer: str
-    #: The colon, comma or bracket before it, or the start of the document.
-    lead: int
-    start: int
-    end: int
-
-
-def confidence_of_fields(
-    answer: str, ids: Sequence[int], odds: Sequence[Odds], grammar: Grammar
-) -> dict[str, float]:
-    """`ids` are the whole output with its stop token, and `grammar` has accepted them."""
-    steps = _Steps(answer.encode(), ids, odds, grammar)
-    return {value.pointer: steps.probability_of(value) for value in _scalars(answer)}
-
-
-def _scalars(answer: str) -> Iterator[_Value]:
-    offsets = list(accumulate((len(character.encode()) for character in answer), initial=0))
-    lead = 0
-    for token in tokens_of(answer):
-        if token.kind == "value" and answer[token.start] not in "[{":
-            yield _Value(pointer_to(token.path), lead, offsets[token.start], offsets[token.end])
-        lead = offsets[token.start]
+def confidence_of_fields(answer: str, spelled: Spelled, odds: Sequence[Odds]) -> dict[str, float]:
+    steps = _Steps(spelled, odds)
+    scalars = map(spelled.in_bytes, scalars_of(answer))
+    return {pointer_to(scalar.path): steps.probability_of(scalar) for scalar in scalars}
 
 
 class _Steps:
-    def __init__(
-        self, text: bytes, ids: Sequence[int], odds: Sequence[Odds], grammar: Grammar
-    ) -> None:
-        self._text, self._ids, self._odds, self._grammar = text, ids, odds, grammar
-        stops = options_of(grammar).stops
-        self._vocabulary, self._stop_ids = stops.vocabulary, stops.ids
-        lengths = [len(self._vocabulary.spell([token])) for token in ids[:-1]]
-        #: Where each token starts in the answer. For those of the reasoning that is below 0.
-        self._starts = list(accumulate(lengths, initial=len(text) - sum(lengths)))
+    def __init__(self, output: Spelled, odds: Sequence[Odds]) -> None:
+        self._output, self._odds = output, odds
+        self._text, self._vocabulary = output.text, output.stops.vocabulary
 
-    def probability_of(self, value: _Value) -> float:
+    def probability_of(self, value: Scalar) -> float:
         # A number is not over until the next token has declined to lengthen it.
         last = value.end if self._is_a_number(value) else value.end - 1
-        first = max(bisect_right(self._starts, value.lead) - 1, bisect_right(self._starts, -1))
-        probability = 1.0
-        for step in range(first, bisect_right(self._starts, last)):
-            probability *= self._share(step, value)
-        return probability
+        steps = range(self._output.step_at(value.lead), self._output.step_at(last) + 1)
+        return math.prod(self._share(step, value) for step in steps)
 
-    def _share(self, step: int, value: _Value) -> float:
+    def _share(self, step: int, value: Scalar) -> float:
         """Of the tokens that decide on the value at this step, the share that agrees with it."""
-        start, odds = self._starts[step], self._odds[step]
+        start, odds = self._output.starts[step], self._odds[step]
         lead, rest = (
             self._text[start : value.start],
             self._text[max(start, value.start) : value.end],
@@ -80,7 +49,7 @@ class _Steps:
         def body_of(token: int) -> bytes | None:
             return self._spelled(token) if is_inside else _past(self._spelled(token), lead)
 
-        own = (body_of(self._ids[step]) or b"")[: len(rest)]
+        own = (body_of(self._output.ids[step]) or b"")[: len(rest)]
         agreeing = opposed = 0.0
         for token, share in odds.items():
             if (body := body_of(token)) is None:
@@ -121,14 +90,13 @@ class _Steps:
 
     def _after(self, step: int, token: int) -> Grammar | None:
         """The grammar if `token` had been chosen at that step."""
-        grammar = self._grammar.fork()
-        grammar.rollback(len(self._ids) - step)
+        grammar = self._output.grammar_before(step)
         return grammar if grammar.accept([token]) else None
 
     def _spelled(self, token: int) -> bytes:
-        return b"" if token in self._stop_ids else self._vocabulary.tokens[token]
+        return b"" if token in self._output.stops.ids else self._vocabulary.tokens[token]
 
-    def _is_a_number(self, value: _Value) -> bool:
+    def _is_a_number(self, value: Scalar) -> bool:
         return self._text.startswith(_IN_A_NUMBER, value.start)
 
 

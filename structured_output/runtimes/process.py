@@ -1,91 +1,70 @@
-"""The engine in a child process."""
+"""A loop in a child process."""
 
 import multiprocessing
 import pickle
 import signal
 from contextlib import suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection, wait
-from typing import Any, Self
+from typing import Any
 
+from ..answers.result import Result
+from ..answers.runtime import Piece
+from ..answers.task import Task
 from ..constraint import Constraint, without_types
 from ..errors import StructuredOutputError, UsageError, summarise
-from .calls import Calls
-from .core import Engine
-from .inputs import Options
-from .model import DEFAULT_MODEL, Prompt
-from .result import Progress
+from .loading import Settings, load
 
 _EXIT_SECONDS = 10
 
 
-class EngineProcess(Calls):
-    """An `Engine` in a child process, with the same arguments and calls.
+class Child:
+    """A `Runtime`. The two processes talk over a pipe, since a queue would need semaphores."""
 
-    If the child dies, the call under way and every later one raise `StructuredOutputError`. If the
-    parent dies, the child exits. They talk over a pipe, since a queue would need semaphores.
-    """
-
-    def __init__(
-        self, model: Any = DEFAULT_MODEL, *, start_method: str = "spawn", **options: Any
-    ) -> None:
-        super().__init__()
+    def __init__(self, model: Any, settings: Settings, start_method: str) -> None:
         if start_method not in ("spawn", "forkserver"):
             raise UsageError(f"start_method is 'spawn' or 'forkserver', not {start_method!r}")
         context: Any = multiprocessing.get_context(start_method)
         self._connection, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._ended: str | None = None
-        self._busy = False
         with theirs:
             self._process.start()
         self.pid: int = self._process.pid
         try:
-            self._call("__init__", model, **options)
+            self._call("load", model, settings)
         except BaseException:
             self.close()
             raise
 
+    def submit(self, task: Task) -> int:
+        if isinstance(task.constraint, Constraint):
+            task = replace(task, constraint=without_types(task.constraint))
+        return int(self._call("submit", task))
+
+    def poll(self, timeout: float) -> list[Piece | Result]:
+        return list(self._call("poll", timeout))
+
+    def abort(self, request_id: int) -> bool:
+        return bool(self._call("abort", request_id))
+
     def close(self) -> None:
-        """End the child and wait for it. It may be called again."""
-        with self._turn():
-            if not self._ended:
-                self._end(_EXIT_SECONDS)
-                self._ended, self._busy = "the engine is closed", False
+        if not self._ended:
+            self._end(_EXIT_SECONDS)
+            self._ended = "the engine is closed"
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def _is_busy(self) -> bool:
-        return self._busy
-
-    def _add(self, prompt: Prompt, constraint: Constraint | None, options: Options) -> int:
-        bare = without_types(constraint) if isinstance(constraint, Constraint) else constraint
-        return int(self._call("_add", prompt, bare, options))
-
-    def _abort(self, request_id: int) -> bool:
-        return bool(self._call("_abort", request_id))
-
-    def _advance(self) -> None:
-        self._call("_advance")
-
-    def _progress(self, request_id: int) -> Progress:
-        return Progress(*self._call("_progress", request_id))
-
-    def _call(self, method: str, *arguments: Any, **options: Any) -> Any:
+    def _call(self, method: str, *arguments: Any) -> Any:
         if self._ended:
             raise StructuredOutputError(self._ended)
         try:
-            message = pickle.dumps((method, arguments, options))
+            message = pickle.dumps((method, arguments))
         except Exception as error:
             raise UsageError(f"cannot send that to the engine: {summarise(error)}") from error
         try:
             self._connection.send_bytes(message)
             if self._connection not in wait([self._connection, self._process.sentinel]):
                 raise EOFError
-            value, failure, results, self._busy = self._connection.recv()
+            value, failure = self._connection.recv()
         except (EOFError, OSError):
             self._ended = f"the engine's process died with exit code {self._end(1)}"
             raise StructuredOutputError(self._ended) from None
@@ -94,7 +73,6 @@ class EngineProcess(Calls):
             self._end(0)
             self._ended = "the engine was stopped when a call to it was interrupted"
             raise
-        self._results |= results
         if failure:
             raise failure
         return value
@@ -112,20 +90,18 @@ class EngineProcess(Calls):
 
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    engine = None
+    loop = None
     with connection, suppress(EOFError, OSError):
         while True:
             message, value, failure = connection.recv_bytes(), None, None
             try:
-                method, arguments, options = pickle.loads(message)
-                if engine is None:
-                    engine = Engine(*arguments, **options)
+                method, arguments = pickle.loads(message)
+                if loop is None:
+                    loop = load(*arguments)
                 else:
-                    value = getattr(engine, method)(*arguments, **options)
+                    value = getattr(loop, method)(*arguments)
             except (StructuredOutputError, TypeError) as error:
                 failure = error
-            results = engine._take_results() if engine else {}
-            is_busy = bool(engine and engine._is_busy())
-            connection.send((value, failure, results, is_busy))
-    if engine:
-        engine.close()
+            connection.send((value, failure))
+    if loop:
+        loop.close()

@@ -1,75 +1,78 @@
-"""A request inside the engine."""
+"""A request inside the loop."""
 
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from random import Random
-from typing import NamedTuple
 
-from ..constraint import Constraint, kind_of
-from ..decoding.reasoning import Reasoning
+from ..answers.confidence import Odds
+from ..answers.cuts import Wish
+from ..answers.result import Result
+from ..answers.task import Task
+from ..constraint.specs import Choice, Spec
 from ..grammar import Grammar, options_of, without_budget
-from .budget import Budget, Wish
-from .confidence import Odds
-
-
-class Sampling(NamedTuple):
-    temperature: float
-    top_p: float
-    seed: int | None
+from .budget import Budget
+from .options import OptionSearch
+from .prefixes import Held
 
 
 @dataclass(eq=False)
 class Request:
     id: int
+    task: Task
     prompt: list[int]
-    constraint: Constraint | None
+    #: The task's, or what the context leaves.
     max_tokens: int
-    sampling: Sampling
-    reasoning: Reasoning | None = None
-    #: Whether an answer that the budget cut short counts as complete.
-    accepts_cuts: bool = False
+    #: The task's or, if it has none, a random one.
+    seed: int
     compiling: Future[Grammar] | None = None
+
     #: The grammar without the budget. It has accepted every token of `output`.
     grammar: Grammar | None = None
     budget: Budget | None = None
     #: Each request draws from a generator of its own, so its neighbours cannot change its output.
     random: Random = field(init=False)
     output: list[int] = field(default_factory=list)
-    #: How many of the output's tokens the model has seen.
-    fed: int = 0
-    #: One for each token of the output, if they were asked for.
-    logprobs: list[float] | None = None
+    #: Its sequence in the model's cache, while it runs.
+    held: Held | None = None
+    #: If they were asked for, one for each token of the output. `odds` are only for a schema.
+    logprobs: list[float] = field(default_factory=list)
+    odds: list[Odds] = field(default_factory=list)
     #: Tokens that are already chosen, but must still go through a forward pass each: for their
     #: logprobs, or for the budget to choose a replacement.
     ahead: list[int] = field(default_factory=list)
-    #: With `logprobs` under a schema, one for each token of the output.
-    odds: list[Odds] = field(default_factory=list)
+    #: While it has any, it writes nothing. The last is under way.
+    searches: list[OptionSearch] = field(default_factory=list)
     #: Under a choice: whether its options have been scored, and with `logprobs` the outcome.
     is_scored: bool = False
     probabilities: dict[str, float] | None = None
+    #: Set once the output has ended, while its fields' options are still being scored.
+    result: Result | None = None
+    cached_tokens: int | None = None
+    passes: int = 0
 
     def __post_init__(self) -> None:
-        if self.sampling.seed is None:
-            self.sampling = self.sampling._replace(seed=Random().getrandbits(64))
-        self.random = Random(self.sampling.seed)
+        self.random = Random(self.seed)
 
     def restarted(self) -> "Request":
         """The same request, before its first token."""
-        fresh = Request(self.id, self.prompt, self.constraint, self.max_tokens, self.sampling)
-        fresh.reasoning, fresh.accepts_cuts = self.reasoning, self.accepts_cuts
-        fresh.compiling, fresh.logprobs = self.compiling, None if self.logprobs is None else []
-        return fresh
+        return Request(self.id, self.task, self.prompt, self.max_tokens, self.seed, self.compiling)
 
     @property
-    def kind(self) -> str | None:
-        return kind_of(self.constraint) if self.constraint else None
+    def spec(self) -> Spec | None:
+        return self.task.constraint.spec if self.task.constraint else None
+
+    @property
+    def context(self) -> list[int]:
+        """The tokens after which it needs the model's logits."""
+        return self.prompt + self.output[: self.searches[-1].place if self.searches else None]
 
     @property
     def awaits_scores(self) -> bool:
         """Whether it is at the start of a choice that needs the scores of whole options."""
-        if self.kind != "choice" or self.is_scored or not self.grammar or self.grammar.is_thinking:
+        if self.is_scored or not isinstance(self.spec, Choice) or not self.grammar:
             return False
-        return self.sampling.temperature == 0 or self.logprobs is not None
+        options = self.task.options
+        return not self.grammar.is_thinking and (options.temperature == 0 or options.logprobs)
 
     @property
     def steering(self) -> Grammar | None:
@@ -108,6 +111,6 @@ class Request:
         budget.wishes.append(Wish(budget.settled, self.output[budget.settled :]))
         grammar.rollback(len(self.output) - budget.settled)
         self.is_scored = self.is_scored and not grammar.is_thinking
-        for recorded in (self.output, self.logprobs or [], self.odds):
+        for recorded in (self.output, self.logprobs, self.odds):
             del recorded[budget.settled :]
         return True

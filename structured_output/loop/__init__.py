@@ -1,0 +1,1 @@
+"""The decoding loop, over any `Model`: schedule, run, sample."""
