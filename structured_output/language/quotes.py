@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
-from itertools import accumulate
 from unicodedata import normalize
 
 import regex
@@ -20,16 +19,21 @@ MAX_QUOTED_CHARACTERS = 1_000_000
 _STARTS, _ENDS = 1, 2
 # These scripts have no spaces, so a word may end after any of their characters.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}\u30fc\uff70"
+_UNSPACED_PAIR = regex.compile(rf"[{_UNSPACED}\u3001\u3002\uff0c]{{2}}")
 _WORD = rf"(?:(?=[\w--[{_UNSPACED}]])\X|(?<=\d)(?:\.(?=\d)|,(?=\d{{3}}(?!\d))))++"
 _UNIT = regex.compile(rf"(?V1){_WORD}|(?=\S)\X")
-# Korean joins particles, titles and forms of "to be" and "to do" to the word before them. These are
-# their beginnings.
-_KOREAN_ENDINGS = (
+# Korean joins particles, titles and forms of "to be" and "to do" to the word before them. Such an
+# ending starts with one of the first list, and runs to the word's end on those of both.
+_KOREAN_STARTS = (
     "은|는|이|가|을|를|의|에|께|와|과|도|만|로|으로|랑|한테|부터|까지|보다|처럼|같이|마다|마저|"
     "조차|밖에|뿐|대로|더러|보고|커녕|쯤|씩|나|든|야|아|여|요|고|며|서|라|란|들|님|씨|입니|인|일|"
     "임|였|예요|다|하|한|할|함|합니|해|했"
 )
-_KOREAN_ENDING = regex.compile(rf"(?<=\w)(?={_KOREAN_ENDINGS}|{normalize('NFD', _KOREAN_ENDINGS)})")
+_KOREAN_REST = (
+    "게|겠|구|군|기|까|네|니|던|데|러|려|록|면|므|선|세|셨|습|시|신|써|어|었|으|음|자|죠|지"
+)
+_KOREAN = f"(?:{_KOREAN_STARTS})(?:{_KOREAN_STARTS}|{_KOREAN_REST}){{0,6}}"
+_KOREAN_ENDING = regex.compile(rf"(?<=\w)(?=(?:{_KOREAN}|{normalize('NFD', _KOREAN)})(?!\w))")
 _PUNCTUATION = r"[\p{P}\s]"
 #: One line break between two lines of text, with the blanks around it.
 _WRAP = regex.compile(r"(?<=\S)[ \t]*+(?:\r\n|[\r\n])[ \t]*+(?=\S)")
@@ -38,13 +42,22 @@ Span = tuple[int, int]
 
 
 class _Spelling:
-    """A source as it is or, with `wraps`, with a space in place of each of those spans."""
+    """A source as it is or, with `wraps`, with the lines on either side of those spans joined."""
 
-    def __init__(self, text: str, wraps: Sequence[Span] = ()) -> None:
-        self.text = text
+    def __init__(self, source: str, wraps: Sequence[Span] = ()) -> None:
         #: How many characters fewer than the source it has, before each wrap and after the last.
-        self._dropped = list(accumulate((end - start - 1 for start, end in wraps), initial=0))
-        self._spaces = [start - n for (start, _), n in zip(wraps, self._dropped, strict=False)]
+        self._dropped = [0]
+        #: The last character before each line that was joined on.
+        self._joints: list[int] = []
+        pieces: list[str] = []
+        copied = 0
+        for start, end in wraps:
+            space = "" if _UNSPACED_PAIR.fullmatch(source[start - 1] + source[end]) else " "
+            pieces += source[copied:start], space
+            self._dropped.append(self._dropped[-1] + end - start - len(space))
+            self._joints.append(end - self._dropped[-1] - 1)
+            copied = end
+        self.text = "".join([*pieces, source[copied:]])
 
     @cached_property
     def flags(self) -> bytes:
@@ -69,7 +82,7 @@ class _Spelling:
         return None
 
     def _in_source(self, index: int) -> int:
-        return index + self._dropped[bisect_left(self._spaces, index)]
+        return index + self._dropped[bisect_left(self._joints, index)]
 
 
 class Quote(Expr):
@@ -87,9 +100,9 @@ class Quote(Expr):
 
     @cached_property
     def spellings(self) -> list[_Spelling]:
-        """A quote has the source's line breaks, or a space for each, as a model tends to write."""
+        """A quote has the source's line breaks, or has its lines joined, as a model tends to."""
         wraps = [wrap.span() for wrap in _WRAP.finditer(self.source)]
-        unwrapped = [_Spelling(_WRAP.sub(" ", self.source), wraps)] if wraps else []
+        unwrapped = [_Spelling(self.source, wraps)] if wraps else []
         return [_Spelling(self.source), *unwrapped]
 
     def find(self, value: str, after: int = 0) -> Span | None:

@@ -35,6 +35,20 @@ def test_a_native_compile_leaves_the_quick_lane_and_ends_when_the_manager_closes
     closing.join()
 
 
+@pytest.mark.parametrize("synchronous", [True, False])
+def test_the_search_for_a_budget_has_the_same_time_limit(synchronous):
+    config = ManagerConfig(byte_tokenizer(), compile_timeout=0.5, synchronous=synchronous)
+    constraint = Constraint.regex("(" * 8 + "a|bc" + "){3,7}" * 8)
+    with StructuredOutputManager(config) as manager:
+        manager.warm_up([constraint])
+        began = time.process_time()
+        request = manager.grammar_init(constraint, max_tokens=100)
+        assert request.done() == synchronous
+        assert "more than 0.5 s" in str(request.exception(60))
+        assert time.process_time() - began < 3
+        assert manager.grammar_init(constraint).result().accept(manager.tokenizer.encode("abc"))
+
+
 def test_a_search_that_bad_words_make_hopeless_stays_small():
     code = """
         import resource

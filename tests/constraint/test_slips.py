@@ -18,12 +18,15 @@ CITY = {"type": "object", "properties": {"city": TEXT, "at": {"properties": {"la
         {"$schema": "http://json-schema.org/draft-07/schema#", "name": TEXT, "age": {"minimum": 0}},
         {"city": "string", "age": "int"},
         {"tags": ["string"]},
+        {"mood": ["good", "bad"]},
+        {"name": TEXT, "required": ["name"]},
+        {"type": "object", "name": TEXT, "additionalProperties": False},
         {"person": {"name": TEXT}},
         {"type": "json_schema", "json_schema": {"name": "p", "schema": {"name": TEXT}}},
     ],
 )
 def test_properties_with_nothing_around_them_are_refused(schema):
-    with pytest.raises(ConstraintError, match=r'allows any JSON.*"properties": \{"'):
+    with pytest.raises(ConstraintError, match=r'(any JSON|checks none).*"properties": \{"'):
         Constraint.json_schema(schema)
 
 

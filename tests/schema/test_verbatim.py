@@ -6,7 +6,7 @@ import pytest
 from support import run_at_random
 
 from structured_output import Constraint, ConstraintError, ToolCallParser, Verbatim
-from structured_output.schema.quoted import quotes_of
+from structured_output.answers.fields import quotes_of
 
 QUOTE = {"type": "string", "x-verbatim": True}
 AWKWARD = 'He said: "a\\b costs 1,200.50 €"\n\tand (x|y)* left — naïve $name <end> 😀!'
@@ -47,6 +47,8 @@ def test_the_quotes_of_plain_words_are_exactly_their_runs(small):
             ["홍길동", "홍길동은", "서울", "Apple", "직원"],
             ["홍길", "길동", "서"],
         ),
+        ("대한민국 사람들에게는 친절했습니다", ["사람", "사람들", "친절"], ["대"]),
+        ("在北京\n大学\nAB", ["北京大学", "京\n大", "大学 AB"], ["北京 大学"]),
         (
             "New\r\n  York\n\nIt is",
             ["New York", "New\r\n  York", "York\n\nIt"],

@@ -16,6 +16,7 @@ from .type_names import schema_of_name
 _KNOWN = {*FORMS, *ANNOTATIONS, *STRUCTURAL}
 #: These are keywords even where their value looks like a schema.
 _HOLDING_OBJECTS = {*STRUCTURAL, "default", "example", "examples", "contentSchema"} - {"id"}
+_BESIDE_PROPERTIES = {"type", "required", "additionalProperties"}
 _LONGEST_KEYWORD = 30
 _MAX_WARNINGS = 5
 
@@ -38,7 +39,14 @@ def looks_like_a_property(name: Any, value: Any) -> bool:
 
 def schema_in(given: Any) -> Any:
     """The schema, without any wrapper. Refuses one that is only properties, and so allows all."""
-    return unwrap(given, _refuse_bare_properties)
+    schema = unwrap(given, _refuse_bare_properties)
+    if isinstance(schema, Mapping) and FORMS.keys() & schema.keys() <= _BESIDE_PROPERTIES:
+        required = schema.get("required")
+        is_closed = schema.get("additionalProperties") is False
+        named = required if isinstance(required, list) else ()
+        if any(is_closed or name in named for name in _stray_properties(schema)):
+            _refuse_bare_properties(schema, "checks none of these properties")
+    return schema
 
 
 def warn_of_slips(schemas: Mapping[str, Any], source: str) -> None:
@@ -52,21 +60,23 @@ def warn_of_slips(schemas: Mapping[str, Any], source: str) -> None:
         _log.warning("%s", warning)
 
 
-def _refuse_bare_properties(schema: Mapping[str, Any]) -> None:
-    if names := _stray_properties(schema):
-        shown = ", ".join(f'"{name:.40}": {{...}}' for name in names[:3]) + ", ..." * bool(
-            names[3:]
-        )
-        raise ConstraintError(
-            f"#: this schema allows any JSON, as {names[0]!r:.40} is not one of its keywords; "
-            f'for an object with these keys, write {{"type": "object", "properties": {{{shown}}}}}'
-        )
+def _refuse_bare_properties(schema: Mapping[str, Any], effect: str = "allows any JSON") -> None:
+    if not (names := _stray_properties(schema)):
+        return
+    shown = ", ".join(f'"{name:.40}": {{...}}' for name in names[:3]) + ", ..." * bool(names[3:])
+    advice = f'for an object with these keys, write {{"type": "object", "properties": {{{shown}}}}}'
+    if _meant(names[0][:_LONGEST_KEYWORD]) == "properties":
+        advice = "was 'properties' meant?"
+    raise ConstraintError(
+        f"#: this schema {effect}, as {names[0]!r:.40} constrains nothing here; {advice}"
+    )
 
 
 def _stray_properties(schema: Mapping[str, Any]) -> list[str]:
     def is_property(name: Any, value: Any) -> bool:
-        if isinstance(value, list) and name not in _KNOWN and len(value) == 1:
-            value = value[0]  # As in `"tags": ["string"]`.
+        if isinstance(value, list) and name not in _KNOWN and value:
+            # As in `"tags": ["string"]`, or in `"mood": ["good", "bad"]`.
+            value = value[0] if len(value) == 1 else {"enum": value}
         is_keyword = name in FORMS or name in _HOLDING_OBJECTS
         return not is_keyword and (looks_like_a_property(name, value) or has_one(name, value))
 
