@@ -3,6 +3,7 @@
 import json
 
 import gguf
+import numpy as np
 from tokenizers.pre_tokenizers import ByteLevel
 
 BYTE_PIECES = sorted(ByteLevel.alphabet())
@@ -84,5 +85,28 @@ def write_model(path, model, tokenizer, leave_out=None, **options):
             values = halves.swapaxes(1, 2).reshape(values.shape)
         if name != leave_out:
             writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
+    finish(writer)
+    return path
+
+
+def write_sliding_model(path, tokenizer, window):
+    """A Gemma 3 model with random weights, whose one layer has a sliding window."""
+    writer, width = gguf.GGUFWriter(path, "gemma3"), 32
+    writer.add_block_count(1)
+    writer.add_context_length(8192)
+    writer.add_embedding_length(width)
+    writer.add_feed_forward_length(width)
+    writer.add_head_count(1)
+    writer.add_layer_norm_rms_eps(1e-6)
+    writer.add_sliding_window(window)
+    add_vocabulary(writer, tokenizer)
+    norms = ["attn", "attn_q", "attn_k", "post_attention", "ffn", "post_ffw"]
+    for name in ["output", *(f"blk.0.{name}" for name in norms)]:
+        writer.add_tensor(f"{name}_norm.weight", np.ones(width, "float32"))
+    matrices = ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]
+    rows = {"token_embd": len(tokenizer)} | {f"blk.0.{name}": width for name in matrices}
+    random = np.random.default_rng(0)
+    for name, count in rows.items():
+        writer.add_tensor(f"{name}.weight", random.normal(0, 0.2, (count, width)).astype("float32"))
     finish(writer)
     return path

@@ -1,8 +1,10 @@
 """An engine for asyncio."""
 
 import asyncio
+import atexit
 import queue
 import threading
+import weakref
 from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
 from typing import Any, NamedTuple, Self, overload
@@ -29,6 +31,7 @@ class AsyncEngine:
 
     def __init__(self, model: Any = DEFAULT_MODEL, **options: Any) -> None:
         self._driver = _Driver(model, Settings(**options))
+        weakref.finalize(self, self._driver.stop)
 
     @property
     def has_unfinished_requests(self) -> bool:
@@ -42,6 +45,9 @@ class AsyncEngine:
         return bool(await self._do(lambda calls: calls.abort(request_id)))
 
     async def step(self) -> list[Result]:
+        if self._driver.is_stopped and (calls := self._driver.calls):
+            await self.close()
+            return calls.step()  # The requests that were aborted.
         return list(await self._do(Calls.step))
 
     @overload
@@ -129,15 +135,16 @@ class _Driver:
         self._active: dict[_Send, Call] = {}
         #: A call to begin, or with no function one to cancel. `None` ends the thread.
         self._orders = queue.SimpleQueue[tuple[_Send, Callable[[Calls], Call] | None] | None]()
-        self._lock, self._is_stopped = threading.Lock(), False
+        self._lock, self.is_stopped = threading.Lock(), False
         self._thread = threading.Thread(
             target=self._run, args=(model, settings), name="structured-output", daemon=True
         )
+        atexit.register(self.join)
         self._thread.start()
 
     def begin(self, send: _Send, start: Callable[[Calls], Call]) -> None:
         with self._lock:
-            if self._is_stopped:
+            if self.is_stopped:
                 raise UsageError("the engine is closed")
             self._orders.put((send, start))
 
@@ -146,10 +153,11 @@ class _Driver:
 
     def stop(self) -> None:
         with self._lock:
-            self._is_stopped = True
+            self.is_stopped = True
             self._orders.put(None)
 
     def join(self) -> None:
+        self.stop()
         self._thread.join()
 
     def _run(self, model: Any, settings: Settings) -> None:
@@ -168,6 +176,7 @@ class _Driver:
             self.calls.close()
         self._resume_all()
         self._fail_all(UsageError("the engine is closed"))
+        atexit.unregister(self.join)
 
     def _take_orders(self) -> bool:
         """Wait for one if there is nothing else to do. `False` if the thread is to end."""

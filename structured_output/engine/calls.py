@@ -40,7 +40,10 @@ class Calls:
         self._unclaimed: set[int] = set()
         #: Those of calls that are over. The next turn forgets them, and aborts any that still run.
         self._released: deque[int] = deque()
-        self._door, self._lock = threading.Lock(), threading.RLock()
+        self._door, self._lock = threading.Lock(), threading.Lock()
+        #: The threads that have a turn or wait for one, and whether one is to close after it.
+        self._callers: set[int] = set()
+        self._is_to_close = False
 
     @property
     def has_unclaimed(self) -> bool:
@@ -66,6 +69,9 @@ class Calls:
         return [with_instance(*pair) for pair in pairs]
 
     def close(self) -> None:
+        if threading.get_ident() in self._callers:  # A signal's handler has interrupted a pass.
+            self._is_to_close = True
+            return
         with self._turn():
             if not self._is_closed:
                 with suppress(StructuredOutputError):  # A child process may be gone.
@@ -125,6 +131,8 @@ class Calls:
         seeds = [
             None if seed is None else checks.integer("seed", seed, 0) + i for i in range(count)
         ]
+        if isinstance(words := options.get("bad_words"), Iterator):
+            options = options | {"bad_words": tuple(words)}
         order: list[int | Result] = []
         running: set[int] = set()
         try:
@@ -184,7 +192,11 @@ class Calls:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
+        if (caller := threading.get_ident()) in self._callers:
+            raise UsageError("the engine was called during its own step; only close may be")
         with ExitStack() as held:
+            held.callback(self._leave, caller)
+            self._callers.add(caller)
             # A thread waits for the lock in the door, so one that has just had a turn cannot take
             # the next one too.
             with self._door:
@@ -197,6 +209,12 @@ class Calls:
                     with suppress(StructuredOutputError):  # A child process may be gone.
                         self._runtime.abort(request_id)
             yield
+
+    def _leave(self, caller: int) -> None:
+        self._callers.discard(caller)
+        if self._is_to_close:
+            self._is_to_close = False
+            self.close()
 
 
 def _added(sent: str, text: str) -> str:

@@ -132,7 +132,7 @@ class Loop:
         except Exception as error:
             scheduler.after(step, has_run=False)
             is_full = isinstance(error, CacheFullError)
-            if is_full and scheduler.make_room():
+            if is_full and scheduler.make_room(step):
                 return None
             scheduler.put_back(requests, max(len(requests) // 2, 1))
             if len(requests) == 1:

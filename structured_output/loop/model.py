@@ -45,6 +45,12 @@ class Model(Protocol):
         After an error other than `CacheFullError`, the sequences that were fed can only be freed.
         """
 
+    def can_return_to(self, sequence: int, length: int) -> bool:
+        """Whether it can fork or truncate the sequence there, before its end.
+
+        A model with a sliding window may have dropped the tokens that it would need.
+        """
+
     def fork(self, source: int, target: int, length: int) -> None:
         """Give the empty sequence `target` the first `length` tokens of `source`."""
 

@@ -27,6 +27,8 @@ _NEGLIGIBLE = 1e-3
 
 
 class Option(NamedTuple):
+    """One way to write a value."""
+
     value: Any
     tokens: Sequence[int]
     #: The tokens that end it.
@@ -35,8 +37,8 @@ class Option(NamedTuple):
 
 @dataclass(slots=True)
 class _Node:
-    #: The option whose tokens end here.
-    option: Option | None = None
+    #: The options whose tokens end here.
+    options: tuple[Option, ...] = ()
     children: dict[int, "_Node"] = field(default_factory=dict)
 
 
@@ -49,7 +51,7 @@ class OptionTree:
             node = self.root
             for token in option.tokens:
                 node = node.children.get(token) or node.children.setdefault(token, _Node())
-            node.option = option
+            node.options += (option,)
 
 
 class Scored(NamedTuple):
@@ -114,12 +116,13 @@ class OptionSearch:
             if logprob > -math.inf:
                 self._unread[(*path, token)] = _Unread(node.children[token], (*earlier, logprob))
                 heapq.heappush(self._queue, (-total - logprob, (*path, token)))
-        if option := node.option:
+        for option in node.options:
             ends = following[list(option.ends)]
             tokens = (*path, option.ends[int(ends.argmax())])
             total += float(np.logaddexp.reduce(ends))
             if total > -math.inf and self._allows(tokens):
-                self._totals[option.value] = total
+                other = self._totals.get(option.value, -math.inf)
+                self._totals[option.value] = float(np.logaddexp(other, total))
                 if self.best is None or total > self.best.total:
                     self.best = Scored(total, tokens, (*earlier, float(ends.max())))
 

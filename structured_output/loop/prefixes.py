@@ -39,7 +39,8 @@ class Prefixes:
         for held in (*self._open, *self._kept) if self.is_on else ():
             if held.tokens[most : most + 1] == tokens[most : most + 1]:
                 length = min(common_length(held.tokens, tokens), len(tokens) - 1)
-                if length > most and (self._model.can_truncate or length == len(held.tokens)):
+                is_whole = length == len(held.tokens)
+                if length > most and (is_whole or self._model.can_return_to(held.id, length)):
                     best, most = held, length
         return best, most
 
@@ -61,7 +62,7 @@ class Prefixes:
 
     def truncate(self, held: Held, length: int) -> None:
         """A model that cannot do so loses all of the sequence."""
-        if length < len(held.tokens) and self._model.can_truncate:
+        if length < len(held.tokens) and self._model.can_return_to(held.id, length):
             self._model.truncate(held.id, length)
             del held.tokens[length:]
         elif length < len(held.tokens):

@@ -42,6 +42,8 @@ class Scheduler:
         self._model, self._prefixes = model, Prefixes(model, max_kept)
         #: `_room` is lower for a while after the model has run out of memory.
         self._room = self._max_running = max_running
+        #: The most paths that a search reads in one pass. It is lowered in the same way.
+        self._search_width = model.max_sequences
 
     def admit(self) -> list[Request]:
         """Start the requests that can start. One whose grammar is not ready is passed over."""
@@ -49,7 +51,9 @@ class Scheduler:
         for request in self.waiting:
             if len(self.running) >= self._room:
                 break
-            if (not request.compiling or request.compiling.done()) and not self._follows(request):
+            future = request.compiling
+            is_ready = not future or (future.done() and not future.exception())
+            if is_ready and not self._follows(request):
                 request.held = self._prefixes.open(request.context)
                 if request.cached_tokens is None:
                     request.cached_tokens = len(request.held.tokens)
@@ -73,7 +77,8 @@ class Scheduler:
         searching = [request for request in self.running if not unread[request]]
         for count, request in enumerate(searching):
             others = len(searching) - count
-            share = min(self._prefixes.spare, max(min(room, self._prefixes.spare) // others, 1))
+            spare = self._prefixes.spare
+            share = min(spare, self._search_width, max(min(room, spare) // others, 1))
             if share and room > 0:
                 paths = request.searches[-1].next_paths(
                     share, max(self._model.pass_cost // len(searching), 2)
@@ -101,10 +106,15 @@ class Scheduler:
         self._prefixes.keep(request.held)
         self.running.remove(request)
         request.held, self._room = None, min(self._room + 1, self._max_running)
+        self._search_width = min(2 * self._search_width, self._model.max_sequences)
 
-    def make_room(self) -> bool:
-        """Free some of the cache: a kept sequence, or else that of the newest request."""
+    def make_room(self, step: Pass) -> bool:
+        """Free a kept sequence, or narrow the searches, or put back the newest request."""
         if self._prefixes.evict():
+            return True
+        widest = max((len(own.paths) for _, own in step.branches), default=0)
+        if (width := min(widest, self._search_width)) > 1:
+            self._search_width = width // 2
             return True
         if has_others := len(self.running) > 1:
             self.put_back(self.running[-1:], len(self.running) - 1)

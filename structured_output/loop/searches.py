@@ -12,6 +12,7 @@ from ..constraint import Constraint
 from ..constraint.specs import Choice
 from ..decoding.admission import Stops
 from ..grammar import Grammar, answer_tokens, options_of
+from ..tokenizer.vocabulary import Vocabulary
 from .model import Feed
 from .options import Option, OptionSearch, OptionTree, Path
 from .prefixes import Held, Prefixes
@@ -50,24 +51,32 @@ def starts_the_answer(grammar: Grammar, token: int) -> bool:
 def field_searches(answer: str, output: Spelled, schema: Any) -> Iterator[OptionSearch]:
     """One for each enum or boolean field of a finished document, over the values allowed there."""
     vocabulary = output.stops.vocabulary
-    closing = vocabulary.ids_starting_with(b'"')
     following = [*vocabulary.ids_starting_with(_AFTER_A_SCALAR), *output.stops.ids]
     for scalar, values in listed_fields(answer, schema):
         field = output.in_bytes(scalar)
         step = output.step_at(min(field.lead + 1, field.start))
         lead, grammar = output.text[output.starts[step] : field.start], output.grammar_before(step)
-        options = []
+        options: list[Option] = []
         for value in values:
             text = lead + json.dumps(value, ensure_ascii=False).encode(errors="replace")
             whole = vocabulary.tokens_for(text)
-            # A closing quote shares its token with what follows, so it is scored as the ending.
-            tokens = vocabulary.tokens_for(text.removesuffix(b'"'))
-            if whole and tokens and grammar.validate(whole) == len(whole):
-                options.append(
-                    Option(value, tokens, closing if isinstance(value, str) else following)
-                )
-        tree = OptionTree([option.value for option in options], options)
+            if not whole or grammar.validate(whole) < len(whole):
+                continue
+            if isinstance(value, str):
+                options += _ways_to_close(value, text[:-1], vocabulary)
+            else:
+                options.append(Option(value, whole, following))
+        tree = OptionTree(list(dict.fromkeys(option.value for option in options)), options)
         yield OptionSearch(tree, step, scores_all=True, pointer=pointer_to(scalar.path))
+
+
+def _ways_to_close(value: str, text: bytes, vocabulary: Vocabulary) -> Iterator[Option]:
+    """The closing quote may share its token with what follows, and with the end of `text`."""
+    for before, ends in vocabulary.ids_before_a_quote.items():
+        if text.endswith(before):
+            tokens = vocabulary.tokens_for(text.removesuffix(before))
+            if tokens is not None:
+                yield Option(value, tokens, ends)
 
 
 class Branches(NamedTuple):

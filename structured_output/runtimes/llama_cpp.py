@@ -61,6 +61,8 @@ class LlamaCppModel:
         #: The context and its batch, which are replaced when the cache grows.
         self._handles: list[Any] = []
         self._finalizer = weakref.finalize(self, _free, model, self._handles)
+        # At exit, a daemon thread may still be in a pass.
+        self._finalizer.atexit = False
         if lib.llama_model_has_encoder(model) or lib.llama_model_is_diffusion(model):
             raise ValueError("it is not a causal model")
         self.vocab_size: int = lib.llama_vocab_n_tokens(lib.llama_model_get_vocab(model))
@@ -90,6 +92,11 @@ class LlamaCppModel:
         if not shape[0]:
             return np.empty(shape, np.float32)
         return np.ctypeslib.as_array(lib.llama_get_logits(self._handles[0]), shape)
+
+    def can_return_to(self, sequence: int, length: int) -> bool:
+        first = lib.llama_memory_seq_pos_min(self._memory, sequence)
+        needed = max(length + 1 - lib.llama_model_n_swa(self._model), 0)
+        return self.can_truncate and bool(first <= needed)
 
     def fork(self, source: int, target: int, length: int) -> None:
         lib.llama_memory_seq_cp(self._memory, source, target, 0, length)
@@ -127,10 +134,11 @@ class LlamaCppModel:
     def _open(self, size: int, state: Any = None) -> None:
         """Make a context with a cache of `size` tokens. The old one stays if that fails."""
         settings = lib.llama_context_default_params()
-        settings.n_ctx, settings.n_seq_max = size, self.max_sequences
+        # llama.cpp aborts if a context has fewer tokens than sequences.
+        settings.n_ctx, settings.n_seq_max = max(size, self.max_sequences), self.max_sequences
         settings.n_batch, settings.n_ubatch = 4 * _PASS_TOKENS, _PASS_TOKENS
         settings.n_threads = settings.n_threads_batch = self._threads
-        # With its full size, a sliding window's cache can be truncated like any other.
+        # With its full size, a sliding window's cache keeps old tokens for longer.
         settings.kv_unified = settings.swa_full = True
         context = _checked(lib.llama_init_from_model(self._model, settings))
         handles = [context, lib.llama_batch_ext_init(context)]

@@ -106,6 +106,16 @@ class Vocabulary:
         return self._by_first[firsts]
 
     @cached_property
+    def ids_before_a_quote(self) -> dict[bytes, list[int]]:
+        """The tokens that have a `"`, by the text that they have before it."""
+        found: dict[bytes, list[int]] = {}
+        for token, text in enumerate(self.tokens):
+            at = -1
+            while (at := text.find(b'"', at + 1)) >= 0:
+                found.setdefault(text[:at], []).append(token)
+        return found
+
+    @cached_property
     def _ids(self) -> dict[bytes, int]:
         return {text: token for token, text in enumerate(self.tokens)}
 

@@ -76,3 +76,16 @@ def test_a_model_that_cannot_load_raises_at_the_start(tmp_path):
 
     with pytest.raises(StructuredOutputError, match=r"absent\.gguf"):
         asyncio.run(main())
+
+
+def test_closing_reports_its_aborts_and_dropping_ends_the_thread(tiny_gguf):
+    async def main():
+        async with AsyncEngine(tiny_gguf) as engine:
+            await engine.add_request("Hi")
+        assert [result.finish_reason for result in await engine.step()] == ["abort"]
+        assert not engine.has_unfinished_requests
+
+    asyncio.run(main())
+    thread = AsyncEngine(tiny_gguf)._driver._thread
+    thread.join(60)
+    assert not thread.is_alive()

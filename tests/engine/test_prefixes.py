@@ -52,6 +52,21 @@ def test_in_a_full_cache_requests_wait_their_turn(new_engine):
     assert people_in(results) == PEOPLE[:4] and "context holds 256" in str(too_long.error)
 
 
+def test_a_search_narrows_to_fit_the_cache(new_engine):
+    choice = Constraint.choice([f"{a} {b} c" for a in "abcdefgh" for b in "ijklmn"])
+    prompt = list(range(100, 350))
+    tight, roomy = (
+        new_engine(cache_tokens=size).generate(prompt, choice, logprobs=True) for size in (256, 999)
+    )
+    assert tight.probabilities == pytest.approx(roomy.probabilities, abs=0.05)
+
+
+def test_bad_words_from_a_generator_hold_for_every_prompt(engine):
+    prompts = ["What is the capital of France?"] * 2
+    results = engine.generate_many(prompts, max_tokens=12, bad_words=iter(["Paris"]))
+    assert ["Paris" in result.text for result in results] == [False, False]
+
+
 def test_a_cache_that_grows_keeps_its_sequences(new_engine, monkeypatch, source, model):
     module = "transformers.cells._FIRST_SIZE" if source is model else "llama_cpp._FIRST_CACHE"
     monkeypatch.setattr(f"structured_output.runtimes.{module}", 256)

@@ -146,3 +146,13 @@ def test_confidence_is_the_probability_among_the_allowed_values(puppet, kind, st
     engine = puppet.wants('{"a":', *steps, "}")
     result = engine.generate("Go.", pydantic.create_model("A", a=(kind, ...)), logprobs=True)
     assert result.confidence == {"/a": pytest.approx(wanted, abs=1e-3)}
+
+
+@pytest.mark.parametrize("values", [("Other (specify)", "Other"), ("Why?", "Why")])
+def test_a_value_counts_where_its_end_shares_a_token_with_the_quote(engine, values):
+    model = pydantic.create_model("Reply", a=(Literal[values], ...))
+    result = engine.generate(f'Repeat exactly: {{"a": "{values[0]}"}}', model, logprobs=True)
+    share = result.field_probabilities["/a"][result.parsed.a]
+    assert result.parsed.a == values[0] and share == pytest.approx(
+        result.confidence["/a"], abs=0.15
+    )

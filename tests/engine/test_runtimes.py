@@ -1,9 +1,12 @@
 """Choosing a runtime, and what is particular to each."""
 
 import sys
+import textwrap
 
+import numpy as np
 import pytest
 import torch
+from gguf_files import write_sliding_model
 from support import run_python
 
 from structured_output import Engine, StructuredOutputError
@@ -80,7 +83,7 @@ def test_a_gguf_file_runs_on_llama_cpp_without_torch(llama_cpp, model_gguf):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda data: data[:-5000], "not within the file bounds"),
+        (lambda data: data[:-5000], "truncated|not within the file bounds"),
         (lambda data: data.replace(b"llama", b"alpac", 1), "unknown model architecture: 'alpac'"),
     ],
 )
@@ -88,3 +91,46 @@ def test_a_damaged_gguf_file_gives_its_cause(llama_cpp, tiny_gguf, tmp_path, dam
     (tmp_path / "bad.gguf").write_bytes(damage(tiny_gguf.read_bytes()))
     with pytest.raises(StructuredOutputError, match=message):
         Engine(tmp_path / "bad.gguf")
+
+
+def test_a_sliding_window_never_forks_tokens_that_it_has_dropped(
+    llama_cpp, sentencepiece, tmp_path
+):
+    path = write_sliding_model(tmp_path / "m.gguf", sentencepiece, window=128)
+    random, prompts = np.random.default_rng(0), []
+    for _ in range(12):
+        start, rest, other = (random.integers(9, 250, n).tolist() for n in (100, 400, 300))
+        prompts += [start + rest, other, start + other[:5]]
+    reused, fresh = [], []
+    for results in (reused, fresh):
+        with Engine(path, threads=1, reuse_prefixes=results is reused) as engine:
+            results += [engine.generate(each, max_tokens=1, logprobs=True) for each in prompts]
+    assert any(result.usage.cached_tokens >= 100 for result in reused)
+    firsts = [[result.logprobs[0] for result in results] for results in (reused, fresh)]
+    assert firsts[0] == pytest.approx(firsts[1], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "Engine(sys.argv[1], cache_tokens=8).generate([5], max_tokens=2)",
+        """
+        engine = Engine(sys.argv[1], threads=1)
+        signal.signal(signal.SIGALRM, lambda *_: engine.close())
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        assert engine.generate_many([[5] * 4000])[0].finish_reason == "abort"
+        """,
+        """
+        async def main():
+            await engine.generate([5], max_tokens=1)
+            await asyncio.wait([asyncio.create_task(engine.generate([5] * 4000))], timeout=0.1)
+        engine = AsyncEngine(sys.argv[1], threads=1)
+        asyncio.run(main())
+        """,
+    ],
+    ids=["a tiny cache", "closed by a signal", "left running at exit"],
+)
+def test_llama_cpp_does_not_crash_the_process(llama_cpp, model_gguf, code):
+    imports = "import asyncio, signal, sys\nfrom structured_output import AsyncEngine, Engine\n"
+    done = run_python(imports + textwrap.dedent(code), model_gguf)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -26,6 +26,9 @@ class TorchModel:
         self._max_cache = limits.cache(trained)
         self._accepted = inspect.signature(module.forward).parameters
 
+    def can_return_to(self, sequence: int, length: int) -> bool:
+        return self.can_truncate
+
     @contextmanager
     def _running(self) -> Iterator[None]:
         # The number of threads is a setting of the whole process, so it is put back.
