@@ -36,7 +36,9 @@ class Deadline {
   // items that one round of the loop handles.
   static void check(size_t work = 1) {
     Deadline* own = current;
-    if (own == nullptr || (own->work_ += work) < kWorkBetweenChecks) return;
+    if (own == nullptr) return;
+    own->work_ += work;
+    if (own->work_ < kWorkBetweenChecks) return;
     own->work_ = 0;
     if (Clock::now() >= own->end_.load()) throw OutOfTime();
   }
