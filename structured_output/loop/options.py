@@ -111,15 +111,15 @@ class OptionSearch:
             return
         self._count += 1
         (node, earlier), following = unread, log_softmax(logits)
-        total = sum(earlier)
+        so_far = sum(earlier)
         for token, logprob in zip(node.children, following[[*node.children]].tolist(), strict=True):
             if logprob > -math.inf:
                 self._unread[(*path, token)] = _Unread(node.children[token], (*earlier, logprob))
-                heapq.heappush(self._queue, (-total - logprob, (*path, token)))
+                heapq.heappush(self._queue, (-so_far - logprob, (*path, token)))
         for option in node.options:
             ends = following[list(option.ends)]
             tokens = (*path, option.ends[int(ends.argmax())])
-            total += float(np.logaddexp.reduce(ends))
+            total = so_far + float(np.logaddexp.reduce(ends))
             if total > -math.inf and self._allows(tokens):
                 other = self._totals.get(option.value, -math.inf)
                 self._totals[option.value] = float(np.logaddexp(other, total))

@@ -10,6 +10,7 @@ import transformers
 from support import own_logprobs
 
 from structured_output import Constraint, Engine, Reasoning
+from structured_output.loop.options import Option, OptionSearch, OptionTree
 
 MOODS = ["positive", "negative", "positive and negative", "neither", "It is positive.", ""]
 PROMPTS = ["Is 'I love it' positive or negative?", "Good or bad? It broke, twice.", "Hi"]
@@ -156,3 +157,10 @@ def test_a_value_counts_where_its_end_shares_a_token_with_the_quote(engine, valu
     assert result.parsed.a == values[0] and share == pytest.approx(
         result.confidence["/a"], abs=0.15
     )
+
+
+def test_values_that_end_after_the_same_tokens_are_scored_apart():
+    options = [Option("Why?", [], [0]), Option("Why", [], [1])]
+    search = OptionSearch(OptionTree(["Why?", "Why"], options), 0, scores_all=True)
+    search.read((), torch.tensor([0.1, 0.4, 0.5]).log().numpy())
+    assert search.probabilities() == pytest.approx({"Why": 0.8, "Why?": 0.2})
