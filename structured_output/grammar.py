@@ -99,10 +99,14 @@ def forced_text(grammar: Grammar) -> bytes:
     return grammar._request.forced_text()[0]
 
 
+def grammar_for(compiled: Compiled, options: Options) -> Grammar:
+    """Raises `ConstraintError`."""
+    return Grammar(admit(compiled, options), compiled, options)
+
+
 def without_budget(grammar: Grammar) -> Grammar:
     """The grammar at its start, with no `max_tokens`."""
-    compiled, options = grammar._compiled, grammar._options._replace(max_tokens=None)
-    return Grammar(admit(compiled, options), compiled, options)
+    return grammar_for(grammar._compiled, grammar._options._replace(max_tokens=None))
 
 
 def batch_of(

@@ -14,12 +14,12 @@ from ._util import checks
 from .compile.compiled import Compiled
 from .config import ManagerConfig
 from .constraint import Constraint
-from .decoding.admission import Options, admit, may_search
+from .decoding.admission import Options, may_search
 from .decoding.bad_words import read_bad_words
 from .decoding.batch import MaskBatch
 from .decoding.reasoning import Reasoning
 from .errors import ConstraintError, TokenizerError, UsageError
-from .grammar import Drafts, Grammar, batch_of
+from .grammar import Drafts, Grammar, batch_of, grammar_for
 from .kernels.apply import warm_up_kernel
 from .kernels.buffers import Buffers
 from .stats import Stats
@@ -102,7 +102,7 @@ class StructuredOutputManager:
                 return
             try:
                 compiled = outcome if isinstance(outcome, Compiled) else outcome.result()
-                start = partial(_grammar_for, compiled, options)
+                start = partial(grammar_for, compiled, options)
                 if may_search(compiled, options):
                     resources.compiler.run_limited(start, request)
                 else:
@@ -191,7 +191,3 @@ class StructuredOutputManager:
         if background and batch.has_misses and resources and resources.mask_pool:
             resources.mask_pool.submit(batch.compute)
         return MaskBatch(batch, self._buffers, words)
-
-
-def _grammar_for(compiled: Compiled, options: Options) -> Grammar:
-    return Grammar(admit(compiled, options), compiled, options)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..constraint.definitions.repairs import with_subschemas
-from ..schema.outline import DERIVED, Schema, keyword_of, parts_of
+from ..schema.outline import DERIVED, Schema, keyword_of, listed_values, parts_of
 
 _MAX_DEPTH = 32
 _ITEM = "each item"
@@ -61,7 +61,7 @@ class _Fields:
                 continue
             self._described.add(id(part))
             if _is_an_option(part, schema) and (about := part.get("description")):
-                yield f"{indent}- {' or '.join(map(_json, _values(part)))}: {_line(about)}"
+                yield f"{indent}- {' or '.join(map(_json, listed_values(part)))}: {_line(about)}"
             for name, member in keyword_of(part, "properties", dict).items():
                 yield self._line(indent, name, member, name not in required)
                 yield from self.lines(member, depth + 1)
@@ -79,7 +79,7 @@ class _Fields:
     def _type(self, schema: Any, depth: int) -> str:
         names: list[str] = []
         for part in parts_of(schema, self._root):
-            if 0 < len(values := _values(part)) <= _MAX_LISTED_VALUES:
+            if 0 < len(values := listed_values(part)) <= _MAX_LISTED_VALUES:
                 names += map(_json, values)
                 continue
             for name in keyword_of(part, "type", list) or filter(
@@ -108,11 +108,7 @@ def _unnamed_parts(schema: Schema) -> Iterator[tuple[str, Schema]]:
 
 def _is_an_option(part: Schema, whole: Any) -> bool:
     """Whether it is one value among several that `whole` allows."""
-    return part is not whole and len(_values(part)) == 1
-
-
-def _values(schema: Schema) -> list[Any]:
-    return [schema["const"]] if "const" in schema else keyword_of(schema, "enum", list)
+    return part is not whole and len(listed_values(part)) == 1
 
 
 def _json(value: Any) -> str:

@@ -14,7 +14,7 @@ from ..language.quotes import Quote, Span, quotes_in
 from ..schema.logic.formulas import Every, ExactlyOne, Formula, Leaf, Located, Some
 from ..schema.logic.shapes import Array, Object, String
 from ..schema.logic.validation import holds
-from ..schema.outline import described_scalars, keyword_of
+from ..schema.outline import described_scalars, keyword_of, listed_values
 from ..schema.read.reader import Reader
 from ..tools.parser import ToolCall
 
@@ -45,7 +45,7 @@ def listed_fields(text: str, schema: Any) -> Iterator[tuple[Scalar, list[Any]]]:
         for part in parts:
             types = keyword_of(part, "type", list) or [part.get("type")]
             if "const" in part or "enum" in part:
-                values += [part["const"]] if "const" in part else keyword_of(part, "enum", list)
+                values += listed_values(part)
             else:
                 values += [True, False] * ("boolean" in types) + [None] * ("null" in types)
         options = [value for value in values if not isinstance(value, list | dict)]

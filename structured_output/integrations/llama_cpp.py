@@ -51,8 +51,9 @@ class ConstraintLogitsProcessor(Processor):
     ) -> NDArray[np.float32]:
         try:
             penalties = np.zeros((1, len(scores)), np.float32)
-            self._add_penalties([input_ids.tolist()], penalties)
-            self._latest = input_ids.tolist()
+            ids = input_ids.tolist()
+            self._add_penalties([ids], penalties)
+            self._latest = ids.copy()  # The sampled token is appended to it.
             if _sampling.errors is not None:
                 _sampling.sequences.append(self._latest)
         except BaseException as error:

@@ -79,6 +79,10 @@ def keyword_of(schema: Schema, keyword: str, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 
 
+def listed_values(schema: Schema) -> list[Any]:
+    return [schema["const"]] if "const" in schema else keyword_of(schema, "enum", list)
+
+
 def _target(reference: str, root: Any) -> Any:
     target = root if reference.startswith("#") else None
     for step in reference.split("/")[1:]:

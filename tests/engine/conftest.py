@@ -2,6 +2,8 @@ import math
 from contextlib import ExitStack
 
 import pytest
+import torch
+import transformers
 from transformers import LlamaConfig, LlamaForCausalLM
 
 from structured_output import Engine
@@ -85,3 +87,18 @@ def puppet(tokenizer):
     made = Puppet(tokenizer)
     with made.engine:
         yield made
+
+
+@pytest.fixture
+def small_model(tokenizer):
+    """Makes a model of some family, with random weights."""
+
+    def make(family, **settings):
+        torch.manual_seed(0)
+        sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+        config = transformers.AutoConfig.for_model(
+            family, vocab_size=len(tokenizer), num_key_value_heads=2, **sizes | settings
+        )
+        return transformers.AutoModelForCausalLM.from_config(config)
+
+    return make

@@ -5,7 +5,6 @@ import jsonschema
 import numpy as np
 import pytest
 import torch
-import transformers
 from support import PERSON
 
 from structured_output import (
@@ -58,17 +57,8 @@ def test_requests_that_join_and_leave_get_what_transformers_gives_each_alone(mod
         ("lfm2", {"layer_types": ["conv", "full_attention"]}),
     ],
 )
-def test_other_kinds_of_cache_and_position_work(tokenizer, family, settings):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    config = transformers.AutoConfig.for_model(
-        family,
-        vocab_size=len(tokenizer),
-        num_key_value_heads=2,
-        initializer_range=0.5,
-        **sizes | settings,
-    )
-    assert_matches_transformers(transformers.AutoModelForCausalLM.from_config(config), tokenizer)
+def test_other_kinds_of_cache_and_position_work(small_model, tokenizer, family, settings):
+    assert_matches_transformers(small_model(family, initializer_range=0.5, **settings), tokenizer)
 
 
 def test_generate_returns_the_text_the_value_and_the_reason(model, backend):

@@ -6,7 +6,6 @@ from typing import Literal
 import pydantic
 import pytest
 import torch
-import transformers
 from support import own_logprobs
 
 from structured_output import Constraint, Engine, Reasoning
@@ -49,18 +48,9 @@ def test_a_greedy_choice_is_the_likeliest_whole_option(engine, source, model, to
         ("lfm2", {"layer_types": ["conv", "full_attention"]}),
     ],
 )
-def test_options_are_scored_under_other_kinds_of_cache(tokenizer, family, settings):
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
-    config = transformers.AutoConfig.for_model(
-        family,
-        vocab_size=len(tokenizer),
-        num_key_value_heads=2,
-        initializer_range=0.2,
-        eos_token_id=tokenizer.eos_token_id,
-        **sizes | settings,
-    )
-    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+def test_options_are_scored_under_other_kinds_of_cache(small_model, tokenizer, family, settings):
+    stop = tokenizer.eos_token_id
+    model = small_model(family, initializer_range=0.2, eos_token_id=stop, **settings).eval()
     with Engine(model, tokenizer=tokenizer) as engine:
         assert_scores_are_right(engine, model, tokenizer, ["a b c", "a b d", "a c e", "x y z"])
         text = engine.generate("Hi", list[bool], max_tokens=8, budget=True, logprobs=True)
