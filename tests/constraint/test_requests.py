@@ -145,3 +145,85 @@ def test_a_forced_custom_tool_may_have_a_recursive_grammar(auto):
     tool = {"type": "custom", "name": "nest"}
     constraint = Constraint.from_request({"tools": [tool | {"format": form}], "tool_choice": tool})
     assert auto.passes(constraint, "((x))") and not auto.passes(constraint, "((x)")
+
+
+def _tool(name, kind="string"):
+    schema = {"type": "object", "properties": {"x": {"type": kind}}}
+    return {"type": "function", "name": name, "parameters": schema}
+
+
+def _change(kind, **tool):
+    return {"role": "system", "content": [{"type": kind, "tool": tool}]}
+
+
+_GONE = _change("tool_removal", type="tool_reference", name="a")
+_NUMBER = {"type": "integer"}
+
+
+@pytest.mark.parametrize(
+    ("body", "left"),
+    [
+        ({"input": [{"type": "additional_tools", "tools": [_tool("c")]}]}, "abc"),
+        ({"input": [{"type": "tool_search_output", "tools": [_tool("c"), _tool("a")]}]}, "abc"),
+        ({"input": [{"type": "mcp_list_tools", "tools": [_tool("c")]}]}, "ab"),
+        ({"messages": [{"role": "system", "tools": [{"function": _tool("c")}]}]}, "abc"),
+        ({"messages": [_GONE]}, "b"),
+        ({"messages": [_GONE, _change("tool_addition", type="tool_reference", name="a")]}, "ba"),
+        (
+            {"messages": [_change("tool_addition", type="tool_definition", definition=_tool("c"))]},
+            "abc",
+        ),
+        (
+            {"messages": [{"content": [{"type": "compaction", "tool_changes": _GONE["content"]}]}]},
+            "b",
+        ),
+        ({"generation_config": {"tool_choice": {"allowed_tools": {"tools": ["b"]}}}}, "b"),
+        ({"generation_config": {"tool_choice": "none"}}, ""),
+    ],
+)
+def test_the_tools_are_those_that_the_conversation_leaves(body, left):
+    constraint = Constraint.from_request(
+        {"tools": [_tool("a"), _tool("b")], **body}, tool_format="hermes"
+    )
+    assert "".join(tool["name"] for tool in constraint.spec.tools) == left
+
+
+def test_tools_may_come_from_the_conversation_alone():
+    body = {"input": [{"type": "additional_tools", "tools": [_tool("c", "integer")]}]}
+    forced = Constraint.from_request(body | {"generation_config": {"tool_choice": "any"}})
+    assert forced.explain('[{"name": "c", "parameters": {"x": 1}}]') is None
+    assert forced.explain('[{"name": "c", "parameters": {"x": "1"}}]')
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"response_format": {"type": "text", "mime_type": "application/json", "schema": _NUMBER}},
+        {"response_format": [{"type": "text", "schema_": _NUMBER}]},
+        {"response_format": _NUMBER, "response_mime_type": "application/json"},
+    ],
+)
+def test_the_format_of_geminis_interactions_is_read(body):
+    assert Constraint.from_request(body) == Constraint.json_schema(_NUMBER)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (
+            {"response_format": {"type": "text", "mime_type": "text/plain", "schema": {}}},
+            "mime_type",
+        ),
+        ({"response_format": {"type": "text", "mime_type": "text/csv"}}, "text/csv"),
+        ({"response_format": {"type": "text", "json_schema": {}}}, "use json_schema"),
+        ({"text": {"format": {"type": "text", "schema": {}}}}, "use json_schema"),
+        ({"response_format": [{"type": "text"}, {"type": "image"}]}, "should be an object"),
+        ({"generation_config": {"tool_choice": "sometimes"}}, "generation_config.tool_choice"),
+        ({"messages": [_GONE]}, r"messages\[0\]: no tool is named 'a'"),
+        ({"messages": [_change("tool_removal", type="other")]}, "needs a tool_reference"),
+        ({"messages": [{"role": "system", "tools": "a"}]}, "should be a list of objects"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(body, cause):
+    with pytest.raises(ConstraintError, match=cause):
+        Constraint.from_request(body, tool_format="hermes")

@@ -23,6 +23,8 @@ _REFUSED = ("grammar_lazy", "guided_whitespace_pattern")
 _HOLDERS = ("extra_body", "sampling_params", "parameters", "config")
 #: vLLM's object of options, by its name and by its older one.
 _SETTINGS = ("structured_outputs", "guided_decoding")
+_SCHEMA_KEYS = ("schema", "json_schema")
+_JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean", None)
 _ANY_OBJECT = {"type": "object"}
 
 
@@ -139,14 +141,38 @@ def _in_fields(body: Mapping[str, Any]) -> Iterator[Found]:
 def _in_formats(body: Mapping[str, Any]) -> Iterator[Found]:
     text = body.get("text")  # A prompt for SGLang, and options for OpenAI's Responses.
     forms = {
-        "response_format": object_in(body, "response_format"),
+        "response_format": {} if _interactions_format(body) else object_in(body, "response_format"),
         "text.format": object_in(text, "format") if isinstance(text, Mapping) else {},
         "output_format": object_in(body, "output_format"),
         "output_config.format": object_in(object_in(body, "output_config"), "format"),
     }
-    return (
-        _typed(name, form) for name, form in forms.items() if form and form.get("type") != "text"
-    )
+    for name, form in forms.items():
+        if form and form.get("type") != "text":
+            yield _typed(name, form)
+        elif strays := [key for key in _SCHEMA_KEYS if form.get(key) is not None]:
+            raise ConstraintError(
+                f"{name} has the type text and also a {strays[0]}; use json_schema"
+            )
+
+
+def _interactions_format(body: Mapping[str, Any]) -> dict[str, Any]:
+    """The `response_format` of Gemini's Interactions, as the fields of its older API."""
+    form = plain(body.get("response_format"))
+    if isinstance(form, list | tuple) and len(form) == 1:
+        form = plain(form[0])
+    if not isinstance(form, Mapping):
+        return {}
+    if form.get("type") in _JSON_TYPES and body.get("response_mime_type"):
+        return {"response_json_schema": form}
+    if form.get("type") != "text" or form.get("json_schema") is not None:
+        return {}
+    schema = form.get("schema_") if form.get("schema") is None else form["schema"]
+    media = either_case(form, "mime_type") or body.get("response_mime_type")
+    if schema is not None and media == "text/plain":
+        raise ConstraintError(
+            "response_format has a schema; give it the mime_type application/json"
+        )
+    return {"response_json_schema": schema, "response_mime_type": media}
 
 
 def _typed(field: str, form: Mapping[str, Any]) -> Found:
@@ -166,7 +192,11 @@ def _of_gemini(body: Mapping[str, Any]) -> Iterator[Found]:
         raise ConstraintError(
             "generationConfig.responseFormat is not supported; use responseSchema"
         )
-    config = {**body, **config}
+    config = {
+        **body,
+        **config,
+        **{k: v for k, v in _interactions_format(body).items() if v is not None},
+    }
     media = either_case(config, "response_mime_type")
     if media not in (None, "", "text/plain", "application/json", "text/x.enum"):
         raise ConstraintError(

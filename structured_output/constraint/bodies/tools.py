@@ -7,6 +7,7 @@ from ...errors import ConstraintError
 from ..definitions.tool_definitions import call_list, define
 from ..definitions.tool_lists import allows_several, choose, list_tools
 from ..reading import plain
+from .conversation import tools_at_the_end
 from .requests import Found, either_case, json_options, object_in
 
 _GEMINI_MODES = {"ANY": "required", "NONE": "none"}
@@ -19,13 +20,15 @@ def find_tools(body: Mapping[str, Any], is_needed: bool) -> dict[str, Any] | Non
     If the model is free not to call a tool, they are returned only with `is_needed`.
     """
     choice = plain(body.get("tool_choice", body.get("function_call"))) or _of_gemini(body)
-    tools = body.get("tools") or body.get("functions") or []
     is_free = choice in (None, "auto", "none")
     if isinstance(choice, Mapping):
         inner = choice.get("allowed_tools", choice)
         mode = inner.get("mode") if isinstance(inner, Mapping) else None
         is_free = choice.get("type") in ("auto", "none") or mode in ("auto", "none")
-    if is_free and not (tools and is_needed):
+    if is_free and not is_needed:
+        return None
+    tools = tools_at_the_end(body.get("tools") or body.get("functions") or [], body)
+    if is_free and not tools:
         return None
     parallel = body.get("parallel_tool_calls") is not False and allows_several(choice)
     return {"tools": tools, "tool_choice": choice, "parallel_tool_calls": parallel}
@@ -55,15 +58,20 @@ def forced_tool(body: Mapping[str, Any], found: dict[str, Any], closed: bool) ->
 
 
 def _of_gemini(body: Mapping[str, Any]) -> Any:
-    """Its `toolConfig`, as OpenAI's `tool_choice`."""
+    """Its `toolConfig`, or the `tool_choice` of its Interactions, as OpenAI's `tool_choice`."""
     config = object_in(object_in(body, "tool_config"), "function_calling_config")
-    written = config.get("mode") or "AUTO"
-    mode = _GEMINI_MODES.get(written.upper()) if isinstance(written, str) else None
-    if mode is None:
-        raise ConstraintError(
-            f"functionCallingConfig.mode is {written!r:.80}; use AUTO, ANY or NONE"
-        )
+    field, written = "functionCallingConfig.mode", config.get("mode")
     names = either_case(config, "allowed_function_names")
+    settings = object_in(body, "generation_config")
+    if (choice := plain(either_case(settings, "tool_choice"))) is not None:
+        if config:
+            raise ConstraintError("the request has both toolConfig and a tool_choice; keep one")
+        field, written = "generation_config.tool_choice", choice
+        if isinstance(choice, Mapping) and (allowed := object_in(choice, "allowed_tools")):
+            written, names = allowed.get("mode"), allowed.get("tools")
+    mode = _GEMINI_MODES.get(written.upper()) if isinstance(written, str) else None
+    if written and mode is None:
+        raise ConstraintError(f"{field} is {written!r:.80}; use AUTO, ANY or NONE")
     if names and mode != "none":
-        return {"type": "allowed_tools", "mode": mode, "tools": names}
-    return mode
+        return {"type": "allowed_tools", "mode": mode or "auto", "tools": names}
+    return mode or "auto"
