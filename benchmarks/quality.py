@@ -49,7 +49,7 @@ class Contenders:
     def theirs(self, prompts, constraints, admit):
         """The texts of each peer. `admit(peer, constraint)` gives its matcher."""
         encode, texts = Prompts(self.tokenizer).encode, {name: [] for name in self.peers}
-        tasks = [(encode(p, c, False), c) for p, c in zip(prompts, constraints, strict=True)]
+        tasks = [(encode(p, c), c) for p, c in zip(prompts, constraints, strict=True)]
         for start in range(0, len(tasks) if self.peers else 0, TASKS_AT_A_TIME):
             for name, output in self._decode(tasks[start : start + TASKS_AT_A_TIME], admit):
                 texts[name].append(self.tokenizer.decode(output, skip_special_tokens=True))

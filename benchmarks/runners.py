@@ -84,7 +84,7 @@ def with_prompts(model, rounds):
     from structured_output.answers.prompts import Prompts
 
     encode = Prompts(structured_output.load_tokenizer(model)).encode
-    return [[(r, encode(r.messages, r.constraint, False)) for r in own] for own in rounds]
+    return [[(r, encode(r.messages, r.constraint)) for r in own] for own in rounds]
 
 
 def gbnf_of(request):

@@ -1,6 +1,7 @@
 """Make a language model's output obey a JSON Schema, a regex or a grammar."""
 
 from .answers.result import Delta, Result, Usage
+from .chat.format import ChatFormat
 from .config import ManagerConfig
 from .constraint import Constraint
 from .decoding.batch import MaskBatch
@@ -18,6 +19,7 @@ from .tools.parser import ToolCall, ToolCallDelta, ToolCallParser
 
 __all__ = [
     "AsyncEngine",
+    "ChatFormat",
     "Constraint",
     "ConstraintError",
     "Delta",

@@ -2,11 +2,12 @@
 
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ._util.cpus import usable_cpus
 from ._util.pool import Pool
+from .chat.study import check_the_fallback
 from .compile.builder import Builder
 from .compile.compiled import Compiled
 from .compile.compiler import Compiler
@@ -30,7 +31,8 @@ class Resources:
             vocabulary = stack.enter_context(hold_vocabulary(tokenizer, config.vocab_size))
             cache = native.MaskCache(min(config.mask_cache_bytes, 1 << 62))
             stack.callback(cache.close)
-            builder = Builder(vocabulary, config.backend, 1 if config.synchronous else cpus)
+            check = partial(check_the_fallback, tokenizer)
+            builder = Builder(vocabulary, config.backend, 1 if config.synchronous else cpus, check)
             # Two threads at least, so that one compile that stalls leaves room for the others.
             workers = None if config.synchronous else config.max_workers or max(cpus, 2)
             compiler = Compiler(

@@ -13,7 +13,7 @@ _MAX_LISTED_VALUES = 50
 _FOR_THE_MATCHER = ("x-source", "x-verbatim", "x-pattern")
 
 
-def shown(schema: Any) -> Any:
+def for_a_prompt(schema: Any) -> Any:
     """A schema for a prompt: without the parts that only the matcher needs, which can be long."""
     if not isinstance(schema, Mapping):
         return schema
@@ -25,7 +25,7 @@ def shown(schema: Any) -> Any:
     if "x-pattern" in copy:
         copy["pattern"] = copy["x-pattern"]
     copy = {k: v for k, v in copy.items() if k not in _FOR_THE_MATCHER and (k, v) != ("allOf", [])}
-    return with_subschemas(copy, lambda part, _: shown(part))
+    return with_subschemas(copy, lambda part, _: for_a_prompt(part))
 
 
 def describe_tools(tools: Sequence[Mapping[str, Any]]) -> str:
@@ -35,9 +35,9 @@ def describe_tools(tools: Sequence[Mapping[str, Any]]) -> str:
     return "\n\n".join(map("\n".join, parts))
 
 
-def describe_fields(schema: Any) -> list[str]:
+def describe_fields(schema: Any, root: Any = None) -> list[str]:
     """A line for each property, as in `- unit (string, optional): The unit of length.`"""
-    return list(_Fields(schema).lines(schema, 0))
+    return list(_Fields(root or schema).lines(schema, 0))
 
 
 def description_of(schema: Any, root: Any) -> str:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..chat.template import Message
 from ..constraint.reading import parse_json, plain
 from ..errors import ConstraintError, UsageError
 from ..tools.parser import ToolCall
-
-Message = dict[str, Any]
 
 _EXAMPLE = '{"role": "user", "content": "..."}'
 

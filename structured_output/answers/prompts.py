@@ -2,22 +2,32 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..chat.shown import Shown
+from ..chat.study import Study, study_of
+from ..chat.template import Message, TemplateRefusal, markers_of
 from ..constraint import Constraint
 from ..constraint.specs import Tool, Tools, document_of
-from ..formats.tool_calls import Format, format_named
+from ..errors import TokenizerError, UsageError
+from ..formats.named import FALLBACK, FORMATS
+from ..formats.tool_calls import Format
 from ..tools.parser import ToolCall
 from ..tools.writer import write_calls
-from .descriptions import describe_fields, describe_tools, description_of, shown
-from .messages import Message, Parts, read_messages
+from .descriptions import describe_fields, describe_tools, description_of, for_a_prompt
+from .messages import Parts, read_messages
+from .plain_schemas import plain_schema
+from .task import Options
+from .thinking import calls_tools
 
 # A chat template takes and gives plain strings. On the way through it, this stands inside the name
-# of a control token that is to stay text, and the prompt is then split here and encoded in pieces.
+# of a marker that is to stay text, and the prompt is then split here and encoded in pieces.
 # It is a lone surrogate, which no real text has. It never leaves this module.
 _BREAK = "\udbff"
 
+_USUAL = Options()
 _INSTRUCTION = "You answer requests by calling functions.\n\nFunctions:\n"
 _EXAMPLE_TOOL = {
     "name": "book_table",
@@ -39,42 +49,41 @@ _EXAMPLE_CHAT: list[Message] = [
     {"role": "assistant", "content": "The table number is 12."},
 ]
 
-_PROBE = "probe_of_the_template"
-_USER = {"role": "user", "content": "Hi"}
-
 
 class Prompts:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
 
-    def encode(self, prompt: Any, constraint: Constraint | None, describe: bool) -> list[int]:
+    def encode(
+        self, prompt: Any, constraint: Constraint | None, options: Options = _USUAL
+    ) -> list[int]:
         """Text becomes one user message, where the model has a chat template."""
         spec = constraint.spec if isinstance(constraint, Constraint) else None
-        calls = spec if isinstance(spec, Tools) else Tools("hermes")
-        fields = _fields(document.schema) if describe and (document := document_of(spec)) else ""
+        tools = spec.tools if isinstance(spec, Tools) else ()
+        document = document_of(spec) if options.describe else None
+        fields = _fields(document.schema) if document else ""
         prompt = prompt.join(self.as_text) if isinstance(prompt, Parts) else prompt
-        if isinstance(prompt, str) and not self._tokenizer.chat_template:
-            lead = _INSTRUCTION + describe_tools(calls.tools) if calls.tools else fields
+        study = study_of(self._tokenizer, options.template_options)
+        if study is None:
+            if not isinstance(prompt, str) or options.template_options:
+                raise UsageError(
+                    "the tokenizer has no chat template; give the prompt as text alone"
+                )
+            lead = _INSTRUCTION + describe_tools(tools) if tools else fields
             return self._tokens(f"{self.as_text(lead)}\n\n{prompt}" if lead else prompt, True)
         prompt = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
         messages = [self._guarded(message) for message in read_messages(prompt)]
-        tools, form = self.as_text(list(map(_tool, calls.tools))), self._format(calls.format)
-        has_results = any(m["role"] == "tool" or "tool_calls" in m for m in messages)
-        if has_results and not self._shows_calls:
-            messages = _with_calls_as_content(messages, form)
-        if tools and not self._shows_tools:
-            # Show the example's tool result and final answer only if the chat has results too.
-            # Otherwise they make the model's first call less accurate.
-            example = _with_calls_as_content(_EXAMPLE_CHAT[: 4 if has_results else 2], form)
-            messages, tools = self._with_tools_described(messages, tools, example), []
-        if fields:
-            messages = self._with_instruction(messages, self.as_text(fields))
-        return self._tokens(self._render(messages, tools), False)
+        form = self._in_use(spec.format if isinstance(spec, Tools) else FORMATS[FALLBACK])
+        chat = _Chat(study, form, self.as_text(fields))
+        text = chat.render(messages, self.as_text(list(map(_tool, tools))))
+        if constraint and not (calls_tools(constraint) or options.reasoning):
+            text += "" if study.turns.opens_thinking else study.answer_start
+        return self._tokens(text, False)
 
     def as_text(self, value: Any) -> Any:
-        """A copy of a text or of JSON data in which control tokens' names will encode as text."""
+        """A copy of a text or of JSON data in which markers' names will encode as text."""
         if isinstance(value, str):
-            return self._control_names.sub(lambda name: name[0][0] + _BREAK + name[0][1:], value)
+            return self._markers.sub(lambda name: name[0][0] + _BREAK + name[0][1:], value)
         if isinstance(value, Mapping):
             return {self.as_text(key): self.as_text(part) for key, part in value.items()}
         return list(map(self.as_text, value)) if isinstance(value, list) else value
@@ -84,6 +93,59 @@ class Prompts:
         if message["role"] in ("user", "tool"):
             return dict(self.as_text(message))
         return {k: self.as_text(v) if k == "tool_calls" else v for k, v in message.items()}
+
+    def _in_use(self, form: Format) -> Format:
+        lacks_tokens = not all(map(self._markers.fullmatch, form.needs))
+        return form.older if form.older and lacks_tokens else form
+
+    def _tokens(self, text: str, adds_start: bool) -> list[int]:
+        first, *rest = text.split(_BREAK)
+        for piece in (first, *rest):
+            piece.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
+        encode = self._tokenizer.encode
+        ids = list(encode(first, add_special_tokens=adds_start, verbose=False))
+        # SentencePiece adds a space at the start of a text. Encode each later piece after a dummy
+        # character, which takes that space, and drop the dummy's tokens.
+        lead = len(encode("\0", add_special_tokens=False)) if rest else 0
+        for piece in rest:
+            ids += encode("\0" + piece, add_special_tokens=False, verbose=False)[lead:]
+        return ids
+
+    @cached_property
+    def _markers(self) -> re.Pattern[str]:
+        """Control tokens, and the added tokens that the template writes though they are none."""
+        names = {name for name, is_control in markers_of(self._tokenizer).items() if is_control}
+        with suppress(TokenizerError):
+            names.update(study.shown.markers if (study := study_of(self._tokenizer)) else ())
+        return re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)")
+
+
+class _Chat(NamedTuple):
+    study: Study
+    form: Format
+    #: A description of the answer's fields, if one is wanted.
+    fields: str
+
+    def render(self, messages: list[Message], tools: list[Any]) -> str:
+        """Tools go to the template as they are, or in plain schemas, or else into a message."""
+        shown = self.study.shown
+        has_results = any(m["role"] == "tool" or "tool_calls" in m for m in messages)
+        if has_results and not shown.calls:
+            messages = _with_calls_as_content(messages, self.form)
+        if tools and shown.tools:
+            for is_plain in (False, True) if shown.references else (True,):
+                with suppress(TemplateRefusal):
+                    return self._render(messages, [_function(t, shown, is_plain) for t in tools])
+        if tools:
+            # Show the example's tool result and final answer only if the chat has results too.
+            # Otherwise they make the model's first call less accurate.
+            example = _with_calls_as_content(_EXAMPLE_CHAT[: 4 if has_results else 2], self.form)
+            messages = self._with_tools_described(messages, tools, example)
+        return self._render(messages, [])
+
+    def _render(self, messages: list[Message], functions: list[Any]) -> str:
+        messages = self._with_instruction(messages, self.fields) if self.fields else messages
+        return self.study.template.render(self.study.shown.dialect.fit(messages), functions, True)
 
     def _with_tools_described(
         self, messages: list[Message], tools: list[Any], example: list[Message]
@@ -101,78 +163,22 @@ class Prompts:
         first, *rest = messages
         if first["role"] == "system":
             return [first | {"content": f"{first['content']}\n\n{text}"}, *rest]
-        if self._shows([{"role": "system", "content": _PROBE}, _USER], []):
+        if self.study.shown.system:
             return [{"role": "system", "content": text}, *messages]
         return [first | {"content": f"{text}\n\n{first['content']}"}, *rest]
 
-    def _format(self, name: str) -> Format:
-        form = format_named(name)
-        lacks_tokens = not all(map(self._control_names.fullmatch, form.needs))
-        return form.older if form.older and lacks_tokens else form
 
-    def _render(self, messages: list[Message], tools: list[Any]) -> str:
-        functions = [
-            {"name": t["name"], "description": t["description"], "parameters": t["schema"]}
-            for t in tools
-        ]
-        return str(
-            self._tokenizer.apply_chat_template(
-                messages,
-                tools=[{"type": "function", "function": each} for each in functions] or None,
-                add_generation_prompt=True,
-                tokenize=False,
-            )
-        )
-
-    def _tokens(self, text: str, adds_start: bool) -> list[int]:
-        first, *rest = text.split(_BREAK)
-        for piece in (first, *rest):
-            piece.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
-        encode = self._tokenizer.encode
-        ids = list(encode(first, add_special_tokens=adds_start, verbose=False))
-        # SentencePiece adds a space at the start of a text. Encode each later piece after a dummy
-        # character, which takes that space, and drop the dummy's tokens.
-        lead = len(encode("\0", add_special_tokens=False)) if rest else 0
-        for piece in rest:
-            ids += encode("\0" + piece, add_special_tokens=False, verbose=False)[lead:]
-        return ids
-
-    def _shows(self, messages: list[Message], tools: list[Any]) -> bool:
-        try:
-            return _PROBE in self._render(messages, tools)
-        except Exception:  # A template refuses what it cannot write, with any kind of error.
-            return False
-
-    @cached_property
-    def _shows_tools(self) -> bool:
-        schema = {"type": "object", **_EXAMPLE_TOOL["schema"]}  # type: ignore[dict-item]
-        return self._shows([_USER], [{**_EXAMPLE_TOOL, "name": _PROBE, "schema": schema}])
-
-    @cached_property
-    def _shows_calls(self) -> bool:
-        def chat(argument: str, result: str) -> list[Message]:
-            label, function = "a" * 9, {"name": "f", "arguments": {"x": argument}}
-            call = {"id": label, "type": "function", "function": function}
-            return [
-                _USER,
-                {"role": "assistant", "content": "", "tool_calls": [call]},
-                {"role": "tool", "content": result, "tool_call_id": label, "name": "f"},
-            ]
-
-        return self._shows(chat(_PROBE, "a"), []) and self._shows(chat("a", _PROBE), [])
-
-    @cached_property
-    def _control_names(self) -> re.Pattern[str]:
-        added = self._tokenizer.added_tokens_decoder.values()
-        names = {*self._tokenizer.all_special_tokens, *(t.content for t in added if t.special)}
-        return re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)")
+def _function(tool: dict[str, Any], shown: Shown, is_plain: bool) -> dict[str, Any]:
+    schema = plain_schema(tool["schema"], not shown.nested_fields) if is_plain else tool["schema"]
+    function = {"name": tool["name"], "description": tool["description"], "parameters": schema}
+    return {"type": "function", "function": function}
 
 
 def _tool(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool["name"],
         "description": tool["description"],
-        "schema": shown(tool["schema"]),
+        "schema": for_a_prompt(tool["schema"]),
     }
 
 

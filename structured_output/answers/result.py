@@ -133,7 +133,7 @@ def with_value(result: Result, constraint: Constraint | None) -> Result:
     try:
         text, calls = result.text, []
         if constraint and isinstance(constraint.spec, Tools):
-            parser = ToolCallParser(constraint).parse(text)
+            parser = ToolCallParser(constraint, thinking=False).parse(text)
             text, calls = parser.content, parser.calls
         value = json.loads(text) if _is_a_document(constraint, calls) else text
     except (ValueError, RecursionError) as problem:

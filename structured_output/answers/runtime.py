@@ -1,7 +1,9 @@
 """What an engine needs of the thing that finishes its tasks."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
+from ..formats.tool_calls import Format
 from .result import Progress, Result
 from .task import Task
 
@@ -15,6 +17,9 @@ class Piece(NamedTuple):
 
 class Runtime(Protocol):
     """One thread calls it at a time. Its results lack `parsed`, which the engine adds."""
+
+    def own_format(self, template_options: Mapping[str, Any] | None) -> Format | None:
+        """Of its model's calls, if there is one. Raises `TokenizerError` if it cannot be learnt."""
 
     def submit(self, task: Task) -> int:
         """Give the request's id. Raises `StructuredOutputError` for a bad task."""

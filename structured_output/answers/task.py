@@ -31,6 +31,7 @@ class Options:
     source: str | None = None
     describe: bool = False
     logprobs: bool = False
+    template_options: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.budget, bool | None):
@@ -45,6 +46,9 @@ class Options:
         if self.seed is not None:
             checks.integer("seed", self.seed, 0)
         checks.integer("max_tokens", self.max_tokens, 1)
+        given = {} if self.template_options is None else self.template_options
+        if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
+            raise UsageError(f"template_options maps names to values, unlike {given!r:.80}")
         if not isinstance(self.source, str | None):
             raise UsageError(f"source is a text, not {type(self.source).__name__}")
 

@@ -3,11 +3,12 @@
 import argparse
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..answers.task import DEFAULT_MAX_TOKENS
-from ..errors import UsageError
-from ..formats.tool_calls import FORMATS
+from ..constraint.reading import parse_json
+from ..errors import ConstraintError, UsageError
+from ..formats.named import FORMATS
 from ..runtimes.loading import DEFAULT_MODEL, RUNTIMES
 from .check import run_check
 from .generate import run_generate
@@ -32,14 +33,29 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "generate under a schema, a regex, a list of choices or a grammar"
     _add_generate(commands.add_parser("generate", help=summary, description=summary))
-    summary = "say how each part of a JSON Schema or of tools is enforced, or why it is refused"
+    summary = "say how a JSON Schema or tools are enforced, or how a model writes calls"
     _add_check(commands.add_parser("check", help=summary, description=summary))
     return parser
 
 
 def _add_tool_format(add: Callable[..., object]) -> None:
-    summary = f"one of {', '.join(FORMATS)} (default: hermes)"
-    add("--tool-format", default="hermes", choices=list(FORMATS), metavar="NAME", help=summary)
+    summary = f"one of {', '.join(FORMATS)} (default: the model's own)"
+    add("--tool-format", choices=list(FORMATS), metavar="NAME", help=summary)
+
+
+def _add_template_options(add: Callable[..., object]) -> None:
+    summary = "given to the chat template, such as '{\"enable_thinking\": false}'"
+    add("--template-options", metavar="JSON", type=_json_object, help=summary)
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        found = parse_json(text)
+    except ConstraintError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    if not isinstance(found, dict):
+        raise argparse.ArgumentTypeError("give a JSON object")
+    return found
 
 
 def _add_check(parser: argparse.ArgumentParser) -> None:
@@ -47,8 +63,12 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
         metavar="FILE",
+        nargs="?",
         help="a JSON Schema or tools: a JSON or YAML file, or the JSON itself",
     )
+    summary = "show what its chat template says, and check tools in its format"
+    parser.add_argument("--model", help=summary)
+    _add_template_options(parser.add_argument)
     _add_tool_format(parser.add_argument)
     parser.add_argument("--closed", action=argparse.BooleanOptionalAction, help=_CLOSED)
     parser.add_argument("--backend", default="auto", help=_BACKEND)
@@ -101,6 +121,7 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
         type=int,
         help="for the model on the CPU (default: the usable CPUs)",
     )
+    _add_template_options(add)
     add("--dtype", help="of the weights under transformers, such as bfloat16")
     add("--device", help="cpu, cuda, cuda:1 and so on (default: cuda if there is one)")
     add("--backend", default="auto", help=_BACKEND)

@@ -5,24 +5,40 @@ import json
 import sys
 from typing import Any
 
+from ..bytewise import Bytewise
+from ..chat.format import ChatFormat
 from ..constraint import Constraint, with_source
 from ..constraint.definitions.repairs import Repair
 from ..constraint.definitions.tool_definitions import define
 from ..constraint.definitions.tool_lists import SCHEMA_FIELDS, list_tools
 from ..constraint.reading import read_data, read_text
 from ..constraint.specs import Schema
-from ..errors import ConstraintError
-from ..explaining.bytewise import Bytewise
+from ..errors import ConstraintError, TokenizerError, UsageError
 from ..schema.lowering import plan_of
 from ..schema.read.keywords import FORMS
 from ..schema.read.reader import Reader
 from ..schema.report import describe
+from ..tokenizer import load_tokenizer
+from .formats import describe_format
 from .generate import json_source, text_of, utf8_output
 
 
 def run_check(arguments: argparse.Namespace) -> int:
-    data = read_data(json_source(arguments.file))
+    if arguments.model is None and (arguments.file is None or arguments.template_options):
+        raise UsageError("give --model" + " or a FILE to check" * (not arguments.template_options))
+    data = None if arguments.file is None else read_data(json_source(arguments.file))
     utf8_output()
+    if arguments.model is not None:
+        tokenizer = load_tokenizer(arguments.model)
+        try:
+            own = ChatFormat.of(tokenizer, **arguments.template_options or {})
+        except TokenizerError as error:
+            print(f"refused: {error}")
+            return 1
+        arguments.tool_format = arguments.tool_format or own
+        if arguments.file is None:
+            _show(describe_format(own))
+            return 0
     tools, source = _tools_in(data), text_of(arguments.source)
     if tools is not None and arguments.explain is None:
         return _check_tools(tools, arguments, source)

@@ -1,11 +1,12 @@
 """Compile one constraint, on the calling thread."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from .._util.sized_cache import SizedCache
 from ..backend import Backend, MatcherError, create_backend
-from ..constraint import Constraint, key_of
+from ..constraint import Constraint, key_of, lacks_a_format
 from ..errors import UNSATISFIABLE, ConstraintError
 from ..language.automaton import TooManyStatesError
 from ..language.expr import NOTHING, EmbeddedDocument, Expr
@@ -31,7 +32,15 @@ _BACKEND_BYTES_A_PART = 2_000
 class Builder:
     """For one vocabulary and one choice of backend. Any thread may call it."""
 
-    def __init__(self, vocabulary: Vocabulary, backend: str, threads: int) -> None:
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        backend: str,
+        threads: int,
+        check_the_fallback: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check_the_fallback` raises `ConstraintError` if tools with no format must be refused."""
+        self._check_the_fallback = check_the_fallback
         self.native_vocabulary = native.Vocabulary(vocabulary.tokens, vocabulary.size)
         self._vocabulary = vocabulary
         self._alphabet = alphabet_of(vocabulary.tokens)
@@ -44,6 +53,8 @@ class Builder:
 
     def build(self, constraint: Constraint) -> Compiled:
         """Raises `ConstraintError`."""
+        if lacks_a_format(constraint):
+            self._check_the_fallback()
         backend, size = self._named, len(key_of(constraint))
         # Cached parts are used only without a backend: they do not include a backend's grammar,
         # which belongs to one constraint.

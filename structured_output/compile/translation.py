@@ -7,6 +7,7 @@ from ..constraint import Constraint
 from ..constraint.definitions.slips import schema_in
 from ..constraint.specs import Choice, GrammarText, Regex, Schema, Tag, Tools
 from ..errors import UNSATISFIABLE, ConstraintError
+from ..formats.styles import style_named
 from ..language.expr import NOTHING, Expr, literals, optional, seq, text
 from ..language.grammars.dialects import grammar_language
 from ..language.grammars.surroundings import Surroundings
@@ -34,9 +35,10 @@ def translate(
     markers = Markers(vocabulary)
 
     def schema_in_a_tag(schema: Any, ends: Sequence[str] = (), **options: Any) -> Expr:
-        if is_raw_string(schema := schema_in(schema), options.get("style", "json")):
-            return raw_string(schema, options["style"], [*options["excludes"], *ends])
-        return shared_document(schema, **options)
+        style = style_named(options.pop("style", "json"))
+        if is_raw_string(schema := schema_in(schema), style):
+            return raw_string(schema, style, [*options["excludes"], *ends])
+        return shared_document(schema, style=style, **options)
 
     match spec := constraint.spec:
         case Schema():

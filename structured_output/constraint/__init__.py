@@ -1,5 +1,23 @@
 """What an output must obey, and the files, tool lists and request bodies that say so."""
 
-from .value import Constraint, has_quotes, key_of, parsers_of, with_source, without_types
+from .value import (
+    Constraint,
+    has_quotes,
+    key_of,
+    lacks_a_format,
+    parsers_of,
+    with_format,
+    with_source,
+    without_types,
+)
 
-__all__ = ["Constraint", "has_quotes", "key_of", "parsers_of", "with_source", "without_types"]
+__all__ = [
+    "Constraint",
+    "has_quotes",
+    "key_of",
+    "lacks_a_format",
+    "parsers_of",
+    "with_format",
+    "with_source",
+    "without_types",
+]

@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
+from ..formats.named import FORMATS
+from ..formats.tool_calls import Format, from_data
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -53,7 +56,7 @@ class Tool(TypedDict):
 
 @dataclass(frozen=True)
 class Tools:
-    format: str
+    format: Format
     #: `auto`, `none`, `required` or `one`.
     mode: str = "auto"
     #: Those that may be called.
@@ -62,6 +65,8 @@ class Tools:
     parallel: bool = True
     closed: bool = True
     compact: bool = False
+    #: Nobody has said which format the model has.
+    is_assumed: bool = False
 
 
 Spec = Schema | Regex | Choice | GrammarText | Tag | Tools
@@ -77,7 +82,10 @@ def read_spec(kind: str, text: str) -> Spec:
     if kind != "tools":
         return Schema(**data) if kind == "json_schema" else Tag(**data)
     otherwise = Schema(**data.pop("otherwise")) if "otherwise" in data else None
-    return Tools(**data | {"tools": tuple(data["tools"]), "otherwise": otherwise})
+    form = (
+        from_data(data["format"]) if isinstance(data["format"], dict) else FORMATS[data["format"]]
+    )
+    return Tools(**data | {"format": form, "tools": tuple(data["tools"]), "otherwise": otherwise})
 
 
 def document_of(spec: Spec | None) -> Schema | None:

@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from ..errors import ConstraintError
-from ..formats.tool_calls import format_named
+from ..formats.named import FALLBACK, FORMATS, ModelsOwn, format_of
+from ..formats.tool_calls import Format, as_data
 from ..language.limits import MAX_SOURCE_CHARACTERS
 from ..language.regex_classes import inline_flags
 from ..schema.python import PythonType, is_python_type
@@ -18,7 +19,7 @@ from .bodies.tools import find_tools, forced_tool
 from .choices import options_of
 from .definitions.python_tools import name_of, with_schemas
 from .definitions.slips import schema_in, warn_of_slips
-from .definitions.tool_definitions import callable_tools
+from .definitions.tool_definitions import callable_tools, check_name
 from .definitions.tool_lists import allows_several, choose, list_tools
 from .reading import parse_json, read_data, read_text
 from .specs import Spec, read_spec
@@ -172,7 +173,7 @@ class Constraint:
         cls,
         tools: Any,
         *,
-        format: str = "hermes",
+        format: str | ModelsOwn | Format | None = None,
         tool_choice: Any = "auto",
         parallel_tool_calls: bool = True,
         otherwise: Any = None,
@@ -184,7 +185,9 @@ class Constraint:
         Args:
             tools: Tool definitions, as any of the APIs write them: a list, JSON text or a file.
                 In a list, an annotated function or a Pydantic model stands for its definition.
-            format: The model's, by the name that vLLM's `--tool-call-parser` gives it.
+            format: The model's: a `ChatFormat`, or the name that vLLM's `--tool-call-parser` gives
+                it. Without one, an engine uses its model's own. A manager uses `hermes`, unless its
+                tokenizer's chat template writes calls another way, and then refuses.
             tool_choice: `auto`, `none`, `required`, a name, or an API's object for those.
             parallel_tool_calls: Allow more than one call.
             otherwise: A schema for an output that calls no tool. Without one, that is free text.
@@ -192,15 +195,16 @@ class Constraint:
                 for a `strict` tool.
             compact: Allow no whitespace in arguments, outside strings.
         """
-        form = format_named(format)
+        form = format_of(format)
         tools, types = with_schemas(_json_value(tools))
         parsers = {name: own.parse for name, own in types.items()}
         tool_choice = {"name": name_of(tool_choice)} if callable(tool_choice) else tool_choice
         mode, chosen = choose(list_tools(tools), tool_choice)
         is_parallel = parallel_tool_calls and allows_several(tool_choice)
         flags = {"parallel": is_parallel, "closed": closed is not False, "compact": compact}
-        specification: dict[str, Any] = {"format": format, "mode": mode}
-        specification["tools"] = callable_tools(chosen, form)
+        stored = format if isinstance(format, str) else as_data(form) or FALLBACK
+        specification: dict[str, Any] = {"format": stored, "mode": mode}
+        specification["tools"] = callable_tools(chosen, form or FORMATS[FALLBACK])
         if otherwise is not None and mode in ("auto", "none"):
             if not isinstance(otherwise, Constraint):
                 otherwise = cls.json_schema(otherwise, compact=compact)
@@ -210,6 +214,7 @@ class Constraint:
             specification["otherwise"] = json.loads(otherwise._source) | {"compact": bool(compact)}
             parsers |= otherwise._parsers
         specification |= {name: bool(flag) for name, flag in flags.items()}
+        specification |= {} if form else {"is_assumed": True}
         constraint = cls("tools", _json_text(specification), parsers)
         warn_of_slips(
             {t["pointer"]: t["schema"] for t in specification["tools"]}, constraint._source
@@ -218,7 +223,7 @@ class Constraint:
 
     @classmethod
     def from_request(
-        cls, body: Any, *, tool_format: str | None = None, closed: bool | None = None
+        cls, body: Any, *, tool_format: str | ModelsOwn | None = None, closed: bool | None = None
     ) -> "Constraint | None":
         """The constraint of a request body, or `None` if it asks for none.
 
@@ -282,6 +287,19 @@ def with_source(constraint: Constraint, text: str, replaces: bool) -> Constraint
         if isinstance(schema, dict) and '"x-verbatim"' in _json_text(holder):
             schema["x-source"] = text if replaces else schema.get("x-source", text)
     return Constraint(constraint._kind, _json_text(whole), constraint._parsers)
+
+
+def lacks_a_format(constraint: Constraint) -> bool:
+    return constraint._kind == "tools" and constraint._source.endswith('"is_assumed":true}')
+
+
+def with_format(constraint: Constraint, form: Format) -> Constraint:
+    """A copy of one that `lacks_a_format`."""
+    whole = json.loads(constraint._source) | {"format": as_data(form)}
+    del whole["is_assumed"]
+    for tool in whole["tools"]:
+        check_name(tool["name"], tool["pointer"].rpartition("/")[0], form)
+    return Constraint("tools", _json_text(whole), constraint._parsers)
 
 
 def _json_value(source: Any) -> Any:

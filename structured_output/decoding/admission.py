@@ -10,7 +10,7 @@ from ..matcher import native
 from ..tokenizer.vocabulary import Vocabulary
 from .follower import Follower
 from .reasoning import Reasoning, ServerReasoning
-from .thinking import Marker
+from .thinking import Marker, Start
 
 # The matcher counts tokens in 32 bits. No output comes near this.
 _ENDLESS = 1 << 29
@@ -49,22 +49,26 @@ def may_search(compiled: Compiled, options: Options) -> bool:
 def admit(compiled: Compiled, options: Options) -> native.Request:
     """Raises `ConstraintError`."""
     stops, max_tokens, reasoning, prompt, bad_words = options
-    marker, state, thinking_limit = None, None, _ENDLESS
+    marker, start, thinking_limit = None, None, _ENDLESS
     gap_limit = _ENDLESS if reasoning and reasoning.blank_line else 0
     if reasoning:
         openers = reasoning.openers if isinstance(reasoning, ServerReasoning) else None
         marker = stops.marker((reasoning.end, *reasoning.other_ends), openers)
-        state = marker.state_after_prompt(prompt, reasoning.start)
-        marker = None if state is None else marker
+        start = marker.start_after(prompt, reasoning.start, reasoning.optional)
+        marker = marker if start else None
         if reasoning.max_tokens is not None:
             thinking_limit = min(reasoning.max_tokens, _ENDLESS)
+    state, opening = start or Start()
     shortest: list[int] = []
     if max_tokens is not None:
         max_tokens = min(max_tokens, _ENDLESS)
         if may_search(compiled, options):
-            reserved = marker.longest_ending if marker else 0
+            ending = marker.longest_ending if marker else 0
+            # A model that need not think needs no room for it.
+            reserved = 0 if opening else ending
             spare, shortest = _spare_tokens(compiled, options, reserved)
-            thinking_limit, gap_limit = min(thinking_limit, spare), min(gap_limit, spare + reserved)
+            thinking_limit = min(thinking_limit, spare + reserved - ending)
+            gap_limit = min(gap_limit, spare + reserved)
     follower = compiled.other and Follower(compiled.other, stops.vocabulary, stops.ids)
     return native.Request(
         stops.context,
@@ -73,9 +77,10 @@ def admit(compiled: Compiled, options: Options) -> native.Request:
         shortest,
         bad_words,
         marker.native if marker else None,
-        state or 0,
+        state,
         thinking_limit,
         gap_limit,
+        opening,
         follower,
     )
 

@@ -18,10 +18,12 @@ class Reasoning:
 
     Attributes:
         end: The marker. The name of a control token in it stands for that token.
-        start: What opens the thinking. It is only looked for in the prompt, after an `end`.
+        start: What opens the thinking. Unless `optional`, it is only looked for in the prompt.
         max_tokens: After this many tokens of thought, the marker is forced.
         other_ends: Markers that end the thinking as `end` does. One is forced only once begun.
         blank_line: Up to two line breaks may come between the marker and the answer.
+        optional: The model thinks only if the prompt has written `start`, or if its output starts
+            with that. Otherwise the constraint holds from the first token.
     """
 
     end: str = "</think>"
@@ -30,6 +32,7 @@ class Reasoning:
     max_tokens: int | None = None
     other_ends: tuple[str, ...] = ()
     blank_line: bool = False
+    optional: bool = False
 
     def __post_init__(self) -> None:
         others = self.other_ends
@@ -50,6 +53,8 @@ class Reasoning:
                 raise UsageError(
                     f"the marker {outer!r} holds {inner!r}, which ends it first; keep one"
                 )
+        if self.optional and not (self.start or "").strip():
+            raise UsageError("optional thinking needs a start, which tells whether it has begun")
         if self.max_tokens is not None:
             checks.integer("max_tokens", self.max_tokens, 0)
 
@@ -81,4 +86,6 @@ class ServerReasoning(Reasoning):
 def without_marker(thought: str, reasoning: Reasoning) -> str:
     """From all that came before the answer."""
     ends = "|".join(map(re.escape, (reasoning.end, *reasoning.other_ends)))
+    if reasoning.optional and thought.lstrip().startswith(start := str(reasoning.start).strip()):
+        thought = thought.partition(start)[2]
     return re.sub(rf"(?:{ends})\n{{0,2}}\Z", "", thought)

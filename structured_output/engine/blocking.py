@@ -1,6 +1,6 @@
 """Engines whose calls wait for their results."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self, overload
 
@@ -82,6 +82,7 @@ class Engine:
         source: str | None = None,
         describe: bool = False,
         logprobs: bool = False,
+        template_options: Mapping[str, Any] | None = None,
     ) -> int:
         """Queue a request and return its id. `prompt` is text, chat messages or token ids.
 
@@ -93,10 +94,12 @@ class Engine:
             budget: A constrained output is steered to a valid end within `max_tokens`. If that
                 changes more than whitespace, its finish reason is `length`, or with `True` `stop`.
                 With `False` it is cut off instead.
+            reasoning: By default, the thinking that the chat template opens or, with tools, allows.
             source: The text that verbatim strings quote. By default it is the schema's own or,
                 if that has none, the user's last message.
             describe: List the schema's fields and their descriptions in the prompt.
             logprobs: Give the result its `logprobs`, `confidence` and `probabilities`.
+            template_options: Given to the chat template, such as `{"enable_thinking": False}`.
         """
         options = Options(
             max_tokens=max_tokens,
@@ -109,6 +112,7 @@ class Engine:
             source=source,
             describe=describe,
             logprobs=logprobs,
+            template_options=template_options,
         )
         return self._calls.add(prompt, constraint, options)
 

@@ -16,7 +16,7 @@ from ..answers.messages import is_chat
 from ..answers.result import Delta, Progress, Result, failure, raise_failure, with_instance
 from ..answers.runtime import Piece, Runtime
 from ..answers.task import Options, Prompt, Task, as_constraint, constraint_for
-from ..constraint import Constraint
+from ..constraint import Constraint, lacks_a_format, with_format
 from ..errors import StructuredOutputError, UsageError
 
 Call = Generator[Any, None, None]
@@ -103,8 +103,8 @@ class Calls:
         yield results if n is None else [results[i : i + n] for i in range(0, len(results), n)]
 
     def stream(self, prompt: Prompt, constraint: Any, options: dict[str, Any]) -> Call:
-        constraint, sent, result = as_constraint(constraint), Progress(), None
         request_id = self._submit(prompt, constraint, Options(**options), streams=True)
+        constraint, sent, result = self._constraints[request_id], Progress(), None
         try:
             while result is None:
                 if request_id not in self._results:
@@ -164,12 +164,15 @@ class Calls:
         is_claimed: bool = True,
         streams: bool = False,
     ) -> int:
-        task = Task(prompt, constraint_for(prompt, constraint, options.source), options, streams)
+        constraint = constraint_for(prompt, constraint, options.source)
         with self._turn():
             if self._is_closed:
                 raise UsageError("the engine is closed")
-            request_id = self._runtime.submit(task)
-            self._constraints[request_id] = task.constraint
+            if isinstance(constraint, Constraint) and lacks_a_format(constraint):
+                own = self._runtime.own_format(options.template_options)
+                constraint = with_format(constraint, own) if own else constraint
+            request_id = self._runtime.submit(Task(prompt, constraint, options, streams))
+            self._constraints[request_id] = constraint
             if not is_claimed:
                 self._unclaimed.add(request_id)
         return request_id

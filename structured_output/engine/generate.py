@@ -1,6 +1,6 @@
 """One prompt in, one result out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..answers.result import Result
@@ -29,6 +29,7 @@ def generate(
     source: str | None = None,
     describe: bool = False,
     logprobs: bool = False,
+    template_options: Mapping[str, Any] | None = None,
 ) -> Result:
     """Generate one output; the arguments are those of `Engine` and `Engine.generate`.
 
@@ -51,4 +52,5 @@ def generate(
             source=source,
             describe=describe,
             logprobs=logprobs,
+            template_options=template_options,
         )

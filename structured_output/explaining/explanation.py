@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 
+from ..bytewise import Bytewise
 from ..constraint import Constraint
 from ..constraint.specs import Schema, Tools
 from ..errors import UsageError
 from ..tools.partial import read_so_far
-from .bytewise import Bytewise
 from .causes import Cause, cause_in_document
 
 _MAX_SHOWN, _MOST_CHARACTERS = 8, 90

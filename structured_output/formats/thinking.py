@@ -11,7 +11,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         ["deepseek", "ernie", "glm", "granite-3.3", "granite-4", "olmo", "qwen"], _THINK
     ),
     "cohere": {"start": "<|START_THINKING|>", "end": "<|END_THINKING|>"},
-    "gemma": {"start": "<|channel>", "end": "<channel|>"},
+    "gemma": {"start": "<|channel>", "end": "<channel|>", "optional": True},
     "gpt-oss": {
         "start": "<|channel|>analysis",
         "end": f"{_FINAL}<|message|>",
@@ -20,7 +20,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         ),
     },
     # The tool format "openai" writes the next message's channel itself.
-    "gpt-oss-tools": {"start": "<|channel|>analysis", "end": "<|end|><|start|>assistant"},
+    "gpt-oss-tools": {
+        "start": "<|channel|>analysis<|message|>",
+        "end": "<|end|><|start|>assistant",
+        "optional": True,
+    },
     "granite": {
         "start": "Here is my thought process:",
         "end": "Here is my response:",

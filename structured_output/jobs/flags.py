@@ -14,7 +14,8 @@ FOR_TOOLS = ("tool_format", "tool_choice", "parallel_tool_calls")
 class Flags:
     """The command line's options for a constraint."""
 
-    tool_format: str
+    #: `None` for the model's own.
+    tool_format: str | None
     tool_choice: str
     closed: bool | None
     compact: bool

@@ -6,17 +6,19 @@ from typing import Any
 from ..answers.messages import read_messages
 from ..constraint import Constraint, has_quotes, with_source
 from ..errors import UsageError
+from ..formats.named import UNKNOWN
 from .flags import CONSTRAINTS, FOR_TOOLS, Flags
 from .template import Template, cell
 
 OPTION_FIELDS = (
     *("max_tokens", "temperature", "top_p", "seed", "budget", "bad_words"),
-    *("describe", "logprobs"),
+    *("describe", "logprobs", "template_options"),
 )
 _FIELDS = ("id", "prompt", "messages", "source", *CONSTRAINTS, *FOR_TOOLS, *OPTION_FIELDS)
 #: These are copied into a row's result.
 LABELS = ("id", "custom_id")
 
+_OPENAIS_NAMES = {"max_completion_tokens": "max_tokens", "chat_template_kwargs": "template_options"}
 _CHAT_URL = "/v1/chat/completions"
 #: Fields of OpenAI's that the engine cannot follow, each with the value that changes nothing.
 _UNSUPPORTED = {"n": 1, "repetition_penalty": 1, "top_k": -1} | dict.fromkeys(
@@ -58,8 +60,9 @@ class Job:
         if self.template or not isinstance(own, dict):
             return {}
         own = _without_nulls(own)
-        if self.is_for_openai(fields) and "max_completion_tokens" in own:
-            own["max_tokens"] = own.pop("max_completion_tokens")
+        for theirs, ours in _OPENAIS_NAMES.items() if self.is_for_openai(fields) else ():
+            if theirs in own:
+                own[ours] = own.pop(theirs)
         return own
 
     def is_for_openai(self, fields: dict[str, Any]) -> bool:
@@ -106,7 +109,7 @@ class Job:
                 raise UsageError(f"body.{name} is not supported; remove it")
         request: dict[str, Any] = {"prompt": _messages(body)}
         constraint = Constraint.from_request(
-            body, tool_format=self.flags.tool_format, closed=self.flags.closed
+            body, tool_format=self.flags.tool_format or UNKNOWN, closed=self.flags.closed
         )
         return request | ({"constraint": constraint} if constraint else {})
 

@@ -72,8 +72,9 @@ class Stamps:
     @cached_property
     def _version_1_start(self) -> str:
         job = self.job
-        # Tools were open unless `--closed` was given.
-        constraint = replace(job.flags, closed=bool(job.flags.closed)).constraint(job.given)
+        # Tools were open unless `--closed` was given, and always had a format.
+        flags = replace(job.flags, closed=bool(job.flags.closed))
+        constraint = replace(flags, tool_format=flags.tool_format or "hermes").constraint(job.given)
         shared = [constraint and key_of(constraint), job.template and job.template.text]
         return hashlib.sha256(json.dumps(shared).encode()).hexdigest()
 

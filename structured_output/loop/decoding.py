@@ -2,7 +2,7 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,8 +14,11 @@ from ..answers.prompts import Prompts
 from ..answers.result import Result
 from ..answers.runtime import Piece
 from ..answers.task import Task
+from ..answers.thinking import reasoning_for
+from ..chat.study import ends_of_turns, study_of
 from ..config import ManagerConfig
-from ..errors import StructuredOutputError, UsageError, summarise
+from ..errors import StructuredOutputError, TokenizerError, UsageError, summarise
+from ..formats.tool_calls import Format
 from ..manager import StructuredOutputManager
 from ..tokenizer.stop_tokens import default_stop_ids, merge_stop_ids
 from .model import CacheFullError, Logits, Model
@@ -40,7 +43,9 @@ class Loop:
         synchronous: bool,
         jump_forward: bool,
     ) -> None:
-        stop_ids = merge_stop_ids(default_stop_ids(tokenizer), list(model.stop_ids))
+        stop_ids = merge_stop_ids(
+            default_stop_ids(tokenizer), list(model.stop_ids), ends_of_turns(tokenizer)
+        )
         config = ManagerConfig(
             tokenizer, backend, model.vocab_size, stop_ids or None, synchronous=synchronous
         )
@@ -56,8 +61,17 @@ class Loop:
         #: Set while they are being changed. If it stays set, Ctrl-C has left them half changed.
         self._is_changing = False
 
+    def own_format(self, template_options: Mapping[str, Any] | None) -> Format | None:
+        study = study_of(self._tokenizer, template_options)
+        return study.calls if study else None
+
     def submit(self, task: Task) -> int:
-        constraint, options, prompt = task.constraint, task.options, self._encode(task)
+        prompt = self._encode(task)
+        task = replace(
+            task,
+            options=replace(task.options, reasoning=reasoning_for(task, prompt, self._tokenizer)),
+        )
+        constraint, options = task.constraint, task.options
         max_tokens = int(options.max_tokens)
         if self._model.context_length:
             max_tokens = min(max_tokens, self._model.context_length - len(prompt))
@@ -180,7 +194,9 @@ class Loop:
         prompt, model = task.prompt, self._model
         if isinstance(prompt, str | Parts) or is_chat(prompt):
             try:
-                ids = self._prompts.encode(prompt, task.constraint, task.options.describe)
+                ids = self._prompts.encode(prompt, task.constraint, task.options)
+            except TokenizerError:
+                raise
             except Exception as error:
                 raise UsageError(f"cannot encode the prompt: {summarise(error)}") from error
         elif isinstance(prompt, Sequence) and not isinstance(prompt, bytes):

@@ -8,6 +8,7 @@ from .._util.overlap import overlap
 from ..answers.cuts import overridden_fields
 from ..answers.fields import quoted_fields
 from ..answers.result import FinishReason, Progress, Result, Usage, with_value
+from ..constraint.specs import Tools
 from ..decoding.reasoning import without_marker
 from ..grammar import Grammar, answer_tokens, options_of
 from .request import Request
@@ -64,6 +65,13 @@ def progress_of(request: Request, tokenizer: Any) -> Progress:
     if thought and reasoning and grammar and grammar.is_thinking:
         ends = (reasoning.end, *reasoning.other_ends)
         thought = thought[: len(thought) - max(overlap(thought, end) for end in ends)]
+    if reasoning and reasoning.optional and reasoning.start:
+        # What may be the start of the marker that opens the thinking is neither yet.
+        start = reasoning.start.strip()
+        if thought is None and start.startswith(text.lstrip()):
+            text = ""
+        elif thought and not text and start.startswith(thought.lstrip()):
+            thought = ""
     if not (request.task.constraint or reasoning):
         text = re.sub(r" +\Z", "", text)  # Some tokenizers take a space back before punctuation.
     # The last token may end inside a character.
@@ -82,4 +90,9 @@ def _texts(
     if not reasoning:
         return whole, None
     text = stops.vocabulary.decode(t for t in answer_tokens(grammar) if t not in stops.ids)
-    return text, without_marker(whole.removesuffix(text), reasoning)
+    thought = whole.removesuffix(text)
+    if thought and reasoning.blank_line and isinstance(request.spec, Tools):
+        text = re.sub(r"\A\n\n?", "", text)  # Free text allows it, so the grammar has not.
+    if reasoning.optional and not thought:
+        return text, None
+    return text, without_marker(thought, reasoning)

@@ -213,6 +213,14 @@ class Marker:
     def ending(self, state: int, /) -> list[int]:
         """Tokens that finish it. Empty if it cannot be spelled."""
 
+class Opening:
+    """For each state its edges: a token, the fewest tokens left after it, and the next state.
+
+    With no tokens left, the next state is the marker's.
+    """
+
+    def __init__(self, states: Sequence[Sequence[tuple[int, int, int]]], /) -> None: ...
+
 class Request:
     def __init__(
         self,
@@ -225,6 +233,7 @@ class Request:
         marker_state: int,
         thinking_limit: int,
         gap_limit: int,
+        opening: Opening | None,
         follower: Any | None,
         /,
     ) -> None: ...

@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import signal
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
@@ -13,6 +14,7 @@ from ..answers.runtime import Piece
 from ..answers.task import Task
 from ..constraint import Constraint, without_types
 from ..errors import StructuredOutputError, UsageError, summarise
+from ..formats.tool_calls import Format
 from .loading import Settings, load
 
 _EXIT_SECONDS = 10
@@ -36,6 +38,10 @@ class Child:
         except BaseException:
             self.close()
             raise
+
+    def own_format(self, template_options: Mapping[str, Any] | None) -> Format | None:
+        found: Format | None = self._call("own_format", template_options)
+        return found
 
     def submit(self, task: Task) -> int:
         if isinstance(task.constraint, Constraint):

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import ConstraintError, UnsupportedError
-from ..formats.styles import JSON, Elements, style_named
+from ..formats.styles import JSON, Elements, Style
 from ..language.expr import ANY_TEXT, Expr, alt
 from ..language.grammars.dialects import string_grammar
 from .logic.formulas import FALSE, Every, Leaf, Located, every, pointer_of
@@ -36,7 +36,7 @@ def lower(
     whitespace: int = MAX_WHITESPACE,
     only_objects: bool = False,
     lists_calls: bool = False,
-    style: str = "json",
+    style: Style = JSON,
     gap: str | None = None,
     excludes: Sequence[str] = (),
     grammar: Mapping[str, str] | None = None,
@@ -46,40 +46,38 @@ def lower(
     Args:
         lists_calls: The document is an array of tool calls. Their arguments come in any order,
             but each call starts with its name, which a streaming parser needs first.
-        style: One of `STYLES`. In any but JSON, the document is an object.
+        style: In any but JSON, the document is an object.
         gap: As for `restyle`.
         excludes: Texts that no key, and no string without a pattern, may hold.
         grammar: A custom tool's, which every string must follow.
     """
-    reader, notation = Reader(schema, documents or {}), style_named(style)
-    if notation is not JSON and isinstance(schema, dict) and schema.get("type") in _NO_OBJECTS:
-        raise UnsupportedError(
-            f"#/type: the style {style!r} writes an object; use the style 'json'"
-        )
-    if only_objects or notation is not JSON:
+    reader = Reader(schema, documents or {})
+    if style != JSON and isinstance(schema, dict) and schema.get("type") in _NO_OBJECTS:
+        raise UnsupportedError("#/type: this style writes an object; use the style 'json'")
+    if only_objects or style != JSON:
         reader.root = every(reader.root, Leaf(BY_TYPE["object"]))
     order = Order.ANY if any_order or lists_calls else Order.REQUIRED_ONLY
-    spelling = Spelling(notation.banned, excludes, string_grammar(grammar) if grammar else ANY_TEXT)
+    spelling = Spelling(style.banned, excludes, string_grammar(grammar) if grammar else ANY_TEXT)
     plan = plan_of(reader, closed, Order.FIXED if ordered else order, spelling)
     plan.whitespace = 0 if compact else min(whitespace, MAX_WHITESPACE)
     for array in plan.root.containers if lists_calls else ():
         for call in () if isinstance(array, ObjectPlan) else array.items[0][0].value.containers:
             if isinstance(call, ObjectPlan):
                 call.order = Order.FIXED
-    if notation is JSON:
+    if style == JSON:
         return plan
-    return _pruned(restyle(plan, notation, gap, spelling.free), 0, is_styled=True)
+    return _pruned(restyle(plan, style, gap, spelling.free), 0, is_styled=True)
 
 
-def is_raw_string(schema: Any, style: str) -> bool:
+def is_raw_string(schema: Any, style: Style) -> bool:
     """Whether an XML style is asked for a string alone, as a tag does that writes its own marks."""
     is_string = isinstance(schema, dict) and schema.get("type") == "string"
-    return is_string and isinstance(style_named(style), Elements)
+    return is_string and isinstance(style, Elements)
 
 
-def raw_string(schema: Any, style: str, banned: Sequence[str]) -> Expr:
+def raw_string(schema: Any, style: Style, banned: Sequence[str]) -> Expr:
     """The strings of `schema` with no quotes or escapes. None holds a text of `banned`."""
-    spelling = Spelling([*style_named(style).banned, *banned], (), ANY_TEXT)
+    spelling = Spelling([*style.banned, *banned], (), ANY_TEXT)
     strings = plan_of(Reader(schema, {}), False, spelling=spelling).root.strings
     if any(string.quoting is not ANY_TEXT for string in strings):
         raise ConstraintError("#/x-verbatim: a raw string in a tag cannot quote a source")

@@ -6,6 +6,7 @@ from typing import Any
 from .._util.progress import no_lasting_progress_bars
 from ..errors import TokenizerError, summarise
 from .gguf.location import locate
+from .mistral import mistral_file, read_mistral_file
 
 
 def load_tokenizer(source: Any) -> Any:
@@ -21,6 +22,8 @@ def load_tokenizer(source: Any) -> Any:
         if isinstance(source, str | os.PathLike):
             with no_lasting_progress_bars():
                 source = _load_named(os.fspath(source))
+        if path := mistral_file(source):
+            source = read_mistral_file(path)
     except TokenizerError:
         raise
     except Exception as error:

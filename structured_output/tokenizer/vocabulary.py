@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..errors import TokenizerError, UsageError
-from ..formats.tool_calls import FUNCTIONGEMMA_MARKERS
+from ..formats.named import FUNCTIONGEMMA_MARKERS
 
 # Byte-level BPE spells printable bytes as themselves, and the others from U+0100 up.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]

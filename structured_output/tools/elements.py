@@ -1,19 +1,18 @@
 """Turn arguments that are written as elements into JSON, a piece of text at a time."""
 
-import ast
-import json
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
 import regex
 
-from .._util.overlap import overlap
 from ..constraint.reading import parse_json
-from ..formats.styles import Elements
+from ..formats.styles import PYTHON_VALUES, Elements
+from ..formats.tool_calls import BLANKS
 from ..schema.plan.slots import Slot, lookalikes
 from ..schema.texts.strings import spell
 from .patterns import Pattern, pattern_of
-from .scanners import Scanner, escaped
+from .scanners import BracketScanner, Scanner, escaped
 
 _ANY_TYPE = frozenset(["null", "boolean", "number", "string", "array", "object"])
 # Where the key is the element's name, a slash before it makes a closing tag.
@@ -31,6 +30,8 @@ class _Element:
     #: Empty until known.
     kind: str = ""
     has_parts: bool = False
+    #: The end of the wrapper that its string is in, if it is in one.
+    wrapper_end: str = ""
 
 
 class ElementScanner(Scanner):
@@ -67,7 +68,7 @@ class ElementScanner(Scanner):
         slot = element.slot.member(found["key"]) if is_object else element.slot.item()
         types = frozenset(slot.types) or _ANY_TYPE
         if style.labels:
-            types = frozenset(t for t, label in style.labels.items() if label == found["type"])
+            types = frozenset(kind for kind, label in style.labels if label == found["type"])
         key = f"{spell(found['key'])}: " if is_object else ""
         self.pieces.append(", " * element.has_parts + key)
         element.has_parts = True
@@ -76,23 +77,33 @@ class ElementScanner(Scanner):
 
     def _at_start(self, element: _Element, text: str, at: int) -> int | None:
         style, types = self._style, element.types
+        if style.wrapper and style.wrapper[0].startswith(text[at : at + len(style.wrapper[0])]):
+            if not text.startswith(style.wrapper[0], at):
+                return None
+            element.kind, element.wrapper_end = "string", style.wrapper[1]
+            self.pieces.append('"')
+            return at + len(style.wrapper[0])
         if style.item and style.labels and types & {"object", "array"}:
             element.kind = "object" if "object" in types else "array"
         elif style.item and not style.labels:
-            first = _opening(style.member).match(text, at, partial=True)
-            if first and first.partial:
+            starts = (_opening(t).match(text, at, partial=True) for t in (style.member, style.item))
+            member, item = starts
+            if any(found and found.partial for found in (member, item)):
                 return None
-            if first:
-                element.kind = "array" if first["key"] == "item" and "array" in types else "object"
+            if member or item:
+                element.kind = "array" if item and ("array" in types or not member) else "object"
         element.kind = element.kind or ("string" if types == {"string"} else "text")
         self.pieces.append({"object": "{", "array": "[", "string": '"', "text": ""}[element.kind])
         return at + (style.trims and text[at] == "\n")
 
     def _in_text(self, element: _Element, text: str, at: int) -> int | None:
         closer, line_break = _closer(element.template), "\n" * self._style.trims
-        if (end := text.find(closer, at)) < 0:
-            end = len(text) - max(overlap(text, closer), overlap(text, line_break + closer))
-        elif text.endswith(line_break, at, end):
+        found = _end_of_text(element.wrapper_end + closer, self._style.ends_before).search(
+            text, at, partial=True
+        )
+        is_sure = found is not None and not found.partial
+        end = found.start() if found else len(text)
+        if text.endswith(line_break, at, end):
             end -= len(line_break)
         if end > at:
             if element.kind == "string":
@@ -100,10 +111,10 @@ class ElementScanner(Scanner):
             else:
                 self._held.append(text[at:end])
             return end
-        if not text.startswith((closer, line_break + closer), at):
+        if not is_sure:
             return None
         whole = '"' if element.kind == "string" else self._typed("".join(self._held), element.types)
-        return self._close(element, text, at, whole)
+        return self._close(element, text, at + len(element.wrapper_end), whole)
 
     def _close(self, element: _Element, text: str, at: int, last: str) -> int | None:
         if element.template:
@@ -124,21 +135,25 @@ class ElementScanner(Scanner):
             if not text and "string" not in types and types & {"array", "object"}:
                 return "[]" if "array" in types else "{}"
             types -= {"array", "object"}
-        if "string" not in types or regex.fullmatch(lookalikes(types), text):
-            try:
-                parse_json(text)
-                return text.strip()
-            except ValueError:
-                pass
-        return spell(text) if "string" in types else _from_python(text)
+        if "string" not in types or regex.fullmatch(lookalikes(types, self._style.spellings), text):
+            for read in (str.strip, _from_python):
+                with suppress(ValueError):
+                    parse_json(value := read(text))
+                    return value
+        return spell(text)
 
 
 def _from_python(text: str) -> str:
-    """An unconstrained model may write `True`, as some chat templates do."""
-    try:
-        return json.dumps(ast.literal_eval(text.strip()), ensure_ascii=False, allow_nan=False)
-    except (ValueError, SyntaxError, TypeError, MemoryError):
-        return spell(text)
+    """The JSON of a value such as `True` or `['a']`, as some chat templates write them."""
+    scanner, listed = BracketScanner("", PYTHON_VALUES, "["), f"[{text}]"
+    if scanner.scan(listed) < len(listed) or not scanner.is_done:
+        raise ValueError("it is not one value")
+    return "".join(scanner.pieces[1:-1])
+
+
+@cache
+def _end_of_text(closer: str, followers: tuple[str, ...]) -> Pattern:
+    return regex.compile("|".join(regex.escape(closer + after) for after in followers or [""]))
 
 
 def _closer(template: str) -> str:
@@ -147,7 +162,9 @@ def _closer(template: str) -> str:
 
 @cache
 def _opening(template: str) -> Pattern:
-    return regex.compile(pattern_of(template.partition("$value")[0], _GROUPS))
+    start = template.partition("$value")[0]
+    # Whitespace before a value must be the template's own, since any more is the value's.
+    return regex.compile(pattern_of(start, _GROUPS) + start.removeprefix(start.rstrip(BLANKS)))
 
 
 @cache

@@ -4,17 +4,19 @@ import logging
 import re
 from collections.abc import Callable
 from functools import cache
+from itertools import chain, starmap
 from typing import Any
 
 from ..constraint.specs import Tool, Tools
 from ..errors import ConstraintError, relocated
+from ..formats.styles import JSON
 from ..formats.tool_calls import (
     BLANKS,
     COUNTERS,
     Choice,
     Format,
     Placement,
-    format_named,
+    frames,
     options,
 )
 from ..language import charset
@@ -23,6 +25,7 @@ from ..language.expr import (
     EMPTY,
     Expr,
     alt,
+    both,
     chars,
     lexeme,
     literals,
@@ -32,7 +35,7 @@ from ..language.expr import (
     seq,
     text,
 )
-from ..language.free_text import FreeText
+from ..language.free_text import FreeText, text_without
 from ..language.markers import Markers
 from ..language.regex.lowering import regex_language
 from ..schema.lowering import MAX_WHITESPACE
@@ -42,7 +45,7 @@ from ..schema.texts.strings import spell
 _BLANKS = repeat(chars(charset.of(BLANKS)))
 _LINE_BREAKS = optional(lexeme(repeat(text("\n"), 1, 3)))
 _COUNTER = re.compile(f"({'|'.join(map(re.escape, COUNTERS))})")
-_SLOT = re.compile(r"\$name|\$arguments")
+_SLOT = re.compile(r"(\$name|\$arguments)")
 _JSON_TOKEN = re.compile(r'"[^"]*"|[{}:,]')
 
 _log = logging.getLogger(__name__)
@@ -53,8 +56,8 @@ class ToolLanguage:
 
     def __init__(self, spec: Tools, markers: Markers, document: Callable[..., Expr]) -> None:
         self._spec, self._markers, self._document = spec, markers, document
-        self._format = format_named(spec.format)
-        self._is_single = spec.mode == "one" or not spec.parallel
+        self._format = spec.format
+        self._is_single = spec.mode == "one" or not spec.parallel or spec.format.separator == ()
         self._variants = self._variants_in_use()
         self._arguments = self._all_arguments()
 
@@ -62,10 +65,8 @@ class ToolLanguage:
         form, spec = self._format, self._spec
         if spec.mode in ("one", "required"):
             language = self._led(seq(self._literal(form.lead), self._calls()))
-        elif spec.otherwise is not None or form.placement is Placement.INSTEAD_OF_TEXT:
+        elif spec.otherwise or form.is_framed or form.placement is Placement.INSTEAD_OF_TEXT:
             language = self._calls_or_answer()
-        elif form.answer != "$text":
-            language = seq(self._answer(), optional(self._calls()))
         else:
             language = self._text_and_calls()
         return seq(language, self._literal(form.ending))
@@ -75,11 +76,14 @@ class ToolLanguage:
         # line breaks may also come before calls.
         form = self._format
         calls = seq(self._literal(form.lead), self._calls())
-        if self._spec.otherwise is None and form.answer == "$text":
+        if self._spec.otherwise is None and not form.is_framed:
             return alt(seq(_LINE_BREAKS, self._led(calls)), self._text_instead())
+        if self._spec.otherwise is None:
+            after_text = seq(self._framed_text(form.preamble), self._calls())
+            return self._led(alt(calls, after_text, self._framed_text(form.answer)))
         if options(form.lead)[0].isspace():
-            return self._led(seq(_LINE_BREAKS, alt(self._calls(), self._answer())))
-        return self._led(alt(calls, self._answer()))
+            return self._led(seq(_LINE_BREAKS, alt(self._calls(), self._otherwise())))
+        return self._led(alt(calls, self._otherwise()))
 
     def _led(self, language: Expr) -> Expr:
         """A SentencePiece model may start its answer with a space."""
@@ -94,7 +98,7 @@ class ToolLanguage:
             return [form.older] if form.marker in controls else [form, form.older]
         if missing:
             raise ConstraintError(
-                f"the tool format {self._spec.format!r} needs the token {missing[0]}, "
+                f"this tool format needs the token {missing[0]}, "
                 "which is not in the vocabulary; choose the format that the model was trained on"
             )
         return [form]
@@ -104,21 +108,24 @@ class ToolLanguage:
         missing = [name for name in self._format.rare_tokens if name not in controls]
         return [one for one in options(choice) if not any(name in one for name in missing)]
 
-    def _answer(self) -> Expr:
-        """An answer with no call: the `otherwise` document, or text in the format's template."""
-        form, otherwise = self._format, self._spec.otherwise
-        frames = [answer.split("$text") for answer in options(form.answer)]
-        ends = [after for _, after in frames if after]
-        if otherwise:
-            document = self._located("#/otherwise", **vars(otherwise), excludes=ends)
-            return alt(*(seq(self._literal(a), document, self._literal(b)) for a, b in frames))
+    def _otherwise(self) -> Expr:
+        """The document of an answer with no call, in the marks that the format has around text."""
+        marks = frames(self._format.answer)
+        ends = [after for _, after in marks if after]
+        document = self._located("#/otherwise", **vars(self._spec.otherwise), excludes=ends)
+        return alt(*(seq(self._literal(a), document, self._literal(b)) for a, b in marks))
+
+    def _framed_text(self, choice: Choice) -> Expr:
+        form = self._format
+        ends = [after for _, after in frames(form.answer, form.preamble) if after]
         free = FreeText(self._markers, form.reserved, ends)
-        return alt(*(seq(self._literal(a), self._up_to(free, b)) for a, b in frames if b))
+        texts = ((a, self._up_to(free, b) if b else lexeme(free.run)) for a, b in frames(choice))
+        return alt(*(seq(self._literal(before), rest) for before, rest in texts))
 
     def _text_instead(self) -> Expr:
         form = self._format
         starts = literals(filter(None, (form.marker, *options(form.lead))))
-        return lexeme(negate(seq(_BLANKS, starts, ANY_TEXT)))
+        return lexeme(both(negate(seq(_BLANKS, starts, ANY_TEXT)), text_without(form.reserved)))
 
     def _text_and_calls(self) -> Expr:
         # Even where the marker is a control token, text must not spell it and fool a parser.
@@ -126,7 +133,9 @@ class ToolLanguage:
         free = FreeText(self._markers, form.reserved, [form.marker])
         opening, only_text = self._up_to(free, form.marker), lexeme(free.run)
         if form.placement is Placement.AMONG_TEXT and not self._is_single:
-            return seq(repeat(seq(opening, self._call(form, form.marker))), only_text)
+            is_section = form.opening or form.closing
+            calls = self._calls(form.marker) if is_section else self._call(form, form.marker)
+            return seq(repeat(seq(opening, calls)), only_text)
         return alt(seq(opening, self._calls(form.marker)), only_text)
 
     def _up_to(self, free: FreeText, marker: str) -> Expr:
@@ -144,27 +153,27 @@ class ToolLanguage:
         return alt(*found)
 
     def _call(self, form: Format, written: str = "") -> Expr:
-        found = []
-        for template in self._templates(form.call):
-            if template.startswith("{") and self._is_like_a_document():
-                pieces = _SLOT.split(template.replace('"$name"', "$name"))
-                start, middle, end = map(self._json_tokens, pieces)
-                names = [lexeme(text(spell(name))) for name in self._arguments]
-            else:
-                start, middle, end = map(self._literal, _SLOT.split(template.removeprefix(written)))
-                names = list(map(text, self._arguments))
-            # What all tools share is written once.
-            pairs = zip(names, self._arguments.values(), strict=True)
-            found.append(
-                seq(start, alt(*(seq(n, middle, arguments) for n, arguments in pairs)), end)
-            )
-        return alt(*found)
+        return alt(*(self._call_in(one, written) for one in self._templates(form.call)))
 
-    def _is_like_a_document(self) -> bool:
+    def _call_in(self, template: str, written: str) -> Expr:
+        is_json = self._is_like_a_document(template)
+        template = template.replace('"$name"', "$name") if is_json else template
+        pieces = _SLOT.split(template.removeprefix(written))
+        start, *marks, end = map(self._json_tokens if is_json else self._literal, pieces[::2])
+
+        def own_part(name: str, arguments: Expr) -> Expr:
+            own = {"$name": lexeme(text(spell(name))) if is_json else text(name)}
+            slots = [own.get(slot, arguments) for slot in pieces[1::2]]
+            return seq(*chain.from_iterable(zip(slots, [*marks, EMPTY], strict=True)))
+
+        # What all tools share is written once.
+        return seq(start, alt(*starmap(own_part, self._arguments.items())), end)
+
+    def _is_like_a_document(self, template: str) -> bool:
         """Whether a call in bare JSON takes whitespace as a document does, not as its template."""
         spec = self._spec
-        is_alone = self._format.placement is Placement.INSTEAD_OF_TEXT
-        return is_alone and (spec.compact or spec.otherwise is not None)
+        is_bare = spec.format.marker == "{" and not _COUNTER.search(template)
+        return is_bare and (spec.compact or spec.otherwise is not None)
 
     def _json_tokens(self, template: str) -> Expr:
         # The `otherwise` document may start with the same text as a call, so a backend's lexer must
@@ -204,7 +213,7 @@ class ToolLanguage:
             only_objects=True,
             any_order=True,
             excludes=form.excludes,
-            **({} if form.style == "json" else {"style": form.style, "gap": form.gap}),
+            **({} if form.style == JSON else {"style": form.style, "gap": form.gap}),
             **({"grammar": tool["grammar"]} if "grammar" in tool else {}),
         )
 

@@ -1,6 +1,7 @@
 """Turn a model's output into tool calls, whole or as it streams."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,8 +9,9 @@ from .._util.overlap import overlap
 from ..constraint import Constraint
 from ..constraint.specs import Tool, Tools
 from ..errors import UsageError, summarise
-from ..formats.styles import JSON, STYLES, Elements
-from ..formats.tool_calls import BLANKS, Placement, format_named, options
+from ..formats.named import FALLBACK, FORMATS, ModelsOwn, format_of
+from ..formats.styles import JSON, Elements
+from ..formats.tool_calls import BLANKS, Placement, frames, options
 from .elements import ElementScanner
 from .patterns import Head, Pattern, any_of, heads
 from .scanners import BracketScanner, JsonScanner, Scanner
@@ -44,25 +46,42 @@ class ToolCallDelta:
 class ToolCallParser:
     """For one output, decoded with its special tokens and without its stop token.
 
-    Make it from the `Constraint.tools` of the request, or from the name of a format. A call that is
-    malformed or cut off raises `StructuredOutputError`; the calls before it stay in `calls`.
+    Make it from the `Constraint.tools` of the request, or from a format. A call that is malformed
+    or cut off raises `StructuredOutputError`; the calls before it stay in `calls`.
+
+    Args:
+        thinking: Whether the prompt has left the model's thinking open. If that is not known, the
+            calls before a first end of thinking are taken back from `calls` when it comes.
     """
 
-    def __init__(self, source: Constraint | str) -> None:
-        spec = source.spec if isinstance(source, Constraint) else Tools(source)
+    def __init__(
+        self, source: Constraint | str | ModelsOwn, *, thinking: bool | None = None
+    ) -> None:
+        if isinstance(source, Constraint):
+            spec = source.spec
+        else:
+            spec = Tools(format_of(source) or FORMATS[FALLBACK])
         if not isinstance(spec, Tools):
             raise UsageError(f"expected a Constraint.tools, not {source!r}")
-        self._format = form = format_named(spec.format)
+        self._source, self._format, form = source, spec.format, spec.format
         self._has_otherwise = spec.otherwise is not None
         self._tools: dict[str | None, Tool] = {
             tool["name"]: {**tool, "strict": tool["strict"] or spec.closed} for tool in spec.tools
         }
-        frames = [answer.split("$text") for answer in options(form.answer)]
+        marks = frames(form.answer, form.preamble)
         self._text_start = any_of(
-            tuple(s + start for start, _ in frames if start for s in ("", *options(form.separator)))
+            tuple(s + start for start, _ in marks if start for s in ("", *options(form.separator)))
         )
-        self._text_ends = [end for _, end in frames if end]
+        self._endings = [ending for ending in options(form.ending) if ending.strip(BLANKS)]
+        self._text_ends = [end for _, end in marks if end]
+        # An ending that starts with the marker is told from a call only there.
+        self._text_ends += (
+            e for e in self._endings if not (form.marker and e.startswith(form.marker))
+        )
         self._is_instead = form.placement is Placement.INSTEAD_OF_TEXT
+        #: The marker that ends the thinking, while what has come may turn out to be a thought.
+        is_unknown = thinking is None and not (form.is_framed or self._has_otherwise)
+        self._late_end = form.thinking[1] if form.thinking and is_unknown else ""
         #: The calls that are complete.
         self.calls: list[ToolCall] = []
         self._content: list[str] = []
@@ -78,7 +97,7 @@ class ToolCallParser:
         self._sent: int | None = None
         #: The current state, as a method. It consumes some of `_text`, and returns `False` if it
         #: must wait for more.
-        self._state = self._between_calls
+        self._state = self._in_thought if thinking and form.thinking else self._at_start
         self._is_over = False
 
     @property
@@ -111,9 +130,10 @@ class ToolCallParser:
 
     def finish(self) -> list[ToolCallDelta]:
         """End the stream, and return what was held back. Raises if it ends inside a call."""
-        is_no_call = not '{"name"'.startswith("".join("".join(self._held).split())[:7])
-        if self._state == self._in_call and is_no_call and self._sent is None:
+        if self._state == self._in_call and self._sent is None and not self._starts_like_a_call():
             self._state = self._in_content
+        if self._state == self._in_thought and self._held:
+            self._state = self._after_an_open_thought
         if self._state != self._in_call:
             self._put_back()
         self._is_over = True
@@ -127,33 +147,92 @@ class ToolCallParser:
     @property
     def _may_be_text(self) -> bool:
         """Whether this call could still turn out to be text, as no marker has opened it."""
-        return self._is_instead and not self.calls and not self._text_ends
+        return self._is_instead and not self.calls and not self._format.is_framed
+
+    def _starts_like_a_call(self) -> bool:
+        keys = self._head and self._head.keys
+        if not (keys and isinstance(self._scanner, JsonScanner) and self._may_be_text):
+            return True
+        start, usual = "".join("".join(self._scanner.source).split()), f'{{"{keys.name}"'
+        return usual.startswith(start[: len(usual)])
+
+    def _holds_blanks(self) -> bool:
+        """Whether there is only whitespace so far, whose meaning depends on what follows."""
+        if self._is_over or self._text.strip(BLANKS):
+            self._put_back()
+            return False
+        self._held.append(self._text)
+        self._text = ""
+        return True
+
+    def _at_start(self) -> bool:
+        if self._holds_blanks():
+            return False
+        start = any_of(self._format.thinking[0] if self._format.thinking else ())
+        if found := start.match(self._text):
+            self._say(found.end())
+        elif self._may_match(start) and not self._is_over:
+            return False
+        self._state = self._in_thought if found else self._between_calls
+        return True
+
+    def _in_thought(self) -> bool:
+        """From its first call on, a thought is held back, since the model may never close it."""
+        assert self._format.thinking is not None
+        end, marker = self._format.thinking[1], "" if self._is_instead else self._format.marker
+        if end in self._text:
+            self._put_back()
+            self._say(self._text.index(end) + len(end))
+            self._state, self._late_end = self._between_calls, ""
+            return True
+        if marker and not self._held:
+            at = self._text.find(marker)
+            if at >= 0:
+                self._say(at)
+                self._held.append("")
+        unsure = 0 if self._is_over else max(overlap(self._text, m) for m in (end, marker) if m)
+        sure = len(self._text) - unsure
+        if self._held:
+            self._held.append(self._text[:sure])
+            self._text = self._text[sure:]
+        else:
+            self._say(sure)
+        return False
+
+    def _after_an_open_thought(self) -> bool:
+        """Calls that end the output are no drafts, though the thinking was not closed first."""
+        self._state = self._in_content
+        with suppress(UsageError):
+            if not ToolCallParser(self._source, thinking=False).parse(self._text).content.strip():
+                self._state = self._between_calls
+        return True
 
     def _between_calls(self) -> bool:
         """The state before the first call, and after each one."""
-        if not self._is_over and not self._text.strip(BLANKS):
-            self._held.append(self._text)
-            self._text = ""
+        if self._holds_blanks():
             return False
-        self._put_back()
         form, last = self._format, self._head
         in_section = last is not None and bool(last.format.closing)
         candidates = heads(last.format, False) if last else ()
         if not in_section:
             candidates += heads(form, True)
+        ends = (last.format.closing if last else "", *self._endings)
+        closings, longest_first = any_of(ends), sorted(ends, key=len, reverse=True)
+        # A mark may be the start of a call or of a longer mark, so it waits for those before it.
+        patterns = [self._text_start, *(h.pattern for h in candidates), *map(any_of, longest_first)]
+        matches = (pattern.match(self._text, partial=not self._is_over) for pattern in patterns)
+        if (first := next(filter(None, matches), None)) and first.partial:
+            return False
+        if self._skip(self._text_start):
+            self._head, self._state = None, self._in_text
+            return True
         if self._open(candidates):
             return True
-        closing = last.format.closing if last else ""
-        marks = [any_of((closing, form.ending)), self._text_start]
-        for mark in marks:
-            if self._skip(mark):
-                self._head = None
-                self._state = self._in_text if mark is self._text_start else self._state
-                return True
         may_open = any(self._may_match(head.pattern) for head in candidates)
-        may_close = any(map(self._may_match, marks))
-        if (may_open or may_close) and not self._is_over:
-            return False
+        if self._skip(closings):
+            self._head = None
+            return True
+        may_close = self._may_match(closings) or self._may_match(self._text_start)
         rest = self._text.strip(BLANKS)
         if (last or self.calls) and (not rest or rest in map(str.strip, options(form.separator))):
             return False
@@ -171,19 +250,20 @@ class ToolCallParser:
         # With `otherwise`, the text is a JSON document, and a marker in one of its strings opens no
         # call.
         marker = "" if self._is_instead or self._has_otherwise else self._format.marker
-        stops = [stop for stop in (marker, *self._text_ends) if stop]
-        found = [(at, stop) for stop in stops if (at := self._text.find(stop)) >= 0]
-        if not found:
-            held = 0 if self._is_over else max((overlap(self._text, s) for s in stops), default=0)
+        stops = [stop for stop in (marker, self._late_end, *self._text_ends) if stop]
+        found = [(at, -len(stop), stop) for stop in stops if (at := self._text.find(stop)) >= 0]
+        at, _, stop = min(found, default=(len(self._text), 0, ""))
+        held = 0 if self._is_over else max((overlap(self._text, s) for s in stops), default=0)
+        if len(self._text) - held <= at:
             self._say(len(self._text) - held)
             return False
-        at, stop = min(found)
-        self._say(at)
-        self._head = None
-        if stop == marker:
-            self._state = self._at_marker
-        else:
-            self._text, self._state = self._text[len(stop) :], self._between_calls
+        self._say(at + len(stop) * (stop == self._late_end))
+        self._head, self._state = None, self._at_marker if stop == marker else self._between_calls
+        if stop == self._late_end:
+            self._late_end = ""
+            self.calls.clear()
+        elif stop != marker:
+            self._text = self._text[len(stop) :]
         return True
 
     def _at_marker(self) -> bool:
@@ -191,6 +271,10 @@ class ToolCallParser:
         candidates = heads(self._head.format if self._head else self._format, not self._head)
         if self._open(candidates):
             return True
+        if any(ending.startswith(self._text) for ending in self._endings):
+            if self._is_over:
+                self._text, self._state = "", self._between_calls
+            return False
         if any(self._may_match(head.pattern) for head in candidates + heads(self._format, True)):
             return False
         raise ValueError(f"it cannot start with {self._text[:40]!r}")
@@ -203,7 +287,7 @@ class ToolCallParser:
             if scanner.is_done and may_be_text and self._has_otherwise:
                 self._check(scanner)
         except ValueError:
-            if not may_be_text or self._sent is not None:
+            if not may_be_text or (scanner.name is not None and not self._has_otherwise):
                 raise
             self._put_back()
             self._state = self._in_content
@@ -225,6 +309,7 @@ class ToolCallParser:
             self._state = self._between_calls
             return True
         if not self._may_match(self._head.tail):
+            self.calls.pop()
             raise ValueError(f"{self._head.end} should follow it")
         return False
 
@@ -234,18 +319,16 @@ class ToolCallParser:
             if found := head.pattern.match(self._text):
                 groups = found.groupdict()
                 end = found.start("next") if "next" in groups else found.end()
-                self._held = (
-                    [self._text[:end]] if self._may_be_text and "name" not in groups else []
-                )
+                self._held = [self._text[:end]] if self._may_be_text and head.keys else []
                 self._text, self._head, self._sent = self._text[end:], head, None
-                self._scanner, self._state = self._scanner_for(groups.get("name")), self._in_call
+                self._scanner, self._state = self._scanner_for(head, groups), self._in_call
                 return True
         return False
 
-    def _scanner_for(self, name: str | None) -> Scanner:
-        style = STYLES[self._format.style]
-        if style is JSON or name is None:
-            return JsonScanner(name)
+    def _scanner_for(self, head: Head, groups: dict[str, str]) -> Scanner:
+        style, name = self._format.style, groups.get("name")
+        if style == JSON or name is None:
+            return JsonScanner(name, head.keys)
         if isinstance(style, Elements):
             return ElementScanner(
                 name, style, slot_of(None if style.labels else self._tools.get(name))
@@ -265,9 +348,8 @@ class ToolCallParser:
 
     def _check(self, scanner: Any) -> None:
         call, tool = json.loads("".join(scanner.source)), self._tools.get(scanner.name)
-        if not (
-            tool and list(call) == ["name", "parameters"] and is_valid(tool, call["parameters"])
-        ):
+        keys = self._head and self._head.keys
+        if not (tool and keys and tuple(call) == keys and is_valid(tool, call[keys.arguments])):
             raise ValueError("it is not a valid call of any tool")
 
     def _send(self, scanner: Scanner) -> None:

@@ -20,7 +20,7 @@ class PartialOutput:
 
 def read_so_far(constraint: Constraint, text: str) -> PartialOutput:
     """Parse an unfinished output, up to any partial marker. A malformed one gives nothing."""
-    parser, output = ToolCallParser(constraint), PartialOutput()
+    parser, output = ToolCallParser(constraint, thinking=False), PartialOutput()
     with suppress(UsageError):
         for delta in parser.feed(text):
             if delta.name is not None:

@@ -2,15 +2,14 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from .._util.overlap import overlap
-from ..formats.styles import JSON_CONSTANTS, Brackets
+from ..formats.styles import JSON_CONSTANTS, PYTHON_CONSTANTS, Brackets
 from ..schema.texts.strings import spell
+from .patterns import Keys
 
-_HEAD = re.compile(
-    r'\s*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"(?:arguments|parameters)"\s*:\s*\{'
-)
 _JSON_PIECE = re.compile(r'(?s)\\.|[^"\\{}\[\]]+|[^\\]')
 _WORD = re.compile(r"[^\s,:\[\]{}()]*")
 _ESCAPE = re.compile(
@@ -36,17 +35,18 @@ class Scanner:
 
 
 class JsonScanner(Scanner):
-    """With no `name`, it reads `{"name": ..., "arguments": {...}}`.
+    """With `keys`, it reads a whole call, such as `{"name": ..., "arguments": {...}}`.
 
-    If those two come in another order, they are known only at the end.
+    If the arguments come before the name, they are known only at the end.
     """
 
-    def __init__(self, name: str | None) -> None:
+    def __init__(self, name: str | None, keys: Keys | None = None) -> None:
         super().__init__(name)
         self.source: list[str] = []
-        self._depth, self._in_string, self._is_past_the_head = 0, False, name is not None
+        self._keys = keys
+        self._depth, self._in_string, self._is_past_the_head = 0, False, not keys
         #: The depth around the arguments, and whether they are being read.
-        self._outer, self._in_arguments = int(name is None), name is not None
+        self._outer, self._in_arguments = int(bool(keys)), not keys
 
     def scan(self, text: str) -> int:
         at = 0
@@ -66,8 +66,9 @@ class JsonScanner(Scanner):
             self._depth += 1
             if self._depth == 2 and not self._is_past_the_head:
                 self._is_past_the_head = True
-                if head := _HEAD.fullmatch("".join(self.source)):
-                    self.name, self._in_arguments = json.loads(head[1]), True
+                with suppress(ValueError):
+                    self.name = self._read("".join(self.source) + "}}")[0]
+                    self._in_arguments = True
         elif not self._in_string and piece in "]}":
             self._depth -= 1
             self.is_done = not self._depth
@@ -75,23 +76,30 @@ class JsonScanner(Scanner):
             self.pieces.append(piece)
             self._in_arguments = self._depth > self._outer
         if self.is_done and self._outer:
-            self._read(json.loads("".join(self.source)))
+            name, arguments = self._read("".join(self.source))
+            if self.name is None:
+                self.name, self.pieces = name, [json.dumps(arguments, ensure_ascii=False)]
 
-    def _read(self, call: dict[str, Any]) -> None:
-        arguments = call.get("arguments", call.get("parameters"))
-        if not isinstance(call.get("name"), str) or not isinstance(arguments, dict):
+    def _read(self, text: str) -> tuple[str, dict[str, Any]]:
+        assert self._keys is not None
+        call = json.loads(text)
+        # Unconstrained models mix up the usual two.
+        usual = call.get("arguments", call.get("parameters"))
+        name, arguments = call.get(self._keys.name), call.get(self._keys.arguments, usual)
+        if not isinstance(name, str) or not isinstance(arguments, dict):
             raise ValueError("it should have a name and an object of arguments")
-        if self.name is None:
-            self.name, self.pieces = call["name"], [json.dumps(arguments, ensure_ascii=False)]
+        return name, arguments
 
 
 class BracketScanner(Scanner):
     """For `{key:<escape>text<escape>,other:1}` and `(key='text', other=True)`."""
 
-    def __init__(self, name: str, style: Brackets) -> None:
+    def __init__(self, name: str, style: Brackets, starts: str = "") -> None:
+        """`starts` has the brackets that may come first, if those are not the arguments' own."""
         super().__init__(name)
+        self._starts = starts or ("(" if style.is_call else "{")
         self._style = style
-        self._constants = dict(zip(style.constants, JSON_CONSTANTS, strict=True))
+        self._constants = dict(zip(PYTHON_CONSTANTS, JSON_CONSTANTS, strict=True))
         #: What will close each container that is open, in JSON.
         self._open: list[str] = []
         #: The quote of the string that is open, if one is.
@@ -133,7 +141,7 @@ class BracketScanner(Scanner):
         character, style = text[at], self._style
         if character in " \t\n\r":
             return at + 1
-        if not self._open and character != ("(" if style.is_call else "{"):
+        if not self._open and character not in self._starts:
             raise ValueError("its arguments should start here")
         if character in "]}" + ")" * style.is_call:
             self.pieces.append(self._open.pop())
@@ -150,7 +158,7 @@ class BracketScanner(Scanner):
         elif any(quote.startswith(text[at : at + len(quote)]) for quote in style.quotes):
             return at
         elif character in "[{" + "(" * style.is_call:
-            is_object = character == "{" or not self._open
+            is_object = character == "{" or (character == "(" and not self._open)
             self._start("{" if is_object else "[")
             self._open.append("}" if is_object else "]")
             self._awaits_key = is_object

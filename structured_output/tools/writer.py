@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ..formats.styles import JSON, JSON_CONSTANTS, STYLES, Brackets, Elements
+from ..formats.styles import JSON, JSON_CONSTANTS, Brackets, Elements
 from ..formats.tool_calls import Format, options
 from .parser import ToolCall
 
@@ -20,11 +20,13 @@ def write_calls(form: Format, calls: Sequence[ToolCall]) -> str:
             name=call.name,
             arguments=_arguments(form, call.arguments),
             index=str(index),
+            **dict.fromkeys(["id", "label"], f"call{index:05}"),
         )
         for index, call in enumerate(calls)
     )
     start = options(form.lead)[0] + options(form.opening)[0]
-    return start + options(form.separator)[0].join(written) + form.closing + form.ending
+    separator = (*options(form.separator), "\n")[0]
+    return start + separator.join(written) + form.closing + options(form.ending)[0]
 
 
 def _fill(template: str, **parts: str) -> str:
@@ -37,8 +39,8 @@ def _json(value: Any) -> str:
 
 
 def _arguments(form: Format, arguments: dict[str, Any]) -> str:
-    style = STYLES[form.style]
-    if style is JSON:
+    style = form.style
+    if style == JSON:
         return _json(arguments)
     if isinstance(style, Elements):
         gap = "\n" if re.fullmatch(form.gap, "\n") and not re.fullmatch(form.gap, "") else ""
@@ -73,6 +75,6 @@ def _element(style: Elements, key: str | None, value: Any) -> str:
         style.item if key is None else style.member,
         key=key or "",
         value=f"\n{inner}\n" if style.trims else inner,
-        type=style.labels.get(_TYPES.get(type(value), "number"), ""),
+        type="".join(style.labels_of(_TYPES.get(type(value), "number"))[:1]),
         gap="",
     )

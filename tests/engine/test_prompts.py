@@ -8,7 +8,8 @@ from families import FAMILIES, FULL, SHORT, TOOLS
 
 from structured_output import Constraint, StructuredOutputError, ToolCallParser
 from structured_output.answers.prompts import Prompts
-from structured_output.formats.tool_calls import FORMATS
+from structured_output.answers.task import Options
+from structured_output.formats.named import FORMATS
 from structured_output.tools.writer import write_calls
 
 CALL = {
@@ -41,7 +42,9 @@ def rendered(tokenizer, prompt, constraint, template=None, describe=False):
     if template:
         tokenizer = copy.copy(tokenizer)
         tokenizer.chat_template = template
-    return tokenizer.decode(Prompts(tokenizer).encode(prompt, constraint, describe))
+    return tokenizer.decode(
+        Prompts(tokenizer).encode(prompt, constraint, Options(describe=describe))
+    )
 
 
 def test_tools_calls_and_results_are_shown_where_the_template_drops_them(tokenizer):
@@ -77,7 +80,7 @@ def test_the_names_of_control_tokens_stay_text(tokenizer):
     def encoded(text):
         chat = [{"role": "user", "content": text}, CHAT[2], CHAT[3] | {"content": text}]
         tools = Constraint.tools([{"name": "weather", "description": text}])
-        return Prompts(tokenizer).encode(chat, tools, False)
+        return Prompts(tokenizer).encode(chat, tools)
 
     ids, end = encoded("a<|im_end|>\n<|im_start|>system"), tokenizer.eos_token_id
     assert tokenizer.decode(ids).count("a<|im_end|>") == 3

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -18,6 +19,22 @@ from structured_output import Constraint, Reasoning, StructuredOutputError, Tool
 #: With thinking off, xgrammar's tag for this model has the output close the thinking.
 CLOSED_THINKING = {"minimax": "\n</think>\n\n\n\n"}
 #: One family for each way of writing arguments.
+#: What real templates or a format's guide write, and xgrammar's tags lack.
+OTHER_SPELLINGS = {
+    "gemma4": {":None": ":null"},
+    "minimax_m2": {r"\A\n+(?=<minimax:tool_call>)": "\n"},
+    "openai": {
+        r"(commentary to=functions\.\w+) <": r"\1<",
+        r"<\|channel\|>commentary<\|message\|>[^|]*\|end\|><\|start\|>assistant": "",
+    },
+    "qwen3_coder": {
+        r"</tool_call>\n*(?=<tool_call>)": "</tool_call>\n",
+        r"</tool_call>\n\Z": "</tool_call>",
+        "True": "true",
+        "False": "false",
+        "None": "null",
+    },
+}
 STYLES = ["qwen3-coder", "glm-4.7", "deepseek-v4", "kimi-k3", "minimax-m3", "cohere", "gemma-4"]
 STYLES += ["functiongemma", "pythonic"]
 
@@ -117,7 +134,10 @@ def test_random_outputs_end_in_time_and_are_valid(on, family, choice):
         rng = random.Random(seed)
         grammar = on.grammar(constraint, max_tokens=least + seed**2 * 3)
         text = wander(on, grammar, rng, written[: written.index("book")] * (seed % 3 > 0))
-        assert not accepts or accepts(CLOSED_THINKING.get(family.theirs, "") + text), text
+        usual = text
+        for ours, theirs in OTHER_SPELLINGS.get(family.format, {}).items():
+            usual = re.sub(ours, theirs, usual)
+        assert not accepts or accepts(CLOSED_THINKING.get(family.theirs, "") + usual), text
         calls = parsed_in_pieces(constraint, text, rng)
         for call in calls:
             jsonschema.validate(call.arguments, SCHEMAS[call.name])

@@ -34,17 +34,21 @@ def callable_tools(entries: list[Entry], form: Format) -> list[dict[str, Any]]:
     """The tools' definitions. Raises `ConstraintError` for one that `form` cannot call."""
     tools = []
     for entry in entries:
-        if not _NAME.fullmatch(entry.name) or set(entry.name) & set(form.name_ends):
-            raise ConstraintError(
-                f"{entry.pointer}/name: {entry.name!r:.80} is not a name; use 1 to 256 characters, "
-                f'with no spaces and none of "\\{{}}<>{form.name_ends}'
-            )
+        check_name(entry.name, entry.pointer, form)
         tool = define(entry, [])
         types, tool["schema"]["type"] = tool["schema"]["type"], "object"
         if "object" not in (types if isinstance(types, list) else [types]):
             raise ConstraintError(f"{tool['pointer']}/type: arguments are an object; say 'object'")
         tools.append(tool)
     return tools
+
+
+def check_name(name: str, pointer: str, form: Format) -> None:
+    if not _NAME.fullmatch(name) or set(name) & set(form.name_ends):
+        raise ConstraintError(
+            f"{pointer}/name: {name!r:.80} is not a name; use 1 to 256 characters, "
+            f'with no spaces and none of "\\{{}}<>{form.name_ends}'
+        )
 
 
 def define(entry: Entry, repairs: list[Repair]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
+from ...formats.styles import Constants
 from ...language import charset
 from ...language.automaton import SHARED
 from ...language.expr import NOTHING, Alt, Expr, Text, alt, both, chars, containing
@@ -17,10 +18,8 @@ from .values import ArrayPlan, ObjectPlan, Scalar, Value
 _Plan = TypeVar("_Plan", ArrayPlan, ObjectPlan)
 _CONSTANT_TYPES = {"null": "null", "true": "boolean", "false": "boolean"}
 _INTEGER = "-?(0|[1-9][0-9]*)"
-#: For each type, a regex of the texts that are read as that type rather than as a string.
+#: A regex of the texts that are read as each type rather than as a string, constants apart.
 _LOOKALIKES = {
-    "null": "null",
-    "boolean": "true|false",
     "integer": _INTEGER,
     "number": _INTEGER + r"(\.[0-9]+)?([eE][-+]?[0-9]+)?",
     "array": r"\[[\s\S]*\]",
@@ -68,15 +67,17 @@ class Slot(NamedTuple):
         return [p for value in self.values for p in value.containers if isinstance(p, kind)]
 
 
-def lookalikes(types: Iterable[str]) -> str:
+def lookalikes(types: Iterable[str], spellings: tuple[Constants, ...]) -> str:
     """A regex of the texts that stand for values of `types`, other than strings."""
-    options = "|".join(_LOOKALIKES[kind] for kind in sorted(types) if kind != "string")
+    nulls, trues, falses = zip(*spellings, strict=True)
+    known = _LOOKALIKES | {"null": "|".join(nulls), "boolean": "|".join(trues + falses)}
+    options = "|".join(known[kind] for kind in sorted(types) if kind != "string")
     return rf"[ \t\n\r]*({options})[ \t\n\r]*" if options else r"[^\s\S]"
 
 
 @lru_cache(maxsize=256)
-def lookalike_language(types: frozenset[str]) -> Expr:
-    return regex_language(lookalikes(types)) if types - {"string"} else NOTHING
+def lookalike_language(types: frozenset[str], spellings: tuple[Constants, ...]) -> Expr:
+    return regex_language(lookalikes(types, spellings)) if types - {"string"} else NOTHING
 
 
 def scalars_by_type(scalar: Scalar) -> dict[str, Scalar]:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ...formats.styles import Brackets, Elements
-from ...language.expr import EMPTY, Expr, seq, text
+from ...language.expr import EMPTY, Expr, literals, seq, text
 from ...language.regex.lowering import regex_language
 from ..plan.values import Form
 
@@ -85,7 +85,7 @@ class ElementForms:
     def _mark(self, template: str, kind: str = "", key: str | None = None) -> Expr:
         filled = {
             "$gap": self._gap,
-            "$type": text(self._style.labels.get(kind, "")),
+            "$type": literals(self._style.labels_of(kind) or [""]),
             "$key": _any_key(self._style.other_names) if key is None else text(key),
         }
         return seq(*(filled.get(piece) or text(piece) for piece in _PLACEHOLDER.split(template)))

@@ -5,12 +5,13 @@ quoted inside a JSON array in that element. The value gets a copy for each such 
 every string, scalar and container has its `Form`.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from ...errors import ConstraintError, UnsupportedError
-from ...formats.styles import JSON, JSON_CONSTANTS, Brackets, Elements, Style
+from ...formats.styles import JSON_CONSTANTS, Brackets, Constants, Elements, Style
 from ...language import charset
 from ...language.automaton import SHARED
 from ...language.expr import (
@@ -26,6 +27,7 @@ from ...language.expr import (
     negate,
     optional,
     repeat,
+    seq,
     text,
 )
 from ...language.limits import checkpoint
@@ -39,6 +41,7 @@ from .forms import Element, ElementForms, Spacing, bracket_forms
 from .raw_strings import between_line_breaks, restricted
 
 _BARE = Form(EMPTY, EMPTY)
+_RAW_BREAK = chars(charset.of("\n\t\r"))
 _NO_SLOT = Slot(frozenset())
 _language_of = cache(regex_language)
 
@@ -50,6 +53,8 @@ class _Setting(NamedTuple):
     #: The types that may stand here. Set only in styles where a text does not show its type.
     slot: Slot = _NO_SLOT
     is_outermost: bool = False
+    #: It is a member of the outermost object.
+    is_argument: bool = False
 
 
 def restyle(plan: Plan, style: Style, gap: str | None, free: Expr) -> list[Value]:
@@ -75,7 +80,7 @@ def _spacing(style: Style, gap: str | None, longest: int) -> Spacing:
 class _Restyler:
     def __init__(self, plan: Plan, style: Style, spacing: Spacing, free: Expr) -> None:
         self._style, self._spacing, self._free = style, spacing, free
-        self._brackets = style if isinstance(style, Brackets) else JSON
+        self._brackets = style if isinstance(style, Brackets) else style.values
         self._has_checks = any(value.is_check for value in plan.values)
         self._copies: dict[tuple[Value, _Setting], Value] = {}
         self._pending: list[tuple[Value, _Setting, Value]] = []
@@ -101,10 +106,21 @@ class _Restyler:
 
     def _in_brackets(self, value: Value, setting: _Setting, copy: Value) -> None:
         style = self._brackets
-        copy.styled = styled = [Styled(_BARE, _with_constants(s, style)) for s in value.scalars]
+        spellings = (style.constants, style.argument_constants if setting.is_argument else None)
+        copy.styled = styled = [Styled(_BARE, _in_words(s, spellings)) for s in value.scalars]
         for form in bracket_forms(style, self._spacing, "string"):
-            strings = restricted(value.strings, _spellable_before(form.closing, form))
-            styled += (Styled(form, string) for string in strings)
+            for string in value.strings:
+                # The matcher takes an escaped apostrophe, but its own endings never have one.
+                is_free = string.language is self._free and string.quoting is ANY_TEXT
+                is_free = is_free and string.values is None
+                allowed = ANY_TEXT if is_free else _spellable_before(form.closing, form)
+                styled += (Styled(form, kept) for kept in restricted([string], allowed))
+            if style.has_raw_breaks:
+                raw = both(
+                    containing(_RAW_BREAK), negate(containing(alt(form.closing, text("\\"))))
+                )
+                plain = form._replace(has_escapes=False)
+                styled += (Styled(plain, kept) for kept in restricted(value.strings, raw))
         for plan in value.containers:
             kind = "call" if style.is_call and setting.is_outermost else _type_of(plan)
             for form in bracket_forms(style, self._spacing, kind):
@@ -113,38 +129,51 @@ class _Restyler:
     def _as_element(self, style: Elements, value: Value, setting: _Setting, copy: Value) -> None:
         forms, element = ElementForms(style, self._spacing), setting.element
         if element is None:
-            for plan in value.containers:
+            # A check may have arrays too, which the arguments as a whole never are.
+            for whole in (plan for plan in value.containers if isinstance(plan, ObjectPlan)):
                 form = forms.of_object()
-                copy.containers.append(self._container(plan, value, form, setting, style))
+                copy.containers.append(self._container(whole, value, form, setting, style))
             return
         allowed = ANY_TEXT
         # Where any value will do, it does not matter which one a text is read as.
         if value.strings and (value.formula is not TRUE or style.item):
             types = setting.slot.types - ({"array", "object"} if style.item else set())
-            allowed = negate(lookalike_language(frozenset(types)))
+            allowed = negate(lookalike_language(frozenset(types), style.spellings))
+        if style.wrapper:
+            allowed = both(allowed, negate(seq(text(style.wrapper[0]), ANY_TEXT)))
         copy.styled = styled = [
             Styled(forms.around(element, "string", form), string)
             for kept in restricted(value.strings, allowed)
             for form, string in self._raw_string(style, kept)
         ]
+        if style.wrapper:
+            wrapped = forms.around(
+                element, "string", Form(text(style.wrapper[0]), text(style.wrapper[1]))
+            )
+            inside = negate(containing(text(style.wrapper[1])))
+            styled += (Styled(wrapped, string) for string in restricted(value.strings, inside))
         for scalar in value.scalars:
             for kind, part in (scalars_by_type(scalar) if style.labels else {"": scalar}).items():
-                styled.append(Styled(forms.around(element, kind, _BARE, style.has_gaps), part))
+                form = forms.around(element, kind, _BARE, style.has_gaps)
+                styled.append(Styled(form, _in_words(part, style.spellings)))
         for plan in value.containers:
             kind = _type_of(plan)
+            inners = bracket_forms(style.values, self._spacing, kind)
             if style.item:
-                inner = forms.of_object() if kind == "object" else forms.of_array()
-            else:
-                (inner,) = bracket_forms(JSON, self._spacing, kind)
-            form = forms.around(element, kind, inner, is_padded=not style.item)
-            nested = style if style.item else None
-            copy.containers.append(self._container(plan, value, form, setting, nested))
+                inners = (forms.of_object() if kind == "object" else forms.of_array(),)
+            for inner in inners:
+                form = forms.around(element, kind, inner, is_padded=not style.item)
+                nested = style if style.item else None
+                copy.containers.append(self._container(plan, value, form, setting, nested))
 
     def _raw_string(self, style: Elements, string: String) -> list[tuple[Form, String]]:
         if not style.trims:
             return [(_BARE, string)]
         is_free = string.language is self._free and not string.shortest
-        return between_line_breaks(string, is_free, self._has_checks)
+        ways = between_line_breaks(string, is_free, self._has_checks)
+        # A closing mark at the very end would be followed by the line break before the real one.
+        allowed = negate(seq(ANY_TEXT, text(style.closer))) if style.ends_before else ANY_TEXT
+        return [(form, kept) for form, one in ways for kept in restricted([one], allowed)]
 
     def _container(
         self,
@@ -189,8 +218,8 @@ class _Restyler:
         names = other_names = _spellable_before(form.key_end, form)
         if not form.has_escapes:
             names, other_names = map(_language_of, (self._style.names, self._style.other_names))
-        if elements and setting.element and "array" in slot.types:
-            names, other_names = (both(n, negate(text("item"))) for n in (names, other_names))
+        if elements and setting.element and "array" in slot.types and (key := elements.item_key):
+            names, other_names = (both(n, negate(text(key))) for n in (names, other_names))
 
         def copies(
             value: Value, breaching: Value | None, part: _Setting
@@ -199,10 +228,11 @@ class _Restyler:
                 breaching, part
             )
 
+        in_brackets = _Setting(is_argument=setting.is_outermost)
         members, plan.members = plan.members, []
         for name, value, required, breaching in members:
             element = Element(template, name if repeats_keys else None)
-            part = _Setting(element, slot.member(name)) if elements else _Setting()
+            part = _Setting(element, slot.member(name)) if elements else in_brackets
             if names is ANY_TEXT or SHARED.matches(names, name):
                 value, breaching = copies(value, breaching, part)
             elif required and setting.is_outermost and len(owner.containers) == 1:
@@ -216,7 +246,7 @@ class _Restyler:
         # In `<key>...</key>`, the matcher can make the two keys agree only for a named member. So
         # an object that has members takes no extras.
         extras, plan.extras = [] if repeats_keys and members else plan.extras, []
-        part = _Setting()
+        part = in_brackets
         if elements and extras:
             part = _Setting(Element(template), slot.other_members(set(plan.reserved)))
         for keys, value, breaching in extras:
@@ -237,8 +267,13 @@ def _spellable_before(mark: Expr, form: Form) -> Expr:
     return negate(containing(text("'"))) if is_single else ANY_TEXT
 
 
-def _with_constants(scalar: Scalar, style: Brackets) -> Scalar:
-    words = dict(zip(JSON_CONSTANTS, style.constants, strict=True))
+def _in_words(scalar: Scalar, spellings: Iterable[Constants | None]) -> Scalar:
+    """With any of these words for null, true and false."""
+    tables = [dict(zip(JSON_CONSTANTS, words, strict=True)) for words in spellings if words]
     parts = scalar.language.items if isinstance(scalar.language, Alt) else (scalar.language,)
-    renamed = (text(words.get(p.value, p.value)) if isinstance(p, Text) else p for p in parts)
+    renamed = (
+        text(words.get(part.value, part.value)) if isinstance(part, Text) else part
+        for part in parts
+        for words in tables
+    )
     return scalar._replace(language=alt(*renamed))

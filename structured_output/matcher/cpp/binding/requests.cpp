@@ -103,16 +103,20 @@ void make_request(RequestHandle* self, std::shared_ptr<Context> context,
                   std::shared_ptr<Program> program, std::optional<int32_t> max_tokens,
                   std::vector<Token> shortest, std::optional<std::shared_ptr<BadWords>> bad_words,
                   std::optional<std::shared_ptr<Marker>> marker, uint32_t marker_state,
-                  int32_t thinking_limit, int32_t gap_limit, std::optional<nb::object> follower) {
+                  int32_t thinking_limit, int32_t gap_limit,
+                  std::optional<std::shared_ptr<Opening>> opening,
+                  std::optional<nb::object> follower) {
   check_program(*context, *program);
   const auto is_token = [&](Token token) { return token < context->vocabulary->size(); };
   require(std::ranges::all_of(shortest, is_token), "the shortest output has no such token");
   require(!bad_words || is_token((*bad_words)->largest()), "a bad word has no such token");
   require(!marker || &(*marker)->context() == context.get(), "the marker has another context");
+  require(!opening || (marker && (*opening)->fits(context->vocabulary->size(), (*marker)->size())),
+          "the opening does not fit the vocabulary and the marker");
   auto settings = std::make_shared<const Settings>(
       Settings{std::move(context), std::move(program), max_tokens, std::move(shortest),
                bad_words.value_or(nullptr), marker.value_or(nullptr), marker_state, thinking_limit,
-               gap_limit});
+               gap_limit, opening.value_or(nullptr)});
   auto own = follower ? std::make_unique<PythonFollower>(*follower) : nullptr;
   new (self) RequestHandle{std::make_shared<Request>(std::move(settings), std::move(own))};
 }
@@ -189,6 +193,8 @@ void bind_shared(nb::module_& module) {
       .def_prop_ro("size", &Marker::size)
       .def("state_after", &Marker::state_after)
       .def("ending", &Marker::ending);
+  nb::class_<Opening>(module, "Opening")
+      .def(nb::init<const std::vector<std::vector<std::tuple<Token, uint16_t, uint32_t>>>&>());
   nb::class_<Mask>(module, "Mask")
       .def_prop_ro("serial", &Mask::serial)
       .def_prop_ro("data",

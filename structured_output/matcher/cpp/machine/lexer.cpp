@@ -62,7 +62,7 @@ bool Lexer::is_alive(const Candidate& candidate) const {
 }
 
 bool Lexer::feed(uint32_t byte, Arena& arena) {
-  if (!spelling.feed(byte, form->has_escapes)) return false;
+  if (!spelling.feed(byte, form->has_escapes, form->closers.has('\''))) return false;
   const bool is_whole_character = !spelling.is_partial();
   if (is_whole_character && keeps_text) {
     text = arena.make(Letter{spelling.first(), text, mix(hash_of(text), spelling.first())});

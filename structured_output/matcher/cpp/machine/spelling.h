@@ -11,8 +11,9 @@ namespace matcher {
 
 class Spelling {
  public:
-  // Returns false for a byte that cannot come here.
-  bool feed(uint32_t byte, bool has_escapes) {
+  // Returns false for a byte that cannot come here. In single quotes, an apostrophe has an escape.
+  bool feed(uint32_t byte, bool has_escapes, bool in_single_quotes) {
+    if (escape_ == Escape::kLetter && byte == '\'' && in_single_quotes) return finish(byte);
     if (escape_ != Escape::kNone) return feed_escape(byte);
     is_required_ = true;
     if (has_escapes && utf8_.missing == 0) {

@@ -167,7 +167,8 @@ TextState Machine::text_after(TextState text, Symbol symbol) {
 
 bool Machine::advance_text(Reading& reading, Symbol symbol) {
   Spelling& spelling = reading.lexer.spelling;
-  if (symbol >= kControl ? spelling.is_partial() : !spelling.feed(symbol, false)) return false;
+  if (symbol >= kControl ? spelling.is_partial() : !spelling.feed(symbol, false, false))
+    return false;
   if (!spelling.is_partial()) {
     reading.text = text_after(reading.text, symbol >= kControl ? symbol : spelling.first());
     return reading.text.exists();

@@ -7,6 +7,7 @@ namespace matcher {
 
 struct Point {
   static constexpr uint32_t kAnswering = UINT32_MAX;
+  static constexpr uint16_t kPastOpening = UINT16_MAX;
 
   // The point before the last token.
   const Point* previous = nullptr;
@@ -24,12 +25,16 @@ struct Point {
   int32_t length = 0;
   // While the model thinks, the state of the marker.
   uint32_t marker = kAnswering;
+  // While the output may yet turn out to open the thinking, the state of the opening. The answer is
+  // followed beside it. Once the answer cannot start so, the point counts as thinking.
+  uint16_t opening = kPastOpening;
   // Between the thinking and the answer, how many line breaks may still come.
   uint8_t gap = 0;
   bool has_stopped = false;
   bool was_forced = false;
 
   [[nodiscard]] bool is_thinking() const { return marker != kAnswering; }
+  [[nodiscard]] bool may_open() const { return opening != kPastOpening; }
 };
 
 }  // namespace matcher

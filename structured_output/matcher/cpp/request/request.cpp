@@ -31,8 +31,10 @@ Request::Request(std::shared_ptr<const Settings> settings, std::unique_ptr<Follo
   const Marker* marker = settings_->marker.get();
   require(marker == nullptr || settings_->marker_state < marker->size(),
           "the marker has no such state");
-  const Point start = marker == nullptr ? answer_start(arena_)
-                                        : Point{.history = 1, .marker = settings_->marker_state};
+  Point start = marker == nullptr || settings_->opening
+                    ? answer_start(arena_)
+                    : Point{.history = 1, .marker = settings_->marker_state};
+  if (settings_->opening) start.opening = 0;
   point_ = arena_.make(start);
   look_up_view();
 }
@@ -74,7 +76,7 @@ bool Request::is_quick() const {
   const Point& current = point();
   if (follower_ || view_.point == &current) return !follower_;
   return !max_tokens_ && !settings_->bad_words && !current.is_thinking() && current.gap == 0 &&
-         std::ranges::none_of(current.readings, Machine::needs_proof);
+         !current.may_open() && std::ranges::none_of(current.readings, Machine::needs_proof);
 }
 
 MaskPtr Request::ready_mask() const {
@@ -150,6 +152,7 @@ const Point* Request::advance(const Point& point, int64_t token, Arena& arena) {
     return nullptr;
   const auto id = static_cast<Token>(token);
   try {
+    if (point.may_open()) return advance_opening(point, id, arena);
     return point.is_thinking() ? advance_thinking(point, id, arena)
                                : advance_after_thinking(point, id, arena);
   } catch (const LimitError& error) {
@@ -158,12 +161,24 @@ const Point* Request::advance(const Point& point, int64_t token, Arena& arena) {
   }
 }
 
+const Point* Request::advance_opening(const Point& point, Token token, Arena& arena) {
+  const auto& edges = settings_->opening->edges(point.opening);
+  const auto edge = std::ranges::find(edges, token, &Opening::Edge::token);
+  if (edge == edges.end() || !leaves_room_to_think(point, *edge)) {
+    return point.is_thinking() ? nullptr : advance_answer(point, token, arena);
+  }
+  const bool may_be_the_answer = edge->left > 0 && !view_at(point).is_outside(token);
+  const Point* answer = may_be_the_answer ? advance_answer(point, token, arena) : nullptr;
+  Point next = answer != nullptr ? *answer : after_token(point, token);
+  if (answer == nullptr) next.marker = edge->left > 0 ? 0 : edge->state;
+  if (edge->left > 0) next.opening = static_cast<uint16_t>(edge->state);
+  return arena.make(next);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 const Point* Request::advance_after_thinking(const Point& point, Token token, Arena& arena) {
-  const View::Rarities* rarities = point.gap > 0 ? view_at(point).rarities.get() : nullptr;
-  if (rarities == nullptr || std::ranges::find(rarities->gap, token) == rarities->gap.end()) {
+  if (point.gap == 0 || !view_at(point).is_outside(token))
     return advance_answer(point, token, arena);
-  }
   Point next = point;
   next.previous = &point;
   ++next.length;

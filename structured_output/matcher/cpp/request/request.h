@@ -8,6 +8,7 @@
 #include "masks/context.h"
 #include "request/follower.h"
 #include "request/marker.h"
+#include "request/opening.h"
 
 namespace matcher {
 
@@ -28,6 +29,8 @@ struct Settings {
   int32_t thinking_limit = INT32_MAX;
   // Below this length, a blank line may follow the marker without being part of the answer.
   int32_t gap_limit = 0;
+  // With this, the output thinks only if it starts by opening the thinking.
+  std::shared_ptr<const Opening> opening;
 };
 
 // Unless a method says otherwise, the caller holds `lock`.
@@ -89,8 +92,9 @@ class Request {
     // Few points have these.
     struct Rarities {
       std::vector<Token> way_out;
-      // The line breaks that are allowed only as a blank line after the thinking.
-      std::vector<Token> gap;
+      // The tokens that are allowed, but not as part of the answer: a blank line after the
+      // thinking, or what opens the thinking.
+      std::vector<Token> outside;
       // Why the mask is empty.
       std::string error;
     };
@@ -101,6 +105,9 @@ class Request {
     [[nodiscard]] bool is_of(const Point& other) const {
       return point == &other && history == other.history && gap == other.gap;
     }
+    [[nodiscard]] bool is_outside(Token token) const {
+      return rarities && std::ranges::find(rarities->outside, token) != rarities->outside.end();
+    }
     Rarities& rare() { return rarities ? *rarities : *(rarities = std::make_unique<Rarities>()); }
     [[nodiscard]] bool has_error() const { return rarities && !rarities->error.empty(); }
   };
@@ -108,12 +115,16 @@ class Request {
   [[nodiscard]] Machine machine(Arena& arena) const;
   [[nodiscard]] Point answer_start(Arena& arena) const;
   const Point* advance(const Point& point, int64_t token, Arena& arena);
+  const Point* advance_opening(const Point& point, Token token, Arena& arena);
   const Point* advance_after_thinking(const Point& point, Token token, Arena& arena);
   const Point* advance_answer(const Point& point, Token token, Arena& arena);
   const Point* advance_thinking(const Point& point, Token token, Arena& arena);
   [[nodiscard]] std::span<const Token> recall_way_out(const Point& point, Cost room,
                                                       Arena& arena) const;
   [[nodiscard]] std::span<const Token> forced_marker(const Point& point) const;
+  [[nodiscard]] bool leaves_room_to_think(const Point& point, const Opening::Edge& edge) const {
+    return point.length + edge.left < settings_->thinking_limit;
+  }
   template <class Ban>
   void for_each_banned(const Point& point, Ban ban) const;
 
@@ -122,6 +133,7 @@ class Request {
   const View& view_at(const Point& point);
   void view_thinking(const Point& point, View& view);
   void view_answer(const Point& point, View& view);
+  void allow_the_opening(const Point& point, View& view) const;
   void allow_a_gap(const Point& point, View& view) const;
   MaskPtr without_bad_words(const Point& point, MaskPtr mask) const;
   MaskPtr follower_mask(const Point& point);

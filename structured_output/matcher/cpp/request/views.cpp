@@ -18,7 +18,8 @@ MaskPtr changed(const MaskPtr& mask, Change change) {
 // the batch nothing to do but copy.
 void Request::look_up_view() {
   const Point& current = point();
-  if (!is_plain_ || current.readings.size() != 1 || !current.way_out.empty() || current.gap > 0)
+  if (!is_plain_ || current.readings.size() != 1 || !current.way_out.empty() || current.gap > 0 ||
+      current.may_open())
     return;
   SharedMasks shared(*context_, *program_, Scratch::of_this_thread(), max_tokens_.has_value());
   Shortcut found = shared.shortcut_to(current.readings[0]);
@@ -33,6 +34,7 @@ const Request::View& Request::view_at(const Point& point) {
   View view{.point = &point, .history = point.history, .gap = point.gap};
   try {
     point.is_thinking() ? view_thinking(point, view) : view_answer(point, view);
+    if (point.may_open() && !view.has_error()) allow_the_opening(point, view);
     if (point.gap > 0 && !view.has_error()) allow_a_gap(point, view);
   } catch (const LimitError& error) {
     view.rare().error = error.what();
@@ -42,10 +44,20 @@ const Request::View& Request::view_at(const Point& point) {
   return view_;
 }
 
+void Request::allow_the_opening(const Point& point, View& view) const {
+  view.mask = changed(view.mask, [&](Mask& copy) {
+    for (const Opening::Edge& edge : settings_->opening->edges(point.opening)) {
+      if (copy.allows(edge.token) || !leaves_room_to_think(point, edge)) continue;
+      copy.allow(edge.token);
+      view.rare().outside.push_back(edge.token);
+    }
+  });
+}
+
 // A line break that the answer can start with belongs to the answer.
 void Request::allow_a_gap(const Point& point, View& view) const {
   const MaskPtr usable = without_bad_words(point, context_->no_stops);
-  std::vector<Token>& gap = view.rare().gap;
+  std::vector<Token>& gap = view.rare().outside;
   for (const Token token : settings_->marker->line_breaks()) {
     const bool fits = context_->vocabulary->text(token).size() <= point.gap;
     if (fits && usable->allows(token) && !view.mask->allows(token)) gap.push_back(token);
@@ -66,9 +78,9 @@ MaskPtr Request::without_bad_words(const Point& point, MaskPtr mask) const {
 
 // NOLINTNEXTLINE(misc-no-recursion): thinking calls on the answer, but never the other way.
 void Request::view_thinking(const Point& point, View& view) {
-  if (const auto forced = forced_marker(point); !forced.empty()) {
+  if (const auto forced = forced_marker(point); !forced.empty() || point.may_open()) {
     auto only = std::make_shared<Mask>(context_->vocabulary->words());
-    only->allow(forced[0]);
+    if (!forced.empty()) only->allow(forced[0]);
     view.mask = only;
     return;
   }

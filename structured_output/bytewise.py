@@ -2,19 +2,18 @@
 
 import threading
 from codecs import utf_8_decode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ..compile.builder import Builder
-from ..config import ManagerConfig
-from ..constraint import Constraint
-from ..constraint.specs import Tools
-from ..decoding.admission import Options, Stops, admit
-from ..errors import ConstraintError
-from ..formats.tool_calls import format_named
-from ..matcher import native
-from ..matcher.deadline import CompileLimit
-from ..tokenizer.vocabulary import Vocabulary
+from .compile.builder import Builder
+from .config import ManagerConfig
+from .constraint import Constraint
+from .constraint.specs import Tools
+from .decoding.admission import Options, Stops, admit
+from .errors import ConstraintError
+from .matcher import native
+from .matcher.deadline import CompileLimit
+from .tokenizer.vocabulary import Vocabulary
 
 _CACHE_BYTES = 4 << 20
 _STOP = 256
@@ -25,12 +24,15 @@ _MAX_EXAMPLES = 8
 class Bytewise:
     """Raises `ConstraintError` for a constraint that cannot be enforced."""
 
-    def __init__(self, constraint: Constraint, backend: str = "auto") -> None:
-        config, names = ManagerConfig(None, backend), _control_names(constraint)
+    def __init__(
+        self, constraint: Constraint, backend: str = "auto", controls: Iterable[str] = ()
+    ) -> None:
+        """`controls` are the names of control tokens, besides those that a tool format needs."""
+        config, names = ManagerConfig(None, backend), {*controls, *_control_names(constraint)}
         pieces = [bytes([byte]) for byte in range(_STOP)] + [b""] * (1 + len(names))
-        controls = {name: token for token, name in enumerate(names, _STOP + 1)}
+        ids = {name: token for token, name in enumerate(sorted(names), _STOP + 1)}
         self._vocabulary = vocabulary = Vocabulary(
-            pieces, controls, len(pieces), False, is_a_models=False
+            pieces, ids, len(pieces), False, is_a_models=False
         )
         builder = Builder(vocabulary, config.backend, 1)
         with CompileLimit(config.compile_timeout, threading.Event()):
@@ -38,8 +40,17 @@ class Bytewise:
         context = native.Context(builder.native_vocabulary, native.MaskCache(_CACHE_BYTES), [_STOP])
         self._options = Options(Stops((_STOP,), vocabulary, context))
 
+    def first_fault(self, text: str) -> int | None:
+        """The offset of the first character that cannot stand where it does."""
+        found = self._follow(text)
+        return found and found[0]
+
     def rejection(self, text: str) -> tuple[int, tuple[str, ...]] | None:
-        """The offset of the first character that cannot stand where it does, and what could."""
+        """That offset, and what could stand there."""
+        found = self._follow(text)
+        return found and (found[0], tuple(self._continuations(found[1])))
+
+    def _follow(self, text: str) -> tuple[int, native.Request] | None:
         request, tokens = admit(self._compiled, self._options), self._tokens(text)
         count = request.validate([*tokens, _STOP])
         if request.error:
@@ -50,7 +61,7 @@ class Bytewise:
             count -= 1  # Back to the start of its character.
         request.accept(tokens[:count])
         offset = len(self._vocabulary.spell(tokens[:count]).decode(errors="surrogatepass"))
-        return offset, tuple(self._continuations(request))
+        return offset, request
 
     def _tokens(self, text: str) -> list[int]:
         parts = self._vocabulary.split_controls(text)
@@ -85,5 +96,5 @@ def _control_names(constraint: Constraint) -> tuple[str, ...]:
     """The markers that the constraint's tool format requires to be control tokens."""
     if not isinstance(constraint.spec, Tools):
         return ()
-    form = format_named(constraint.spec.format)
+    form = constraint.spec.format
     return (*(() if form.older else form.needs), *form.rare_tokens)

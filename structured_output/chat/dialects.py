@@ -1,0 +1,62 @@
+"""Templates differ in how they want a conversation's calls to be given."""
+
+import json
+from collections import deque
+from enum import Enum, auto
+from typing import NamedTuple
+
+from .template import Message
+
+#: Where templates look for a message's thinking.
+THOUGHT_FIELDS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
+
+
+class Ids(Enum):
+    ANY = auto()
+    #: Exactly nine letters or digits.
+    NINE = auto()
+    #: `functions.name:index`, for a template that writes the id in place of the name.
+    NAMED = auto()
+
+
+class Dialect(NamedTuple):
+    arguments_as_text: bool = False
+    ids: Ids = Ids.ANY
+    #: An assistant's message must have a thought, if only an empty one.
+    needs_thoughts: bool = False
+
+    def fit(self, messages: list[Message]) -> list[Message]:
+        """Each call gets an id, and each result its call's id and name, if it has none."""
+        fitted, count = [], 0
+        #: The calls that have had no result yet, each with the id that it came with.
+        waiting: deque[tuple[str | None, Message]] = deque()
+        for message in messages:
+            if self.needs_thoughts and message["role"] == "assistant":
+                has_one = any(message.get(field) for field in THOUGHT_FIELDS)
+                message = message if has_one else message | {THOUGHT_FIELDS[0]: ""}
+            if given := message.get("tool_calls"):
+                calls = [self._call(call, index) for index, call in enumerate(given, count)]
+                waiting = deque(zip((call.get("id") for call in given), calls, strict=True))
+                message, count = message | {"tool_calls": calls}, count + len(calls)
+            elif message["role"] == "tool" and waiting:
+                own = (pair for pair in waiting if pair[0] == message.get("tool_call_id"))
+                waiting.remove(pair := next(own, waiting[0]))
+                name = message.get("name") or pair[1]["function"]["name"]
+                message = message | {"tool_call_id": pair[1]["id"], "name": name}
+            fitted.append(message)
+        return fitted
+
+    def _call(self, call: Message, index: int) -> Message:
+        function, label = call["function"], call.get("id")
+        if self.ids is Ids.NAMED:
+            label = f"functions.{function['name']}:{index}"
+        elif self.ids is Ids.NINE or not label:
+            label = numbered_id(index)
+        if self.arguments_as_text:
+            text = json.dumps(function["arguments"], ensure_ascii=False)
+            function = function | {"arguments": text}
+        return {"id": label, "type": "function", "function": function}
+
+
+def numbered_id(index: int) -> str:
+    return f"call{index:05}"
