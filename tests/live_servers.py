@@ -19,6 +19,7 @@ from pathlib import Path
 import jsonschema
 import openai
 import pytest
+from parser_templates import LOCK, OURS, TWICE
 from prometheus_client.parser import text_string_to_metric_families
 from support import PERSON
 
@@ -263,3 +264,37 @@ def check_500_mixed_requests(server):
     assert grown["masks_served"] > grown["mask_seconds_count"] > 0 < grown["mask_seconds_sum"]
     assert after["hit_rate"] == pytest.approx(1 - after["masks_computed"] / after["masks_served"])
     assert after["cache_bytes"] > 0
+
+
+@contextmanager
+def pythonic_template():
+    """Options for a server whose tool parser makes no constraint."""
+    with tempfile.NamedTemporaryFile("w", suffix=".jinja") as file:
+        file.write(OURS["llama4_pythonic pythonic"])
+        file.flush()
+        yield "--tool-call-parser", "pythonic", "--chat-template", file.name
+
+
+def check_calls_in_the_models_own_format(server, tokenizer):
+    # This token opens a call, and the masks allow it nowhere else.
+    options = {"logit_bias": {tokenizer.convert_tokens_to_ids("["): 100}, "max_tokens": 40}
+    options |= {"tool_choice": "auto", "parallel_tool_calls": False}
+    (call,) = server.chat("Lock it.", tools=[LOCK], **options).message.tool_calls
+    assert (call.function.name, json.loads(call.function.arguments)) == ("lock", {"code": "zq-481"})
+
+
+def check_tools_that_are_not_strict(server):
+    options = {"tool_choice": "required", "parallel_tool_calls": False}
+    (call,) = server.chat("Lock it.", tools=[LOCK], **options).message.tool_calls
+    assert json.loads(call.function.arguments) == {"code": "zq-481"}
+    before = server.metrics()
+    assert server.chat("Hi", tools=[LOCK, TWICE], max_tokens=3).finish_reason
+    assert (server.metrics() - before)["open_tools"] == 1
+    strict = {"type": "function", "function": TWICE["function"] | {"strict": True}}
+    with pytest.raises(openai.BadRequestError, match="back-reference"):
+        server.chat("Hi", tools=[LOCK, strict])
+    form = {"name": "one", "strict": False, "schema": ONE | {"additionalProperties": False}}
+    reply = server.chat(
+        "Hi", tools=[LOCK], response_format={"type": "json_schema", "json_schema": form}
+    )
+    assert reply.message.tool_calls or json.loads(reply.message.content) == {"a": 1}

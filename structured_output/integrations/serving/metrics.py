@@ -19,6 +19,7 @@ _COUNTERS = {
     "requests": "Requests with a constraint.",
     "refusals": "Requests whose constraint or budget was refused.",
     "bypasses": "Requests that were left to the server's own manager.",
+    "open_tools": "Requests with a tool that is not strict, whose schema could not be enforced.",
     "completions": "Outputs that ended with their constraint satisfied.",
     "forced_endings": "Completions that a token budget cut short.",
     "failures": "Outputs that were ended with an error while decoding.",

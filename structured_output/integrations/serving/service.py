@@ -1,9 +1,11 @@
 """A server's manager: it admits requests, and counts what becomes of them."""
 
+import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ...config import ManagerConfig
@@ -14,9 +16,11 @@ from ...grammar import Grammar
 from ...manager import StructuredOutputManager
 from . import is_on, switch
 from .metrics import Meter
+from .strictness import loosened
 
-#: Gives a request's constraint, and its keyword arguments for `grammar_init`.
-Reader = Callable[[], tuple[Constraint, dict[str, Any]]]
+_log = logging.getLogger(__name__)
+#: From its source, a request's constraint and its keyword arguments for `grammar_init`.
+Reader = Callable[[Any], tuple[Constraint, dict[str, Any]]]
 
 
 class Service:
@@ -36,26 +40,39 @@ class Service:
         return max(max_tokens, 1) if switch("token_budget", wanted) else None
 
     def admit(
-        self, read: Reader, ready: Callable[[Grammar], None], refuse: Callable[[Exception], None]
+        self,
+        source: Any,
+        read: Reader,
+        ready: Callable[[Grammar], None],
+        refuse: Callable[[Exception], None],
     ) -> None:
         """Call one of the two, now or from a compile's thread. No error reaches the caller."""
-        began = time.perf_counter()
+        began, others = time.perf_counter(), loosened(source)
         self.meter.count("requests")
 
-        def settle(future: Future[Grammar]) -> None:
-            if isinstance(error := future.exception(), Exception):
-                refuse(error)
+        def attempt(text: Any, cause: Exception | None) -> None:
+            try:
+                constraint, options = read(text)
+                future = self.manager.grammar_init(constraint, **options)
+            except Exception as error:
+                fail(error)
             else:
-                self.meter.time("admission", began)
-                ready(future.result())
+                future.add_done_callback(partial(settle, cause))
 
-        try:
-            constraint, options = read()
-            future = self.manager.grammar_init(constraint, **options)
-        except Exception as error:
-            refuse(error)
-        else:
-            future.add_done_callback(settle)
+        def settle(cause: Exception | None, future: Future[Grammar]) -> None:
+            if isinstance(error := future.exception(), Exception):
+                return fail(error)
+            if cause:
+                self.meter.count("open_tools")
+                _log.debug("A tool that is not strict takes any arguments, since %s", cause)
+            self.meter.time("admission", began)
+            ready(future.result())
+
+        def fail(error: Exception) -> None:
+            other = next(others, None) if isinstance(error, ConstraintError) else None
+            return refuse(error) if other is None else attempt(other, error)
+
+        attempt(source, None)
 
     def refusal(self, error: Exception) -> ConstraintError:
         """Count it. The message may quote a lone surrogate, which a server could not send on."""

@@ -1,10 +1,22 @@
 """The SGLang plugin. SGLang calls `register` in each of its processes."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 __all__: list[str] = []
 
 NAME, BUDGETS = "structured_output", "STRUCTURED_OUTPUT_SGLANG_BUDGETS"
+_CHAT = "sglang.srt.entrypoints.openai.serving_chat.OpenAIServingChat"
+_PROTOCOL = "sglang.srt.entrypoints.openai.protocol"
+#: The methods that functions of the module `tools` stand around.
+_TOOL_HOOKS = {
+    f"{_CHAT}.__init__": "start",
+    f"{_CHAT}._effective_tools": "effective_tools",
+    f"{_CHAT}._process_messages": "process_messages",
+    f"{_PROTOCOL}.ChatCompletionRequest.to_sampling_params": "chat_sampling",
+    f"{_PROTOCOL}.ResponsesRequest.to_sampling_params": "responses_sampling",
+}
 
 
 def register() -> None:
@@ -17,6 +29,18 @@ def register() -> None:
     register_grammar_backend(NAME, _create_backend)
     target = "sglang.srt.managers.tokenizer_manager.TokenizerManager.config_value"
     HookRegistry.register(target, _as_xgrammar, HookType.AFTER)
+    for target, name in _TOOL_HOOKS.items():
+        HookRegistry.register(target, partial(_around, name), HookType.AROUND)
+
+
+def _around(name: str, original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    from sglang.srt.runtime_context import get_context
+
+    if get_context().config_leaf("grammar_backend") != NAME:
+        return original(*arguments, **options)
+    from . import tools
+
+    return getattr(tools, name)(original, *arguments, **options)
 
 
 def _create_backend(*arguments: Any) -> Any:

@@ -21,6 +21,7 @@ from ...constraint import Constraint
 from ...errors import ConstraintError, UsageError
 from ...grammar import Grammar
 from ..serving.metrics import REPORT_SECONDS, export
+from ..serving.own_calls import read_tag
 from ..serving.service import Service
 from . import BUDGETS
 from .grammar import GrammarObject, OpenedGrammarObject
@@ -85,10 +86,13 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         thinking = self._thinking if require_reasoning and kind != "full_assistant_ebnf" else None
         opening = thinking.opening_for(extras) if thinking else None
 
-        def read() -> tuple[Constraint, dict[str, Any]]:
+        def read(text: Any) -> tuple[Constraint, dict[str, Any]]:
             options = self._options(request, reserved=int(opening is not None))
             options["reasoning"] = thinking.reasoning_for(extras) if thinking else None
-            return self._constraint(kind, text), options
+            own = read_tag(text) if kind == "structural_tag" else None
+            if own and not thinking:
+                options |= {"reasoning": own[1], "prompt_token_ids": request.origin_input_ids}
+            return own[0] if own else self._constraint(kind, text), options
 
         def ready(grammar: Grammar) -> None:
             if opening is None:
@@ -96,7 +100,7 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
             else:
                 future.set_result(OpenedGrammarObject(service, grammar, self._openings[opening]))
 
-        self.executor.submit(service.admit, read, ready, refuse)
+        self.executor.submit(service.admit, text, read, ready, refuse)
         wait([future], _QUICK_SECONDS)
         return future, False
 

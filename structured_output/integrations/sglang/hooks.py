@@ -12,6 +12,7 @@ from . import NAME
 TESTED = "1.0"
 
 _MANAGER = "sglang.srt.constrained.grammar_manager:GrammarManager"
+_CHAT = "sglang.srt.entrypoints.openai.serving_chat:OpenAIServingChat"
 _BASE = "sglang.srt.constrained.base_grammar_backend"
 #: All that the plugin relies on, with the parameters of each function.
 _HOOKS: dict[str, str | None] = {
@@ -25,6 +26,8 @@ _HOOKS: dict[str, str | None] = {
     f"{_BASE}:BaseGrammarObject.fill_vocab_mask_batched": "entries vocab_mask",
     f"{_BASE}:BaseGrammarObject.apply_vocab_mask": "logits vocab_mask",
     f"{_BASE}:InvalidGrammarObject": None,
+    f"{_CHAT}._effective_tools": "request",
+    f"{_CHAT}._process_messages": "request is_multimodal output_constrained",
     "sglang.srt.managers.tokenizer_manager:TokenizerManager.config_value": "name",
     "sglang.srt.parser.reasoning_parser:BaseReasoningFormatDetector.get_answer_frame": "",
     "sglang.srt.runtime_context:get_serving": "",

@@ -1,4 +1,4 @@
-"""What the plugin does in the process that serves clients: metrics, and fitting its replies."""
+"""What the plugin does in the process that serves clients: metrics, tools and replies."""
 
 import asyncio
 import weakref
@@ -12,6 +12,7 @@ from ...errors import StructuredOutputError, summarise
 from ..serving.hooks import made_for
 from ..serving.metrics import REPORT_SECONDS, export
 from . import BUDGET_FORCED, REPORT_METHOD, SWITCH, TESTED
+from .settings import is_ours
 
 _logger = init_logger("vllm.structured_output")
 #: For each `AsyncLLM` of this process, the task that fetches its engines' metrics.
@@ -30,6 +31,9 @@ def starting_up(get_supported_tasks: Callable[[Any], Any]) -> Callable[[Any], An
         if self not in _pollers:
             with made_for("vLLM", TESTED, f"unset {SWITCH}"):
                 _hook_routes()
+                config = self.vllm_config
+                if is_ours(config.model_config, config.structured_outputs_config, self.tokenizer):
+                    _hook_tools()
             _pollers[self] = asyncio.create_task(_poll(weakref.ref(self)))
             try:
                 await _fetch_reports(self)
@@ -64,9 +68,8 @@ async def _poll(reference: Callable[[], Any]) -> None:
 @cache
 def _hook_routes() -> None:
     from vllm.entrypoints.anthropic import serving
-    from vllm.parser import ParserManager
 
-    to_anthropic, get_parser = serving._to_anthropic_stop_reason, ParserManager.get_parser
+    to_anthropic = serving._to_anthropic_stop_reason
 
     def stop_reason_for_anthropic(
         finish_reason: Any, stop_reason: Any, *rest: Any, **more: Any
@@ -75,13 +78,28 @@ def _hook_routes() -> None:
         stop_reason = None if stop_reason == BUDGET_FORCED else stop_reason
         return to_anthropic(finish_reason, stop_reason, *rest, **more)
 
-    def get_parser_and_warn(*arguments: Any, **options: Any) -> Any:
-        if options.get("tool_parser_name") and options.get("tool_strict_level") != "parameter":
-            _logger.warning_once(
-                'vLLM does not constrain the arguments of a tool that lacks "strict": true. '
-                "Start it with --tool-strict-level parameter to constrain those of every tool."
-            )
-        return get_parser(*arguments, **options)
-
     serving._to_anthropic_stop_reason = stop_reason_for_anthropic
-    ParserManager.get_parser = staticmethod(get_parser_and_warn)
+
+
+@cache
+def _hook_tools() -> None:
+    from vllm.renderers.online_renderer import OnlineRenderer
+
+    from .tools import constraining
+
+    initialise = OnlineRenderer.__init__
+
+    @wraps(initialise)
+    def with_every_call_constrained(self: Any, *arguments: Any, **options: Any) -> None:
+        initialise(self, *arguments, **options)
+        if self.parser is not None:
+            self.parser = constraining(
+                self.parser,
+                options.get("tool_parser") or "",
+                self.renderer.tokenizer,
+                self.model_config,
+                self.chat_template,
+                self.default_chat_template_kwargs,
+            )
+
+    OnlineRenderer.__init__ = with_every_call_constrained

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
@@ -21,10 +22,12 @@ from ...decoding.reasoning import Reasoning
 from ...errors import UnsupportedError
 from ...grammar import Grammar
 from ..serving.metrics import Report
+from ..serving.own_calls import read_tag
 from ..serving.service import Service
+from ..serving.strictness import loosened
 from . import BUDGET_FORCED, BUDGETS
 from .reasoning import reasoning_of
-from .settings import constraint_of, is_ours, manager_config, may_bypass
+from .settings import constraint_of, is_ours, manager_config, may_bypass, source_of
 
 _MAX_PARSER_SETTINGS = 64
 _logger = init_logger("vllm.structured_output")
@@ -86,7 +89,8 @@ class VllmManager:
             else:
                 self._bypasses.submit(self._bypass, service, request, error, ready)
 
-        service.admit(partial(self._read, service, request), ready.set_result, refuse)
+        source = source_of(wanted.params)[1]
+        service.admit(source, partial(self._read, service, request), ready.set_result, refuse)
 
     def grammar_bitmask(
         self,
@@ -164,13 +168,26 @@ class VllmManager:
     def take_report(self) -> Report | None:
         return self._service.meter.take_report() if self._service else None
 
-    def _read(self, service: Service, request: Any) -> tuple[Constraint, dict[str, Any]]:
-        sampling = request.sampling_params
+    def _read(
+        self, service: Service, request: Any, source: Any
+    ) -> tuple[Constraint, dict[str, Any]]:
+        sampling, parameters = request.sampling_params, request.structured_output_request.params
         room = min(request.max_tokens, self._model.max_model_len - request.num_prompt_tokens)
-        return constraint_of(request.structured_output_request.params, self._settings), {
+        options = {
             "max_tokens": service.budget(sampling.extra_args, room),
             "stop_token_ids": sorted(sampling.all_stop_token_ids) or None,
-            "reasoning": self._reasoning(request),
+        }
+        own = read_tag(source) if parameters.structural_tag else None
+        if own is None:
+            constraint = constraint_of(parameters, self._settings, source)
+            return constraint, options | {"reasoning": self._reasoning(request)}
+        # vLLM's own manager cannot read this tag, so the template's word on thinking must do.
+        with suppress(NoMarkerError):
+            if reasoning := self._reasoning(request):
+                return own[0], options | {"reasoning": reasoning}
+        return own[0], options | {
+            "reasoning": own[1],
+            "prompt_token_ids": request.prompt_token_ids or (),
         }
 
     def _reasoning(self, request: Any) -> Reasoning | None:
@@ -198,8 +215,16 @@ class VllmManager:
         sampling = request.sampling_params
         try:
             validate = SamplingParams._validate_structured_outputs.__wrapped__
-            sampling.structured_outputs._backend = None
-            validate(sampling, self._model, self._settings, self.tokenizer)
+            name, source = source_of(parameters := sampling.structured_outputs)
+            for other in [*loosened(source), None]:
+                try:
+                    parameters._backend = None
+                    validate(sampling, self._model, self._settings, self.tokenizer)
+                    break
+                except Exception:
+                    if other is None:
+                        raise
+                    setattr(parameters, name, other)
             self._stock.grammar_init(request)
         except Exception as error:
             ready.set_exception(service.refusal(error if isinstance(why, NoMarkerError) else why))

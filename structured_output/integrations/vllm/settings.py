@@ -8,14 +8,15 @@ from ...config import ManagerConfig
 from ...constraint import Constraint
 from ...constraint.bodies.requests import KINDS, OPTIONS
 from ...errors import ConstraintError, UnsupportedError
+from ...tokenizer.mistral import mistral_file
 
 _BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}
 
 
 def is_ours(model: Any, settings: Any, tokenizer: Any) -> bool:
     """Whether this server's requests come to us at all."""
-    is_known = settings.backend in _BACKENDS and isinstance(tokenizer, PreTrainedTokenizerBase)
-    return is_known and not model.is_diffusion
+    is_known = isinstance(tokenizer, PreTrainedTokenizerBase) or bool(mistral_file(tokenizer))
+    return is_known and settings.backend in _BACKENDS and not model.is_diffusion
 
 
 def may_bypass(parameters: Any, error: Exception) -> bool:
@@ -28,8 +29,16 @@ def manager_config(model: Any, settings: Any, tokenizer: Any, **options: Any) ->
     return ManagerConfig(tokenizer, _BACKENDS[settings.backend], model.get_vocab_size(), **options)
 
 
-def constraint_of(parameters: Any, settings: Any) -> Constraint:
+def source_of(parameters: Any) -> tuple[str, Any]:
+    """The name of the field that has the constraint, and its value."""
+    fields = ((name, getattr(parameters, name)) for name in KINDS)
+    return next((field for field in fields if field[1] is not None), ("json", None))
+
+
+def constraint_of(parameters: Any, settings: Any, source: Any = None) -> Constraint:
+    """`source` takes the place of the constraint's own."""
     fields = {name: getattr(parameters, name) for name in (*KINDS, "json_object")}
+    fields |= {} if source is None else {source_of(parameters)[0]: source}
     fields |= {name: getattr(parameters, name) or getattr(settings, name) for name in OPTIONS}
     constraint = Constraint.from_request({"structured_outputs": fields})
     if constraint is None:

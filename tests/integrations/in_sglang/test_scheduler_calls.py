@@ -1,5 +1,6 @@
 """The backend under SGLang's own functions for masks, drafts and tool tags, with no server."""
 
+import copy
 import json
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import cpu_server  # noqa: F401
 import pytest
 import torch
 from families import CHOICES, FAMILIES, TOOLS, tokenizer_for
+from parser_templates import LOCK, OURS, RESPONSE_TEMPLATE, template_for
 from sglang.srt.constrained.base_grammar_backend import InvalidGrammarObject
 from sglang.srt.constrained.grammar_manager import GrammarManager
 from sglang.srt.entrypoints.openai.protocol import ChatCompletionRequest
@@ -21,6 +23,7 @@ from sglang.srt.server_args import ServerArgs
 from support import PERSON
 
 from structured_output import Constraint, StructuredOutputError
+from structured_output.integrations.sglang import tools as front_end
 from structured_output.integrations.sglang.hooks import create_backend
 
 LOOSE = [{"type": "function", "function": {"name": "math.sum", "parameters": PERSON}}]
@@ -39,7 +42,9 @@ def backend_for(tokenizer, **settings):
 
 
 def admit(backend, kind, text, thinks=False, **options):
-    request = SimpleNamespace(sampling_params=SamplingParams(**options), eos_token_ids=None)
+    request = SimpleNamespace(
+        sampling_params=SamplingParams(**options), eos_token_ids=None, origin_input_ids=[]
+    )
     with backend.admitting(request):
         return backend.get_cached_or_future_value((kind, text), thinks)[0].result(60)
 
@@ -139,6 +144,48 @@ def test_thinking_that_a_model_could_skip_is_opened_for_it(marked):
 @pytest.mark.parametrize(("kind", "text"), [("regex", 5), ("json", True), ("ebnf", [])])
 def test_a_constraint_that_is_no_text_fails_only_its_request(plain, kind, text):
     assert "is given as text" in admit(plain, kind, text).error_message
+
+
+@pytest.mark.parametrize("name", sorted(FunctionCallParser.ToolCallParserEnum.keys() - {"ergo"}))
+def test_every_parsers_calls_are_constrained_though_no_tool_is_strict(
+    with_markers, marked, data, name
+):
+    """Ergo's parser makes its own constraints, but works only with its model's own tokenizer."""
+    tokenizer = copy.copy(marked)
+    tokenizer.chat_template, tokenizer.response_template = (
+        template_for(name, data),
+        RESPONSE_TEMPLATE,
+    )
+    own = front_end.own_calls_for(name, tokenizer, {})
+    for choice in ("auto", "required"):
+        request = ChatCompletionRequest(messages=[], tools=[LOCK], tool_choice=choice)
+        strict = list(map(front_end.made_strict, request.tools))
+        if own:
+            kind, text = "structural_tag", own.tag(strict, choice, True, None)
+        else:
+            kind, value = FunctionCallParser(strict, name, tokenizer).get_structure_constraint(
+                choice
+            )
+            text = json.dumps(
+                value.model_dump(by_alias=True) if kind == "structural_tag" else value
+            )
+        assert "zq-481" in text
+        grammar = admit(with_markers, kind.removesuffix("_schema"), text)
+        assert not isinstance(grammar, InvalidGrammarObject), grammar
+
+
+def test_a_parser_that_does_not_read_the_templates_calls_is_reported_at_start_up(marked, caplog):
+    tokenizer = copy.copy(marked)
+    tokenizer.chat_template = OURS["dots"]
+    assert front_end.own_calls_for("step3", tokenizer, {}) is None
+    assert "--tool-call-parser step3" in caplog.text and "does not read" in caplog.text
+
+
+def test_a_response_format_that_is_not_strict_holds_under_any_renderer(plain):
+    form = {"type": "json_schema", "json_schema": {"name": "p", "schema": PERSON, "strict": False}}
+    request = ChatCompletionRequest(messages=[], response_format=form)
+    sampling = request.to_sampling_params([], {}, renderer_handles_response_format=True)
+    assert json.loads(sampling["json_schema"]) == PERSON
 
 
 def test_the_chat_route_makes_the_tags_that_it_makes_for_xgrammar(plain):

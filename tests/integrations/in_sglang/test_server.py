@@ -78,6 +78,15 @@ class TestPlugin:
         reply = server.chat(ADA, extra=server.budget_fields(), **options)
         jsonschema.validate(json.loads(reply.message.tool_calls[0].function.arguments), PERSON)
 
+    def test_tools_that_are_not_strict(self, server):
+        live.check_tools_that_are_not_strict(server)
+        form = {"type": "json_schema", "name": "one", "schema": live.ONE}
+        tool = {"type": "function"} | live.TWICE["function"]
+        reply = server.client.responses.create(
+            model="model", input="Hi", tools=[tool], text={"format": form}, max_output_tokens=16
+        )
+        assert reply.output_text.lstrip().startswith("{")
+
     def test_a_budget_belongs_to_its_request_alone(self, server):
         for budget, limit in ((True, 12), (False, 12), (True, 20)):
             reply = server.under("Tell a long story.", json=STORY, budget=budget, max_tokens=limit)
@@ -128,3 +137,8 @@ def test_a_setting_that_would_be_ignored_stops_the_server():
         serve(*OURS, "--constrained-json-max-whitespace-cnt", "3"),
     ):
         pass
+
+
+def test_a_parser_that_makes_no_constraint_gets_the_templates_format(tokenizer):
+    with live.pythonic_template() as options, serve(*OURS, "--enable-metrics", *options) as server:
+        live.check_calls_in_the_models_own_format(server, tokenizer)

@@ -17,6 +17,7 @@ class Sequence:
     def __init__(self, request):
         self.tokens, self.draft = list(request.prefill_token_ids), []
         self.temperature = request.sampling_params.temperature
+        self.bias = request.sampling_params.logit_bias or {}
         self.random = torch.Generator().manual_seed(request.sampling_params.seed or 0)
         self.cache = DynamicCache()
 
@@ -30,6 +31,8 @@ class Sequence:
         return output.logits[0]
 
     def sample(self, logits):
+        for token, bias in self.bias.items():
+            logits[:, token] += bias
         """Its tokens for as long as they agree with the draft, and one more."""
         if self.temperature:
             weights = (logits / self.temperature).softmax(dim=-1)

@@ -54,8 +54,8 @@ class TestPlugin:
     def test_a_slow_compile_holds_up_no_stream(self, server):
         live.check_a_slow_compile_holds_up_no_stream(server)
 
-    def test_start_up_warns_of_tools_that_are_not_strict(self, server):
-        assert server.log.count("Start it with --tool-strict-level parameter") == 1
+    def test_tools_that_are_not_strict(self, server):
+        live.check_tools_that_are_not_strict(server)
 
     @pytest.mark.parametrize("stream", [False, True])
     def test_a_forced_ending_is_no_stop_sequence_for_anthropic(self, server, stream):
@@ -259,3 +259,22 @@ def test_other_hooks_stop_vllm_at_start_up():
     """
     printed = run_python(code, env=os.environ | ENVIRONMENT | ON).stdout
     assert "accept_tokens now takes" in printed and "unset STRUCTURED_OUTPUT_VLLM" in printed
+
+
+def test_a_parser_that_makes_no_constraint_gets_the_templates_format(tokenizer):
+    with (
+        live.pythonic_template() as options,
+        serve("--enable-auto-tool-choice", *options) as server,
+    ):
+        live.check_calls_in_the_models_own_format(server, tokenizer)
+        live.check_tools_that_are_not_strict(server)
+        tool = {"type": "function"} | live.LOCK["function"]
+        reply = server.client.responses.create(
+            model="model",
+            input="Lock it.",
+            tools=[tool],
+            parallel_tool_calls=False,
+            max_output_tokens=40,
+            extra_body={"logit_bias": {tokenizer.convert_tokens_to_ids("["): 100}},
+        )
+        assert json.loads(reply.output[0].arguments) == {"code": "zq-481"}

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 import vllm
 from families import CHOICES, FAMILIES, FULL, SHORT, TOOLS, tokenizer_for, wander
+from parser_templates import LOCK, OURS, RESPONSE_TEMPLATE, template_for
 from support import PERSON
 from vllm.config import StructuredOutputsConfig
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
@@ -19,7 +20,9 @@ from vllm.parser import ParserManager
 from vllm.tool_parsers import ToolParserManager
 
 from structured_output import Constraint, ToolCall, ToolCallParser
-from structured_output.formats.tool_calls import FORMATS
+from structured_output.formats.named import FORMATS
+from structured_output.integrations.serving.own_calls import read_tag
+from structured_output.integrations.vllm import tools as front_end
 from structured_output.integrations.vllm.validation import validator
 
 NAMES = sorted(ToolParserManager.list_registered())
@@ -32,24 +35,6 @@ LOOSE = [
     {"type": "function", "function": {"name": "ping"}},
     {"type": "function", "function": {"name": "keep", "parameters": {"type": "object"}}},
 ]
-#: For the parsers that learn a model's format from its tokenizer.
-RESPONSE_TEMPLATE = {
-    "start_anchor": "<|reply|>",
-    "fields": {
-        "reasoning_content": {"open": "<think>", "close": "</think>", "content": "text"},
-        "content": {"open": "<|say|>", "close": "<|said|>", "content": "text"},
-        "tool_calls": {
-            "open_pattern": r"<\|use\|>(?P<name>[\w.]+)<\|with\|>",
-            "close": "<|used|>",
-            "content": "json",
-            "repeats": True,
-            "transform": {
-                "type": "function",
-                "function": {"name": "{name}", "arguments": "{content}"},
-            },
-        },
-    },
-}
 
 
 @cache
@@ -68,12 +53,14 @@ def tokenizer_with_every_marker():
     return tokenizer
 
 
+MODEL = SimpleNamespace(architecture="Cohere2ForCausalLM", hf_config=SimpleNamespace())
+
+
 def parser_for(name, tokenizer, request):
     kind = ParserManager.get_parser(
         name, enable_auto_tools=True, is_harmony=name == "openai", tool_strict_level="function"
     )
-    model = SimpleNamespace(architecture="Cohere2ForCausalLM", hf_config=SimpleNamespace())
-    return kind(tokenizer, request.tools, model_config=model)
+    return kind(tokenizer, request.tools, model_config=MODEL)
 
 
 def request_for(tools, choice, **fields):
@@ -147,3 +134,50 @@ def test_vllms_parser_reads_the_same_arguments(drivers, name, choice):
         assert read_by_vllm(family.format, on.tokenizer, text) == ours, text
         called += len(ours)
     assert called > 20
+
+
+def with_the_plugin(name, template):
+    tokenizer = tokenizer_with_every_marker()
+    stock = ParserManager.get_parser(name, enable_auto_tools=True, is_harmony=name == "openai")
+    return front_end.constraining(stock, name, tokenizer, MODEL, template, {})
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_parsers_calls_are_constrained_though_no_tool_is_strict(drivers, data, name):
+    tokenizer = tokenizer_with_every_marker()
+    kind = with_the_plugin(name, template_for(name, data))
+    forced = ("required", {"type": "function", "function": {"name": "lock"}})
+    for choice in (*(() if name == "hf" else forced), "auto"):  # That one refuses to force a call.
+        request = request_for([LOCK], choice)
+        request = kind(tokenizer, request.tools, model_config=MODEL).adjust_request(request)
+        assert "zq-481" in str(request.structured_outputs), choice
+        assert request.tools[0].function.parameters == LOCK["function"]["parameters"]
+    if own := read_tag(request.structured_outputs.structural_tag):
+        on = drivers(tokenizer, "auto")
+
+        def new_parser(request):
+            return kind(tokenizer, request.tools, model_config=MODEL)
+
+        forced = Constraint.tools([LOCK], format=own[0].spec.format, tool_choice="lock")
+        for seed in range(5):
+            text = wander(on, on.grammar(forced, max_tokens=400), random.Random(seed))
+            text = text.partition("<|im_end|>")[0]  # A server would have stopped there.
+            found = front_end._parse(new_parser, text, [LOCK])
+            assert found == [ToolCall("lock", {"code": "zq-481"})], text
+
+
+def test_a_parser_that_does_not_read_the_templates_calls_is_reported_at_start_up(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(front_end._logger, "warning", lambda _, text: warnings.append(text))
+    assert with_the_plugin("internlm", OURS["dots"]).own_calls is None
+    assert "--tool-call-parser internlm" in warnings[0] and "does not read" in warnings[0]
+
+
+def test_a_response_format_stands_beside_the_calls(drivers):
+    tokenizer, kind = tokenizer_with_every_marker(), with_the_plugin("pythonic", None)
+    form = {"type": "json_schema", "json_schema": {"name": "p", "schema": PERSON, "strict": False}}
+    request = request_for([LOCK], "auto", response_format=form)
+    request = kind(tokenizer, request.tools, model_config=MODEL).adjust_request(request)
+    constraint, _ = read_tag(request.structured_outputs.structural_tag)
+    texts = ['{"name": "Ada", "age": 36}', '[lock(code="zq-481")]', "Hello", '[lock(code="1")]']
+    assert [drivers(tokenizer, "auto").passes(constraint, t) for t in texts] == [1, 1, 0, 0]
