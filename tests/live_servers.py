@@ -270,7 +270,9 @@ def check_500_mixed_requests(server):
 def pythonic_template():
     """Options for a server whose tool parser makes no constraint."""
     with tempfile.NamedTemporaryFile("w", suffix=".jinja") as file:
-        file.write(OURS["llama4_pythonic pythonic"])
+        thought = "{% if m.reasoning_content %}"
+        template = OURS["llama4_pythonic pythonic"]
+        file.write(template.replace(thought, thought + "<think>{{ m.reasoning_content }}</think>"))
         file.flush()
         yield "--tool-call-parser", "pythonic", "--chat-template", file.name
 
@@ -281,6 +283,13 @@ def check_calls_in_the_models_own_format(server, tokenizer):
     options |= {"tool_choice": "auto", "parallel_tool_calls": False}
     (call,) = server.chat("Lock it.", tools=[LOCK], **options).message.tool_calls
     assert (call.function.name, json.loads(call.function.arguments)) == ("lock", {"code": "zq-481"})
+    # The server has no reasoning parser, so the template's thinking is followed.
+    chat = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "<think>I"}]
+    extra = {"continue_final_message": True, "add_generation_prompt": False}
+    reply = server.client.chat.completions.create(
+        model="model", messages=chat, tools=[LOCK], max_tokens=4, temperature=0, extra_body=extra
+    )
+    assert reply.usage.completion_tokens == 4
 
 
 def check_tools_that_are_not_strict(server):

@@ -40,6 +40,11 @@ def describe_fields(schema: Any, root: Any = None) -> list[str]:
     return list(_Fields(root or schema).lines(schema, 0))
 
 
+def describe_type(schema: Any) -> str:
+    """Such as `"all" or integer`."""
+    return _Fields(schema).type_of(schema, 0)
+
+
 def description_of(schema: Any, root: Any) -> str:
     """What the schema and the types that it refers to say of a value, on one line."""
     texts = (p.get("description") for p in parts_of(schema, root) if not _is_an_option(p, schema))
@@ -73,10 +78,10 @@ class _Fields:
 
     def _line(self, indent: str, name: str, schema: Any, is_optional: bool) -> str:
         about = description_of(schema, self._root)
-        notes = self._type(schema, 0) + ", optional" * is_optional
+        notes = self.type_of(schema, 0) + ", optional" * is_optional
         return f"{indent}- {name} ({notes}){about and f': {about}'}"
 
-    def _type(self, schema: Any, depth: int) -> str:
+    def type_of(self, schema: Any, depth: int) -> str:
         names: list[str] = []
         for part in parts_of(schema, self._root):
             if 0 < len(values := listed_values(part)) <= _MAX_LISTED_VALUES:
@@ -86,7 +91,7 @@ class _Fields:
                 None, [keyword_of(part, "type", str)]
             ):
                 if name == "array" and part.get("items") and depth < 2:
-                    name = f"array of {self._type(part['items'], depth + 1)}"
+                    name = f"array of {self.type_of(part['items'], depth + 1)}"
                 names.append(
                     keyword_of(part, "format", str) or name if name == "string" else str(name)
                 )

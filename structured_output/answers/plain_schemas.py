@@ -2,80 +2,87 @@
 
 from typing import Any
 
-from ..schema.outline import Schema, keyword_of, listed_values, parts_of
-from .descriptions import describe_fields, description_of
+from ..constraint.definitions.repairs import with_subschemas
+from ..schema.outline import Schema, keyword_of, listed_values, parts_of, target_of
+from .descriptions import describe_fields, describe_type, description_of
 
 #: A definition is copied to each place that refers to it, which can multiply them without end.
 _MAX_COPIES = 2_000
-_COMBINERS = ("$ref", "$defs", "definitions", "allOf", "anyOf", "oneOf", "const")
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array"}
+_USUAL: dict[str, dict[str, Any]] = {
+    "object": {"properties": {}, "required": []},
+    "array": {"items": {}},
+}
 
 
-def plain_schema(schema: Schema, describes_parts: bool) -> Schema:
-    """With no reference or union in it, and with one type and a description for every value.
-
-    With `describes_parts`, an argument's description also lists the fields inside it.
-    """
-    plain = _Flattener(schema).flat(schema, ())
-    plain = {"properties": {}, "required": []} | plain | {"type": "object"}
-    for name, member in _members(parts_of(schema, schema)).items():
-        kinds = [part for part in parts_of(member, schema) if "properties" in part]
-        # One plain schema cannot show which fields of a union go together.
-        if (describes_parts or len(kinds) > 1) and (lines := describe_fields(member, schema)):
-            argument = plain["properties"][name]
+def without_references(schema: Schema, describes_parts: bool) -> Schema:
+    """With `describes_parts`, an argument's description also lists the fields inside it."""
+    plain = _Inliner(schema).inlined(schema, ())
+    for name, argument in keyword_of(plain, "properties", dict).items():
+        if not isinstance(argument, dict):
+            continue
+        # Few templates look into the branches of a union.
+        is_lost = describes_parts or _is_a_union(argument)
+        if is_lost and (lines := describe_fields(_member(schema, name), schema)):
             listed = " ".join(line.strip() for line in lines)
-            argument["description"] = f"{argument['description']} It has: {listed}".lstrip()
-    return plain
+            argument["description"] = f"{description_of(argument, plain)} It has: {listed}".lstrip()
+        # Some list an argument's values only if they are strings.
+        elif keyword_of(argument, "enum", list) and argument.get("type") != "string":
+            argument["description"] = _with_its_type(argument)
+    return dict(plain)
 
 
-class _Flattener:
+def with_every_keyword(schema: Any) -> Any:
+    """For a template that raises unless each value has one type and a description."""
+    if not isinstance(schema, dict):
+        return schema
+    parts, about = parts_of(schema, schema), description_of(schema, schema)
+    names = [n for p in parts for n in keyword_of(p, "type", list) or [keyword_of(p, "type", str)]]
+    names += (_TYPES.get(type(value), "") for part in parts for value in listed_values(part))
+    kind = next((name for name in names if name not in ("", "null")), "object")
+    if not isinstance(schema.get("type"), str):
+        about = _with_its_type(schema)
+    full = with_subschemas(_USUAL.get(kind, {}) | schema, lambda part, _: with_every_keyword(part))
+    return full | {"type": kind, "description": about}
+
+
+class _Inliner:
     def __init__(self, root: Schema) -> None:
         self._root, self._copies = root, 0
 
-    def flat(self, schema: Any, outer: tuple[int, ...]) -> Schema:
-        """`outer` has the identity of each schema that it stands in."""
-        parts = parts_of(schema, self._root)
-        plain = {k: v for part in reversed(parts) for k, v in part.items() if k not in _COMBINERS}
-        plain |= _type_of(parts) | {"description": description_of(schema, self._root)}
-        members, items = _members(parts), plain.pop("items", None)
-        for keyword in ("properties", "required", "additionalProperties", "prefixItems"):
-            plain.pop(keyword, None)
-        self._copies += 1
-        is_in_itself = any(id(part) in outer for part in parts)
-        if outer and (is_in_itself or self._copies > _MAX_COPIES):
-            members, items = {}, None
-        outer += tuple(map(id, parts))
-        if plain["type"] == "array":
-            plain["items"] = self.flat(items, outer) if isinstance(items, dict) else {}
-        elif members:
-            plain["properties"] = {name: self.flat(one, outer) for name, one in members.items()}
-            plain["required"] = _required(parts)
-        return plain
+    def inlined(self, schema: Any, outer: tuple[int, ...]) -> Any:
+        """`outer` has the identity of each definition that it stands in."""
+        if not isinstance(schema, dict):
+            return schema
+        own = {k: v for k, v in schema.items() if k not in ("$ref", "$defs", "definitions")}
+        own = with_subschemas(own, lambda part, _: self.inlined(part, outer))
+        if isinstance(target := target_of(keyword_of(schema, "$ref", str), self._root), dict):
+            self._copies += 1
+            if id(target) in outer or self._copies > _MAX_COPIES:
+                return {k: target[k] for k in ("type", "title") if k in target} | own
+            return self.inlined(target, (*outer, id(target))) | own
+        for keyword in ("allOf", "anyOf", "oneOf"):
+            listed = keyword_of(own, keyword, list)
+            others = [part for part in listed if part != {"type": "null"}]
+            # An optional model is shown as the model.
+            if len(others) == 1 and isinstance(others[0], dict) and _has_parts(others[0]):
+                del own[keyword]
+                own = others[0] | own | ({"nullable": True} if len(listed) > 1 else {})
+        return own
 
 
-def _members(parts: list[Schema]) -> dict[str, Any]:
-    return {k: v for part in parts for k, v in keyword_of(part, "properties", dict).items()}
+def _with_its_type(schema: Schema) -> str:
+    return f"{description_of(schema, schema)} It is: {describe_type(schema)}.".lstrip()
 
 
-def _required(parts: list[Schema]) -> list[str]:
-    """In a union, those that every branch requires."""
-    lists = [keyword_of(part, "required", list) for part in parts if "properties" in part]
-    is_union = any("anyOf" in part or "oneOf" in part for part in parts)
-    names = dict.fromkeys(name for listed in lists for name in listed)
-    return [name for name in names if not is_union or all(name in listed for listed in lists)]
+def _has_parts(schema: Schema) -> bool:
+    return "properties" in schema or "items" in schema or "enum" in schema
 
 
-def _type_of(parts: list[Schema]) -> Schema:
-    """The first type that is not null, with any values that are listed."""
-    values = [value for part in parts for value in listed_values(part)]
-    names = [
-        name
-        for part in parts
-        for name in keyword_of(part, "type", list) or [keyword_of(part, "type", str)]
-    ]
-    names += (_TYPES.get(type(value), "") for value in values)
-    names += ["object"] * bool(_members(parts))
-    found: Schema = {"type": next((name for name in names if name not in ("", "null")), "string")}
-    if "null" in names or None in values:
-        found["nullable"] = True
-    return found | ({"enum": values} if values else {})
+def _is_a_union(schema: Schema) -> bool:
+    return "anyOf" in schema or "oneOf" in schema
+
+
+def _member(schema: Schema, name: str) -> Any:
+    members = (keyword_of(part, "properties", dict) for part in parts_of(schema, schema))
+    return next((each[name] for each in members if name in each), {})

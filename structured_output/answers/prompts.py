@@ -18,7 +18,7 @@ from ..tools.parser import ToolCall
 from ..tools.writer import write_calls
 from .descriptions import describe_fields, describe_tools, description_of, for_a_prompt
 from .messages import Parts, read_messages
-from .plain_schemas import plain_schema
+from .plain_schemas import with_every_keyword, without_references
 from .task import Options
 from .thinking import calls_tools
 
@@ -26,6 +26,9 @@ from .thinking import calls_tools
 # of a marker that is to stay text, and the prompt is then split here and encoded in pieces.
 # It is a lone surrogate, which no real text has. It never leaves this module.
 _BREAK = "\udbff"
+#: A template may escape it, as JSON or as Python. So the text of that escape is a marker too.
+_ESCAPED_BREAK = "\\udbff"
+_ANY_BREAK = re.compile(rf"{_BREAK}|\\udbff(?!\\ud[c-f])")
 
 _USUAL = Options()
 _INSTRUCTION = "You answer requests by calling functions.\n\nFunctions:\n"
@@ -99,7 +102,7 @@ class Prompts:
         return form.older if form.older and lacks_tokens else form
 
     def _tokens(self, text: str, adds_start: bool) -> list[int]:
-        first, *rest = text.split(_BREAK)
+        first, *rest = _ANY_BREAK.split(text)
         for piece in (first, *rest):
             piece.encode()  # A lone surrogate gets a clearer error here than from the tokenizer.
         encode = self._tokenizer.encode
@@ -115,9 +118,10 @@ class Prompts:
     def _markers(self) -> re.Pattern[str]:
         """Control tokens, and the added tokens that the template writes though they are none."""
         names = {name for name, is_control in markers_of(self._tokenizer).items() if is_control}
+        names.add(_ESCAPED_BREAK)
         with suppress(TokenizerError):
             names.update(study.shown.markers if (study := study_of(self._tokenizer)) else ())
-        return re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)")
+        return re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
 
 
 class _Chat(NamedTuple):
@@ -133,9 +137,9 @@ class _Chat(NamedTuple):
         if has_results and not shown.calls:
             messages = _with_calls_as_content(messages, self.form)
         if tools and shown.tools:
-            for is_plain in (False, True) if shown.references else (True,):
+            for level in range(not shown.references, 3):
                 with suppress(TemplateRefusal):
-                    return self._render(messages, [_function(t, shown, is_plain) for t in tools])
+                    return self._render(messages, [_function(t, shown, level) for t in tools])
         if tools:
             # Show the example's tool result and final answer only if the chat has results too.
             # Otherwise they make the model's first call less accurate.
@@ -168,8 +172,11 @@ class _Chat(NamedTuple):
         return [first | {"content": f"{text}\n\n{first['content']}"}, *rest]
 
 
-def _function(tool: dict[str, Any], shown: Shown, is_plain: bool) -> dict[str, Any]:
-    schema = plain_schema(tool["schema"], not shown.nested_fields) if is_plain else tool["schema"]
+def _function(tool: dict[str, Any], shown: Shown, level: int) -> dict[str, Any]:
+    """Each level makes its schema plainer."""
+    schema = tool["schema"]
+    schema = without_references(schema, not shown.nested_fields) if level > 0 else schema
+    schema = with_every_keyword(schema) if level > 1 else schema
     function = {"name": tool["name"], "description": tool["description"], "parameters": schema}
     return {"type": "function", "function": function}
 

@@ -83,12 +83,21 @@ class _Learner:
             ending=self._endings(marks.tail.removeprefix(tail), after_text),
         )
         marker = self._marker(str(form.opening or form.call))
+        with_text = self._output([CALL], content=TEXT)
+        start = f"{form.opening}{form.call}".partition("$")[0].rstrip(BLANKS + '"')
+        is_json = re.match(r"\[?\s*\{", start)
+        if (
+            marker in ("{", "[")
+            and re.search(r"\w", start)
+            and ("$text" in with_text or not is_json)
+        ):
+            marker = re.split(r"(?<=:)", start)[0]  # A bracket alone would ban too much text.
         if marker in ("{", "["):
             reserved = form.thinking or ()
             return form._replace(
                 marker=marker, placement=Placement.INSTEAD_OF_TEXT, reserved=reserved
             )
-        has_text_after = "$text" in self._output([CALL], content=TEXT).partition(marks.core)[2]
+        has_text_after = "$text" in with_text.partition(marks.core)[2]
         stands_alone = not (form.opening or form.closing or "".join(form.separator).strip())
         is_closed = not str(form.call).endswith("$arguments")
         is_among = has_text_after or (stands_alone and is_closed and form.separator != ())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..bytewise import Bytewise
 from ..constraint import Constraint
 from ..errors import StructuredOutputError
-from ..formats.tool_calls import Format
+from ..formats.tool_calls import Format, Placement
 from ..tools.parser import ToolCall, ToolCallParser
 from .probes import KEY, NAME, OTHER_KEY, OTHER_NAME, TEXT, VALUE, Unlearnable, tools_for
 from .turns import Turns
@@ -30,6 +30,10 @@ def check(form: Format, turns: Turns) -> None:
             raise Unlearnable(f"in a fresh turn, {fault}")
     if TEXT in (output := turns.output(content=TEXT)) and (fault := judge.masked(output)):
         raise Unlearnable(f"in a turn of text, {fault}")
+    output, follows_text = turns.output(calls, TEXT), form.placement != Placement.INSTEAD_OF_TEXT
+    is_allowed = follows_text and VALUE in output and not judge.masked(output)
+    if is_allowed and (fault := judge.misread(output, calls)):
+        raise Unlearnable(f"in a turn with text and calls, {fault}")
     # A template may fail to escape a string. The masks then steer the model to another spelling.
     output = turns.output([_AWKWARD])
     if not judge.masked(output) and (fault := judge.misread(output, [_AWKWARD])):

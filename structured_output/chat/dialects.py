@@ -1,7 +1,6 @@
 """Templates differ in how they want a conversation's calls to be given."""
 
 import json
-from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -28,21 +27,27 @@ class Dialect(NamedTuple):
     def fit(self, messages: list[Message]) -> list[Message]:
         """Each call gets an id, and each result its call's id and name, if it has none."""
         fitted, count = [], 0
-        #: The calls that have had no result yet, each with the id that it came with.
-        waiting: deque[tuple[str | None, Message]] = deque()
+        #: By the id that each came with; and those that have had no result yet, by identity.
+        named: dict[str, Message] = {}
+        waiting: dict[int, Message] = {}
         for message in messages:
             if self.needs_thoughts and message["role"] == "assistant":
                 has_one = any(message.get(field) for field in THOUGHT_FIELDS)
                 message = message if has_one else message | {THOUGHT_FIELDS[0]: ""}
             if given := message.get("tool_calls"):
                 calls = [self._call(call, index) for index, call in enumerate(given, count)]
-                waiting = deque(zip((call.get("id") for call in given), calls, strict=True))
+                named |= {str(old.get("id")): new for old, new in zip(given, calls, strict=True)}
+                waiting |= {id(call): call for call in calls}
                 message, count = message | {"tool_calls": calls}, count + len(calls)
-            elif message["role"] == "tool" and waiting:
-                own = (pair for pair in waiting if pair[0] == message.get("tool_call_id"))
-                waiting.remove(pair := next(own, waiting[0]))
-                name = message.get("name") or pair[1]["function"]["name"]
-                message = message | {"tool_call_id": pair[1]["id"], "name": name}
+            elif message["role"] == "tool":
+                label = message.get("tool_call_id")
+                oldest = next(iter(waiting.values()), None)
+                if call := named.get(str(label)) if label else oldest:
+                    waiting.pop(id(call), None)
+                    name = message.get("name") or call["function"]["name"]
+                    message = message | {"tool_call_id": call["id"], "name": name}
+            elif message["role"] == "user":
+                waiting.clear()
             fitted.append(message)
         return fitted
 

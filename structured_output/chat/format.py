@@ -7,7 +7,7 @@ from ..decoding.reasoning import Reasoning
 from ..errors import TokenizerError
 from ..formats.tool_calls import Format
 from ..tokenizer import load_tokenizer
-from ..tokenizer.mistral import mistral_file
+from ..tokenizer.mistral import as_ordinary
 from .study import study_of
 
 
@@ -34,8 +34,8 @@ class ChatFormat:
         The options go to the template, as `enable_thinking=False` does. Raises `TokenizerError` if
         there is no template, if it fails, or if its calls cannot be enforced and read back.
         """
-        is_loaded = hasattr(tokenizer, "chat_template") and not mistral_file(tokenizer)
-        tokenizer = tokenizer if is_loaded else load_tokenizer(tokenizer)
+        if not hasattr(tokenizer := as_ordinary(tokenizer), "chat_template"):
+            tokenizer = load_tokenizer(tokenizer)
         study = study_of(tokenizer, template_options)
         if study is None:
             raise TokenizerError("the tokenizer has no chat template; name a format instead")

@@ -25,6 +25,7 @@ THOUGHTS = dict.fromkeys(THOUGHT_FIELDS, THOUGHT)
 
 _TYPES = {str: "string", bool: "boolean", int: "integer", float: "number", dict: "object"}
 _USER: Message = {"role": "user", "content": QUESTION}
+_SYSTEM: Message = {"role": "system", "content": "Be brief."}
 _LONG_ID = "call_qzlong-identifier"
 
 
@@ -36,19 +37,19 @@ class Probes:
     """Each text starts right after the user's question."""
 
     def __init__(self, template: Template) -> None:
-        """Raises `TokenizerError` for a template that cannot write a prompt."""
         self.template, self.pieces = template, Pieces(template.tokens)
-        self._has_tools = True
         self._turns: dict[str, str] = {}
-        try:
+        #: What the model is to go on from; or else why the template wrote no prompt.
+        self.prompt, self._refusal = "", ""
+        for start, has_tools in product(([_USER], [_SYSTEM, _USER]), (True, False)):
+            #: The messages with which every conversation starts.
+            self.start: list[Message] = start
+            self._has_tools = has_tools
             try:
-                #: What the model is to go on from.
-                self.prompt = self._render([], [CALL], is_prompt=True)
-            except TemplateRefusal:
-                self._has_tools = False
-                self.prompt = self._render([], [], is_prompt=True)
-        except TemplateRefusal as refusal:
-            raise TokenizerError(f"for one message from a user, {refusal}") from None
+                self.prompt, self._refusal = self._render([], [CALL], is_prompt=True), ""
+                break
+            except TemplateRefusal as refusal:
+                self._refusal = self._refusal or f"for one message from a user, {refusal}"
         #: For messages that have no calls.
         self.plain = Dialect()
         if not self.turn([], {"content": TEXT}):
@@ -66,6 +67,8 @@ class Probes:
     @cached_property
     def dialect(self) -> Dialect | None:
         """`None` if the template shows no calls. Raises `Unlearnable`."""
+        if self._refusal:
+            raise Unlearnable(self._refusal)
         shown, refusals = {}, []
         for is_text, ids in product((False, True), (Ids.NINE, Ids.NAMED)):
             dialect = self.plain._replace(arguments_as_text=is_text, ids=ids)
@@ -79,7 +82,7 @@ class Probes:
             if _has_a_call(text) and str(CALL.arguments) not in text:
                 break
         if usable := [dialect for dialect, text in shown.items() if _has_a_call(text)]:
-            is_json = '"' + KEY in shown[usable[-1]] and "\\" not in shown[usable[-1]]
+            is_json = re.search(rf'''(?<!['"])\{{\s*"{KEY}''', shown[usable[-1]])
             return self._with_any_id(usable[-1] if is_json else usable[0])
         if any(NAME in text or VALUE in text for text in shown.values()):
             raise Unlearnable("it leaves out a call's name or its arguments")
@@ -120,7 +123,7 @@ class Probes:
 
     def _render(self, turns: list[Message], calls: Sequence[ToolCall], is_prompt: bool) -> str:
         tools = tools_for(calls) if self._has_tools else []
-        return self.template.render([_USER, *turns], tools, is_prompt).partition(QUESTION)[2]
+        return self.template.render([*self.start, *turns], tools, is_prompt).partition(QUESTION)[2]
 
 
 def tools_for(calls: Sequence[ToolCall]) -> list[dict[str, Any]]:

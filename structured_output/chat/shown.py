@@ -85,6 +85,8 @@ class Shown:
         return OTHER_KEY in prompt and VALUE in prompt
 
     def _prompt(self, messages: list[Message], tools: list[Any]) -> str:
+        if messages[0] is not _SYSTEM:
+            messages = [*self._probes.start[:-1], *messages]
         try:
             return self._probes.template.render(self.dialect.fit(messages), tools, is_prompt=True)
         except TemplateRefusal:

@@ -57,6 +57,7 @@ class Turns:
         inside += self.thinking or ()
         of_text = self._stop_in(WORD.split(probes.turn([], {"content": TEXT}))[-1], known, inside)
         if of_text:
+            of_text = self._unless_it_ends_the_whole(of_text)
             found = [of_text, self._stop_in(after_calls, {*known, of_text}, inside)]
         else:
             # The turn has no end of its own, so the model stops by starting the next one.
@@ -71,6 +72,16 @@ class Turns:
             return listed[0]
         last = "".join(pieces[-1:])
         return last if self.probes.template.tokens.get(last) and last not in "".join(inside) else ""
+
+    def _unless_it_ends_the_whole(self, stop: str) -> str:
+        """A template may write a stop token after its last turn alone, which has its own end."""
+        fields, question = {"content": TEXT}, {"role": "user", "content": QUESTION}
+        last, earlier = (self.probes.turn([], fields, then) for then in ([], [question]))
+        own = "".join(self.pieces.split(last.partition(TEXT)[2].partition(stop)[0].rstrip())[-1:])
+        is_every_turns = stop in earlier.partition(TEXT)[2].partition(QUESTION)[0]
+        return (
+            own if earlier and not is_every_turns and self.probes.template.tokens.get(own) else stop
+        )
 
     def _next_turn(self, calls: list[ToolCall], message: dict[str, Any]) -> str:
         fields = {"content": "" if calls else TEXT}

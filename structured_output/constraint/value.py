@@ -290,6 +290,7 @@ def with_source(constraint: Constraint, text: str, replaces: bool) -> Constraint
 
 
 def lacks_a_format(constraint: Constraint) -> bool:
+    # `tools` writes this key last, so that no request has to parse its constraint for it.
     return constraint._kind == "tools" and constraint._source.endswith('"is_assumed":true}')
 
 

@@ -66,7 +66,8 @@ class Loop:
         return study.calls if study else None
 
     def submit(self, task: Task) -> int:
-        prompt = self._encode(task)
+        prompt, asked = self._encode(task), task.options
+        is_free = task.constraint is None and asked.reasoning is None and asked.bad_words is None
         task = replace(
             task,
             options=replace(task.options, reasoning=reasoning_for(task, prompt, self._tokenizer)),
@@ -76,8 +77,8 @@ class Loop:
         if self._model.context_length:
             max_tokens = min(max_tokens, self._model.context_length - len(prompt))
         seed = random.SystemRandom().getrandbits(64) if options.seed is None else int(options.seed)
-        request = Request(next(self._ids), task, prompt, max_tokens, seed)
-        if not (constraint is None and options.reasoning is None and options.bad_words is None):
+        request = Request(next(self._ids), task, prompt, max_tokens, seed, is_free=is_free)
+        if options.reasoning or not is_free:
             request.compiling = self._manager.grammar_init(
                 constraint,
                 max_tokens=max_tokens if options.budget is not False and constraint else None,
@@ -119,7 +120,7 @@ class Loop:
     def _step(self) -> None:
         step = self._scheduler.schedule()
         due = step.due
-        masks = self._manager.masks([None if r.searches else r.grammar for r in due])
+        masks = self._manager.masks([None if r.searches or r.is_free else r.grammar for r in due])
         if (logits := self._run(step)) is None:
             return
         raw = [

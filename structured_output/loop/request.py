@@ -25,6 +25,8 @@ class Request:
     #: The task's or, if it has none, a random one.
     seed: int
     compiling: Future[Grammar] | None = None
+    #: Its grammar only tells thinking from answer, so the model may stop where it likes.
+    is_free: bool = False
 
     #: The grammar without the budget. It has accepted every token of `output`.
     grammar: Grammar | None = None
@@ -55,7 +57,8 @@ class Request:
 
     def restarted(self) -> "Request":
         """The same request, before its first token."""
-        return Request(self.id, self.task, self.prompt, self.max_tokens, self.seed, self.compiling)
+        start = self.id, self.task, self.prompt, self.max_tokens, self.seed
+        return Request(*start, self.compiling, self.is_free)
 
     @property
     def spec(self) -> Spec | None:

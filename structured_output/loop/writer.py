@@ -84,7 +84,7 @@ class Writer:
         grammar = request.steering or request.grammar
         if token < 0:
             self.end(request, "error", StructuredOutputError("the logits are not finite"))
-        elif grammar and not request.accept(token):
+        elif grammar and not request.accept(token) and not request.is_free:
             reason = grammar.error or f"the grammar rejected token {token}"
             self.end(request, "error", ConstraintError(reason))
         else:

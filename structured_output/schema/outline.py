@@ -29,7 +29,7 @@ def parts_of(schema: Any, root: Any, value: Any = None) -> list[Schema]:
         if is_new and part.get("$comment") != DERIVED and _has_its_keys(part, value):
             found[id(part)] = part
             inner = [p for k in ("allOf", "anyOf", "oneOf") for p in keyword_of(part, k, list)]
-            pending += reversed([_target(keyword_of(part, "$ref", str), root), *inner])
+            pending += reversed([target_of(keyword_of(part, "$ref", str), root), *inner])
     return list(found.values())
 
 
@@ -83,7 +83,7 @@ def listed_values(schema: Schema) -> list[Any]:
     return [schema["const"]] if "const" in schema else keyword_of(schema, "enum", list)
 
 
-def _target(reference: str, root: Any) -> Any:
+def target_of(reference: str, root: Any) -> Any:
     target = root if reference.startswith("#") else None
     for step in reference.split("/")[1:]:
         target = target.get(unescape(step)) if isinstance(target, dict) else None

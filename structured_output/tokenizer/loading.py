@@ -6,7 +6,7 @@ from typing import Any
 from .._util.progress import no_lasting_progress_bars
 from ..errors import TokenizerError, summarise
 from .gguf.location import locate
-from .mistral import mistral_file, read_mistral_file
+from .mistral import as_ordinary
 
 
 def load_tokenizer(source: Any) -> Any:
@@ -22,8 +22,7 @@ def load_tokenizer(source: Any) -> Any:
         if isinstance(source, str | os.PathLike):
             with no_lasting_progress_bars():
                 source = _load_named(os.fspath(source))
-        if path := mistral_file(source):
-            source = read_mistral_file(path)
+        source = as_ordinary(source)
     except TokenizerError:
         raise
     except Exception as error:

@@ -4,6 +4,7 @@ Their tokens' names do not keep the bytes, and they have neither added tokens no
 So each is read again from its file, as an ordinary tokenizer with the same ids.
 """
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,14 @@ def mistral_file(tokenizer: Any) -> Path | None:
     return Path(backend._tokenizer_path) if is_mistrals else None
 
 
-def read_mistral_file(path: Path) -> Any:
+def as_ordinary(tokenizer: Any) -> Any:
+    """Any other tokenizer is given back as it is. The result is shared, so do not change it."""
+    path = mistral_file(tokenizer)
+    return _read(path, path.stat().st_mtime_ns) if path else tokenizer
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, _version: int) -> Any:
     from transformers.integrations.mistral.tokenizer import convert_tekken_tokenizer
 
     is_tekken = path.suffix == ".json"

@@ -11,7 +11,7 @@ from ..formats.styles import PYTHON_VALUES, Elements
 from ..formats.tool_calls import BLANKS
 from ..schema.plan.slots import Slot, lookalikes
 from ..schema.texts.strings import spell
-from .patterns import Pattern, pattern_of
+from .patterns import Pattern, first_of, pattern_of
 from .scanners import BracketScanner, Scanner, escaped
 
 _ANY_TYPE = frozenset(["null", "boolean", "number", "string", "array", "object"])
@@ -98,9 +98,8 @@ class ElementScanner(Scanner):
 
     def _in_text(self, element: _Element, text: str, at: int) -> int | None:
         closer, line_break = _closer(element.template), "\n" * self._style.trims
-        found = _end_of_text(element.wrapper_end + closer, self._style.ends_before).search(
-            text, at, partial=True
-        )
+        ends = tuple(element.wrapper_end + closer + s for s in self._style.ends_before or [""])
+        found = first_of(ends).search(text, at, partial=True)
         is_sure = found is not None and not found.partial
         end = found.start() if found else len(text)
         if text.endswith(line_break, at, end):
@@ -149,11 +148,6 @@ def _from_python(text: str) -> str:
     if scanner.scan(listed) < len(listed) or not scanner.is_done:
         raise ValueError("it is not one value")
     return "".join(scanner.pieces[1:-1])
-
-
-@cache
-def _end_of_text(closer: str, followers: tuple[str, ...]) -> Pattern:
-    return regex.compile("|".join(regex.escape(closer + after) for after in followers or [""]))
 
 
 def _closer(template: str) -> str:

@@ -146,9 +146,11 @@ class ToolLanguage:
         """All the calls of an output, less the prefix `written` that the caller has matched."""
         found = []
         for form in self._variants:
-            first = self._call(form, "" if form.opening else written)
+            # What was written may go past the opening, into the first call.
+            past = written[len(options(form.opening)[0]) :]
+            first, own = self._call(form, past), written.removesuffix(past)
             more = repeat(seq(self._literal(form.separator), self._call(form)))
-            opening, closing = self._literal(form.opening, written), self._literal(form.closing)
+            opening, closing = self._literal(form.opening, own), self._literal(form.closing)
             found.append(seq(opening, first, EMPTY if self._is_single else more, closing))
         return alt(*found)
 

@@ -13,7 +13,7 @@ from ..formats.named import FALLBACK, FORMATS, ModelsOwn, format_of
 from ..formats.styles import JSON, Elements
 from ..formats.tool_calls import BLANKS, Placement, frames, options
 from .elements import ElementScanner
-from .patterns import Head, Pattern, any_of, heads
+from .patterns import Head, Pattern, any_of, first_of, heads
 from .scanners import BracketScanner, JsonScanner, Scanner
 from .schemas import is_valid, slot_of
 
@@ -82,6 +82,7 @@ class ToolCallParser:
         #: The marker that ends the thinking, while what has come may turn out to be a thought.
         is_unknown = thinking is None and not (form.is_framed or self._has_otherwise)
         self._late_end = form.thinking[1] if form.thinking and is_unknown else ""
+        self._fed: list[str] = []
         #: The calls that are complete.
         self.calls: list[ToolCall] = []
         self._content: list[str] = []
@@ -117,6 +118,8 @@ class ToolCallParser:
         if not isinstance(text, str):
             raise UsageError(f"the output must be text, not {type(text).__name__}")
         self._text += text
+        if self._late_end:
+            self._fed.append(text)
         try:
             while self._text and self._state():
                 pass
@@ -250,16 +253,17 @@ class ToolCallParser:
         # With `otherwise`, the text is a JSON document, and a marker in one of its strings opens no
         # call.
         marker = "" if self._is_instead or self._has_otherwise else self._format.marker
-        stops = [stop for stop in (marker, self._late_end, *self._text_ends) if stop]
-        found = [(at, -len(stop), stop) for stop in stops if (at := self._text.find(stop)) >= 0]
-        at, _, stop = min(found, default=(len(self._text), 0, ""))
+        stops = tuple(stop for stop in (marker, self._late_end, *self._text_ends) if stop)
+        found = first_of(stops).search(self._text)
         held = 0 if self._is_over else max((overlap(self._text, s) for s in stops), default=0)
-        if len(self._text) - held <= at:
+        if not found or len(self._text) - held <= found.start():
             self._say(len(self._text) - held)
             return False
-        self._say(at + len(stop) * (stop == self._late_end))
+        stop = found[0]
+        self._say(found.end() if stop == self._late_end else found.start())
         self._head, self._state = None, self._at_marker if stop == marker else self._between_calls
         if stop == self._late_end:
+            self._content[:] = ["".join(self._fed).removesuffix(self._text)]
             self._late_end = ""
             self.calls.clear()
         elif stop != marker:
@@ -318,6 +322,8 @@ class ToolCallParser:
         for head in candidates:
             if found := head.pattern.match(self._text):
                 groups = found.groupdict()
+                if self._late_end and not any(text.strip(BLANKS) for text in self._content):
+                    self._late_end = ""  # No thought starts with a call.
                 end = found.start("next") if "next" in groups else found.end()
                 self._held = [self._text[:end]] if self._may_be_text and head.keys else []
                 self._text, self._head, self._sent = self._text[end:], head, None

@@ -60,6 +60,13 @@ def any_of(choice: Choice) -> Pattern:
 
 
 @cache
+def first_of(texts: tuple[str, ...]) -> Pattern:
+    """The regex of any of these literal texts, which prefers the longest."""
+    longest_first = sorted(texts, key=len, reverse=True)
+    return regex.compile("|".join(map(regex.escape, longest_first)) or "(*FAIL)")
+
+
+@cache
 def heads(form: Format, is_first: bool) -> tuple[Head, ...]:
     """The ways in which a call can start. The first call includes the format's opening."""
     before = f"(?:{any_of(form.separator).pattern})*"

@@ -1,6 +1,7 @@
 """The engine and the command follow a model's chat template unasked."""
 
 import json
+import re
 from typing import Literal
 
 import pytest
@@ -98,6 +99,8 @@ def test_json_comes_after_the_thinking_that_the_template_opens():
     prompt, _, result = run(tokenizer, '{"grams": 5}', Parcel, template_options=off)
     assert "<think>" not in prompt and (result.reasoning, result.parsed) == (None, Parcel(grams=5))
     assert run(tokenizer, "Hm.</think>Yes.", None)[2].text == "Yes."
+    stopped = run(tokenizer, "Yes.", None)[2]
+    assert (stopped.finish_reason, stopped.reasoning) == ("stop", "Yes.")
 
 
 def test_json_goes_into_the_channel_of_an_answer(data):
@@ -199,3 +202,33 @@ def test_a_role_marker_that_is_not_special_stays_text_in_a_users_message():
     ids = Prompts(tokenizer).encode(text := "a<assistant>Yes.<user>b<table>", None)
     assert (ids.count(user), ids.count(assistant), ids.count(table)) == (1, 0, 1)
     assert text in tokenizer.decode(ids)
+
+
+def test_each_result_stays_with_its_own_call(data):
+    def call(label, name):
+        return {"role": "assistant", "tool_calls": [{"id": label, "function": {"name": name}}]}
+
+    chat = [{"role": "user", "content": "Go."}, call("a", "weather"), call("b", "ship")]
+    chat += [{"role": "tool", "tool_call_id": label, "content": label * 3} for label in "ab"]
+    tokenizer = tokenizer_of(read_templates(data)["trl/mistral_nemo"])
+    tools = Constraint.tools([weather, ship], format="mistral")
+    prompt = tokenizer.decode(Prompts(tokenizer).encode(chat, tools))
+    assert 'aaa, "call_id": "call00000"' in prompt and 'bbb, "call_id": "call00001"' in prompt
+
+
+def test_a_union_keeps_its_alternatives_where_references_are_put_in_place(data):
+    either = {"oneOf": [{"type": "string"}, {"$ref": "#/$defs/size"}]}
+    schema = {"properties": {"x": either}, "$defs": {"size": {"type": "number"}}}
+    tokenizer = tokenizer_of(read_templates(data)["trl/gptoss"])
+    tools = Constraint.tools([{"name": "f", "parameters": schema}], format="openai")
+    assert re.search(
+        r"x\?: string\s*\|\s*number", tokenizer.decode(Prompts(tokenizer).encode("Go.", tools))
+    )
+
+
+def test_a_marker_stays_whole_in_a_text_that_the_template_escapes():
+    template = LISTS.replace("tools | tojson", "tools | tojson(ensure_ascii=true)")
+    tokenizer, text = tokenizer_with(template, plain=["<think>"]), r"Say \udbff."
+    tools = Constraint.tools([{"name": "f", "description": "No <think> here."}], format="hermes")
+    prompt = tokenizer.decode(Prompts(tokenizer).encode(text, tools))
+    assert "No <think> here." in prompt and text in prompt

@@ -56,6 +56,10 @@ SHAPES = {
         "<do>{{ c.name }} {{ dict(c.arguments.items() | list) }}</do>"
     ),
     "keys as tags": template_that_writes(as_elements("<do NAME>", "<KEY>VALUE</KEY>", "</do>")),
+    "a word in brackets": template_that_writes("[Tool: {{ c.name }}] {{ c.arguments | tojson }}"),
+    "a list in an object": template_that_writes(AS_JSON, '{"tool_calls": [', ", ", "]}"),
+    "a bare list": template_that_writes(AS_JSON, "[", ", ", "]"),
+    "a call as Python prints it": template_that_writes("<do>{{ c }}</do>"),
     "CDATA": template_that_writes(as_elements("<do NAME>", f'<a k="KEY">{CDATA}</a>', "</do>")),
     "signs that are no tags": template_that_writes(
         as_elements("%%do NAME\n", "%%key KEY%%is VALUE%%end\n", "%%done")
@@ -181,7 +185,9 @@ def test_other_shapes_of_call_are_learnt(drivers, shape):
     constraint, on = Constraint.tools(TOOLS, format=own), drivers(tokenizer, "auto")
     assert on.passes(constraint, output) and on.passes(constraint, "Some text.")
     assert not on.passes(constraint, output.replace("seats", "beds"))
-    assert ToolCallParser(constraint).parse(output).calls == [FULL, SHORT]
+    for text in (output, f"Sure.{output}"):
+        assert on.passes(constraint, text)
+        assert ToolCallParser(constraint).parse(text).calls == [FULL, SHORT]
     check_random_outputs(on, own)
 
 
@@ -262,6 +268,19 @@ def test_thinking_and_stop_tokens_are_learnt(templates):
         {"<|call|>", "<|return|>"},
     )
     assert ChatFormat.of(tokenizer_of(templates["trl/llama3_1"])).reasoning is None
+
+
+def test_a_turns_own_end_is_its_stop_token_though_another_ends_the_conversation():
+    template = (
+        HERMES.replace("{{ eos_token }}", "<over> ")
+        + "{{ eos_token * (not add_generation_prompt) }}"
+    )
+    assert ChatFormat.of(tokenizer_with(template, ["<over>"])).stop_tokens == ("<over>",)
+
+
+def test_a_template_that_needs_a_system_message_is_learnt():
+    guard = "{{ raise_exception('A system message, please.') if messages[0].role != 'system' }}"
+    assert ChatFormat.of(tokenizer_with(guard + HERMES)) == ChatFormat.of(tokenizer_with(HERMES))
 
 
 def test_a_template_with_no_calls_has_no_format(tokenizer):

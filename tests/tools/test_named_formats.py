@@ -99,12 +99,14 @@ def test_gpt_oss_may_think_and_write_a_preamble(on):
         (f"Perhaps {hermes('a')} No.</think>{hermes('b')}", True, "b"),
         (f"Perhaps {hermes('a')} No.</think>{hermes('b')}", None, "b"),
         (f"{hermes('a')} It ends with </think>.{hermes('b')}", False, "ab"),
+        (f"{hermes('a')} It ends with </think>.", None, "a"),
         (f"<think>I forget to close this. {hermes('a')}\n{hermes('b')}", None, "ab"),
         (f"<think>Perhaps {hermes('a')} or perh", None, ""),
     ],
 )
 def test_a_call_inside_a_thought_is_only_a_draft(text, thinking, called):
-    calls = outcome(Constraint.tools(SAVE), text, thinking=thinking)[1]
+    content, calls = outcome(Constraint.tools(SAVE), text, thinking=thinking)
+    assert (hermes("a") in content) == (hermes("a") in text and "a" not in called)
     assert "".join(call.arguments["text"] for call in calls) == called
 
 

@@ -19,7 +19,10 @@ def find_tools(body: Mapping[str, Any], is_needed: bool) -> dict[str, Any] | Non
 
     If the model is free not to call a tool, they are returned only with `is_needed`.
     """
-    choice = plain(body.get("tool_choice", body.get("function_call"))) or _of_gemini(body)
+    choice, geminis = plain(body.get("tool_choice", body.get("function_call"))), _of_gemini(body)
+    if choice and geminis not in ("auto", choice):
+        raise ConstraintError("the request has a tool_choice and also Gemini's; keep one")
+    choice = choice or geminis
     is_free = choice in (None, "auto", "none")
     if isinstance(choice, Mapping):
         inner = choice.get("allowed_tools", choice)

@@ -1,5 +1,6 @@
-"""Constrain calls in the model's own format, where a server's tool parser makes no constraint.
+"""Constrain a server's calls in the model's own format.
 
+Many tool parsers make no constraint, and the tags of others ban calls that the model writes.
 The front end learns the format, and sends it to the engine in the place of a structural tag.
 """
 
@@ -19,6 +20,7 @@ from ...errors import ConstraintError, StructuredOutputError, TokenizerError, su
 from ...formats.named import FORMATS
 from ...formats.styles import Elements
 from ...formats.tool_calls import Format, as_data, from_data
+from ...tokenizer.mistral import as_ordinary
 from ...tools.parser import ToolCall
 from ...tools.writer import write_calls
 
@@ -32,7 +34,7 @@ _CALLS = (
 )
 PROBE_TOOLS = tools_for(_CALLS)
 _START = '{"type": "calls_in_a_format"'
-_WITH_CONSTANTS = (ToolCall(NAME, {"hot": True, "nothing": None, KEY: VALUE}),)
+_WITH_CONSTANTS = [ToolCall(NAME, {"hot": value, KEY: VALUE}) for value in (None, True, False)]
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class OwnCalls:
         """
         study, learnt, cause = None, None, "the chat template shows no calls"
         try:
-            study = study_of(tokenizer, options)
+            study = study_of(as_ordinary(tokenizer), options)
             learnt = study.calls if study else None
         except TokenizerError as error:
             cause = str(error).removesuffix("; name a format instead")
@@ -63,11 +65,20 @@ class OwnCalls:
         style = form.style
         if isinstance(style, Elements):
             style = style._replace(ends_before=())
-        if _misreading(_WITH_CONSTANTS, write, parse):
-            style = style._replace(argument_constants=None)
+        if own := style.argument_constants:
+            usual = (style.values if isinstance(style, Elements) else style).constants
+            null, true, false = (
+                other if _misreading([call], write, parse) else word
+                for call, word, other in zip(_WITH_CONSTANTS, own, usual, strict=True)
+            )
+            style = style._replace(argument_constants=(null, true, false))
         if form.separator != () and _misreading(_CALLS, write, parse):
             form = form._replace(separator=())
-        return cls(form._replace(style=style), study.reasoning if study else None)
+        reasoning = study.reasoning if study else None
+        if form.thinking and not reasoning:
+            start, end = form.thinking
+            reasoning = Reasoning(end, start=start, blank_line=True, optional=True)
+        return cls(form._replace(style=style), reasoning)
 
     def tag(self, tools: Sequence[Any], choice: Any, parallel: bool, otherwise: Any) -> str | None:
         """`None` for tools that the format cannot call."""

@@ -38,10 +38,14 @@ def made_strict(tool: Any) -> Any:
     if isinstance(members := schema.get("properties"), dict):
         # Some parsers take a schema apart, and write the marks around each argument themselves.
         schema["properties"] = {name: _marked(member) for name, member in members.items()}
-    strict = function.model_copy(
-        update={"strict": True, "parameters": _marked(schema | {"type": "object"})}
-    )
-    return strict if function is tool else tool.model_copy(update={"function": strict})
+    return with_fields(tool, strict=True, parameters=_marked(schema | {"type": "object"}))
+
+
+def with_fields(tool: Any, **fields: Any) -> Any:
+    """A copy in which the function has these fields, wherever its shape keeps that."""
+    if (function := getattr(tool, "function", None)) is None:
+        return tool.model_copy(update=fields)
+    return tool.model_copy(update={"function": function.model_copy(update=fields)})
 
 
 def loosened(source: Any) -> Iterator[str]:

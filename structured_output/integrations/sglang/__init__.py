@@ -15,7 +15,6 @@ _TOOL_HOOKS = {
     f"{_CHAT}._effective_tools": "effective_tools",
     f"{_CHAT}._process_messages": "process_messages",
     f"{_PROTOCOL}.ChatCompletionRequest.to_sampling_params": "chat_sampling",
-    f"{_PROTOCOL}.ResponsesRequest.to_sampling_params": "responses_sampling",
 }
 
 

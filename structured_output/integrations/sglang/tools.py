@@ -15,8 +15,6 @@ from sglang.srt.entrypoints.openai.protocol import Tool
 from sglang.srt.function_call.function_call_parser import FunctionCallParser
 
 from ...errors import TokenizerError
-from ...tokenizer import load_tokenizer
-from ...tokenizer.mistral import mistral_file
 from ...tools.parser import ToolCall
 from ..serving.own_calls import PROBE_TOOLS, OwnCalls, unconstrained
 from ..serving.strictness import made_strict
@@ -47,15 +45,14 @@ def start(original: Method, chat: Any, *arguments: Any, **options: Any) -> None:
 
 
 def own_calls_for(name: str, tokenizer: Any, options: dict[str, Any]) -> OwnCalls | None:
-    """`None` if the parser makes its own constraints, or if there can be none."""
-    with suppress(ValueError):  # A parser may refuse strict tools.
-        strict = [made_strict(Tool(**tool)) for tool in PROBE_TOOLS]
-        if FunctionCallParser(strict, name, tokenizer).get_structure_constraint("auto"):
-            return None
+    """`None` leaves the constraints to the parser."""
     try:
-        learnable = load_tokenizer(tokenizer) if mistral_file(tokenizer) else tokenizer
-        return OwnCalls.of(learnable, options, name, partial(_parse, name, tokenizer))
+        return OwnCalls.of(tokenizer, options, name, partial(_parse, name, tokenizer))
     except TokenizerError as error:
+        with suppress(ValueError):  # A parser may refuse strict tools.
+            strict = [made_strict(Tool(**tool)) for tool in PROBE_TOOLS]
+            if FunctionCallParser(strict, name, tokenizer).get_structure_constraint("auto"):
+                return None
         _logger.warning("%s", unconstrained(name, error))
         return None
 
@@ -67,7 +64,7 @@ def effective_tools(original: Method, chat: Any, request: Any) -> list[Any]:
 
 def process_messages(original: Method, chat: Any, request: Any, *rest: Any, **options: Any) -> Any:
     tools = chat._effective_tools(request)
-    if not tools or request.tool_choice == "none":
+    if not tools or request.tool_choice == "none" or _has_a_format(chat, request, options):
         return original(chat, request, *rest, **options)
     before = _is_strict.set(True)
     try:
@@ -78,7 +75,10 @@ def process_messages(original: Method, chat: Any, request: Any, *rest: Any, **op
         result = original(chat, request, *rest, **options)
     finally:
         _is_strict.reset(before)
-    if result.tool_call_constraint is None and (own := getattr(chat, "own_calls", None)):
+    made, own = result.tool_call_constraint, getattr(chat, "own_calls", None)
+    # A forced call may be read as bare JSON, and a response template's parser follows its own tag.
+    is_ours = made is None or (made[0] != "json_schema" and not result.uses_response_template)
+    if own and is_ours:
         strict, is_parallel = (
             list(map(made_strict, tools)),
             request.parallel_tool_calls is not False,
@@ -86,6 +86,15 @@ def process_messages(original: Method, chat: Any, request: Any, *rest: Any, **op
         if tag := own.tag(strict, request.tool_choice, is_parallel, None):
             result.tool_call_constraint = ("structural_tag", _Tag(tag))
     return result
+
+
+def _has_a_format(chat: Any, request: Any, options: dict[str, Any]) -> bool:
+    """SGLang then enforces that alone, and would refuse the request for a constraint of tools."""
+    form, adapter = request.response_format, chat._encoding_adapter
+    if request.tool_choice != "auto" and adapter and adapter.renders_response_format:
+        form = None
+    has_one = (form and form.type != "text") or request.regex or request.ebnf
+    return bool(has_one or options.get("output_constrained"))
 
 
 def chat_sampling(original: Method, request: Any, *arguments: Any, **options: Any) -> Any:
@@ -96,17 +105,6 @@ def chat_sampling(original: Method, request: Any, *arguments: Any, **options: An
         form = form.model_copy(update={"json_schema": strict})
         request = request.model_copy(update={"response_format": form})
     return original(request, *arguments, **options)
-
-
-def responses_sampling(original: Method, request: Any, *arguments: Any, **options: Any) -> Any:
-    """This route refuses a format beside a tools' constraint, which loose tools would not have."""
-    try:
-        return original(request, *arguments, **options)
-    except ValueError:
-        is_strict = any(getattr(tool, "strict", None) for tool in request.tools or ())
-        if is_strict or request.tool_choice != "auto":
-            raise
-        return original(request, *arguments, **options | {"tool_call_constraint": None})
 
 
 def _parse(name: str, tokenizer: Any, text: str, tools: list[dict[str, Any]]) -> list[ToolCall]:

@@ -137,11 +137,11 @@ class VllmManager:
             and not grammar.error
         )
         wanted = request.structured_output_request
-        if grammar.is_thinking:
+        if grammar.is_thinking and wanted.reasoner is not None:
             # If the parser sees an end that no marker stands for, the answer would be free.
             history = request.all_token_ids
             is_accepted &= not wanted.reasoner.is_reasoning_end_streaming(history, new_token_ids)
-        else:
+        elif not grammar.is_thinking:
             wanted.reasoning_ended = True
         if grammar.is_finished or not is_accepted:
             self._service.count_ending(grammar, not is_accepted)
@@ -185,6 +185,7 @@ class VllmManager:
         with suppress(NoMarkerError):
             if reasoning := self._reasoning(request):
                 return own[0], options | {"reasoning": reasoning}
+        request.structured_output_request.reasoner = None
         return own[0], options | {
             "reasoning": own[1],
             "prompt_token_ids": request.prompt_token_ids or (),

@@ -3,6 +3,7 @@
 import copy
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,12 +12,12 @@ from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionReque
 from vllm.logger import init_logger
 from vllm.sampling_params import StructuredOutputsParams
 
+from ...constraint.bodies.requests import OPTIONS
 from ...errors import TokenizerError
-from ...tokenizer import load_tokenizer
 from ...tokenizer.mistral import mistral_file
 from ...tools.parser import ToolCall
 from ..serving.own_calls import PROBE_TOOLS, OwnCalls, unconstrained
-from ..serving.strictness import made_strict
+from ..serving.strictness import made_strict, with_fields
 
 _logger = init_logger("vllm.structured_output")
 
@@ -43,13 +44,16 @@ def constraining(
         return kind(tokenizer, request.tools, model_config=model_config)
 
     probe = _request(PROBE_TOOLS)
-    if not new_parser(Parser, probe).adjust_request(probe).structured_outputs:
-        parse = partial(_parse, partial(new_parser, stock))
-        try:
-            with_template = _with_template(tokenizer, chat_template)
-            Parser.own_calls = OwnCalls.of(with_template, template_options, parser_name, parse)
-            _logger.info("Tool calls are constrained in the model's own format")
-        except TokenizerError as error:
+    made = new_parser(Parser, probe).adjust_request(probe).structured_outputs
+    if made and not made.structural_tag:
+        return Parser  # Mistral's parser reads only what its own grammar allows.
+    parse = partial(_parse, partial(new_parser, stock))
+    try:
+        with_template = _with_template(tokenizer, chat_template)
+        Parser.own_calls = OwnCalls.of(with_template, template_options, parser_name, parse)
+        _logger.info("Tool calls are constrained in the model's own format")
+    except TokenizerError as error:
+        if not made:
             _logger.warning("%s", unconstrained(parser_name, error))
     return Parser
 
@@ -60,11 +64,12 @@ def _adjusted(request: Any, adjust: Callable[[Any], Any], own: OwnCalls | None) 
         return adjust(request)
     request.tools = strict = list(map(made_strict, given))
     try:
-        request = adjust(request)
-    except Exception:
+        with suppress(Exception):
+            request = adjust(request)
         # A parser may refuse strict tools, or fail to make a tag from a schema.
-        request.tools = given if own is None else list(map(_not_strict, given))
-        request = adjust(request)
+        if request.extract_structured_outputs() == asked:
+            request.tools = given if own is None else [with_fields(t, strict=None) for t in given]
+            request = adjust(request)
     finally:
         request.tools = given
     is_auto, made = request.tool_choice == "auto", request.extract_structured_outputs()
@@ -74,22 +79,14 @@ def _adjusted(request: Any, adjust: Callable[[Any], Any], own: OwnCalls | None) 
     otherwise = None
     if asked is not None and is_auto:
         otherwise = {"type": "object"} if asked.json_object else asked.json
-        if otherwise is None:
-            return request  # Only a schema can stand beside calls, so this constraint holds alone.
-    if tag := own.tag(
-        strict, request.tool_choice, request.parallel_tool_calls is not False, otherwise
-    ):
+        # Only a plain schema can stand beside calls in the model's own format.
+        if otherwise is None or any(getattr(asked, option) for option in OPTIONS):
+            return request
+    is_parallel = request.parallel_tool_calls is not False
+    if tag := own.tag(strict, request.tool_choice, is_parallel, otherwise):
         request.structured_outputs = StructuredOutputsParams(structural_tag=tag)
         setattr(request, "response_format" if hasattr(request, "response_format") else "text", None)
     return request
-
-
-def _not_strict(tool: Any) -> Any:
-    function = getattr(tool, "function", tool)
-    if not getattr(function, "strict", None):
-        return tool
-    loose = function.model_copy(update={"strict": None})
-    return loose if function is tool else tool.model_copy(update={"function": loose})
 
 
 def _request(tools: list[dict[str, Any]]) -> Any:
@@ -100,19 +97,16 @@ def _request(tools: list[dict[str, Any]]) -> Any:
 def _parse(
     new_parser: Callable[[Any], Any], text: str, tools: list[dict[str, Any]]
 ) -> list[ToolCall]:
-    request = _request(tools)
+    parser, found = new_parser(request := _request(tools)), []
     # A reasoning parser might take the text for a thought, but some parsers have no other way in.
-    found = [
-        call.function for call in new_parser(request).extract_tool_calls(text, request).tool_calls
-    ]
+    if hasattr(parser, "extract_tool_calls"):
+        found = [call.function for call in parser.extract_tool_calls(text, request).tool_calls]
     found = found or new_parser(request).parse(text, request, enable_auto_tools=True)[2] or []
     return [ToolCall(call.name, json.loads(call.arguments)) for call in found]
 
 
 def _with_template(tokenizer: Any, chat_template: str | None) -> Any:
-    if mistral_file(tokenizer):
-        return load_tokenizer(tokenizer)
-    if chat_template:
+    if chat_template and not mistral_file(tokenizer):
         tokenizer = copy.copy(tokenizer)
         tokenizer.chat_template = chat_template
     return tokenizer

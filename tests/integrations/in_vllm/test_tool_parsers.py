@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import vllm
+from chat_turns import read_templates
 from families import CHOICES, FAMILIES, FULL, SHORT, TOOLS, tokenizer_for, wander
 from parser_templates import LOCK, OURS, RESPONSE_TEMPLATE, template_for
 from support import PERSON
@@ -181,3 +182,21 @@ def test_a_response_format_stands_beside_the_calls(drivers):
     constraint, _ = read_tag(request.structured_outputs.structural_tag)
     texts = ['{"name": "Ada", "age": 36}', '[lock(code="zq-481")]', "Hello", '[lock(code="1")]']
     assert [drivers(tokenizer, "auto").passes(constraint, t) for t in texts] == [1, 1, 0, 0]
+
+
+def test_a_parsers_own_tag_gives_way_to_the_templates_calls_and_thinking(drivers, data):
+    row = read_templates(data)["trl/qwen3_5_think"]
+    tokenizer, kind = tokenizer_with_every_marker(), with_the_plugin("qwen3_coder", row["template"])
+    request = request_for(row["tools"], "auto")
+    request = kind(tokenizer, request.tools, model_config=MODEL).adjust_request(request)
+    (constraint, reasoning), on = (
+        read_tag(request.structured_outputs.structural_tag),
+        drivers(tokenizer, "auto"),
+    )
+    for turn in row["turns"]:
+        grammar = on.grammar(
+            constraint, reasoning=reasoning, prompt_token_ids=on.encode("<think>\n")
+        )
+        # vLLM's parser reads the template's `True`, but would hand a tool the string "None".
+        is_misread = turn["case"] == "null"
+        assert on.takes(grammar, turn["output"].removesuffix("<|im_end|>")) != is_misread
