@@ -1,6 +1,7 @@
 """The CPU time and the memory of whole answers, beside other ways to get them on one thread."""
 
 import sys
+from statistics import geometric_mean
 
 import runners
 from common import check_target, in_fresh_process, make_parser, print_table
@@ -15,7 +16,7 @@ def cell(cost):
 
 
 def on_llama_cpp(arguments, jobs):
-    rows, met = [], []
+    rows, met, speeds = [], [], []
     for name, rounds in jobs.items():
         for mode, batch in BATCHES.items():
             job = arguments.gguf, rounds, batch
@@ -23,6 +24,7 @@ def on_llama_cpp(arguments, jobs):
             server = in_fresh_process(runners.llama_server, *job, arguments.llama_server)
             library = cell(in_fresh_process(runners.llama_cpp_python, *job)) if batch == 1 else ""
             speed, whole = server.seconds / own.seconds, server.with_start / command.with_start
+            speeds.append(speed)
             memory = own.peak_bytes / server.peak_bytes
             rows.append(
                 [
@@ -37,13 +39,15 @@ def on_llama_cpp(arguments, jobs):
             )
             met += [
                 check_target(
-                    f"{name}, {mode}: within 3% of llama-server", f"{speed:.2f}×", speed >= 0.97
+                    f"{name}, {mode}: as fast as llama-server", f"{speed:.2f}×", speed >= 1
                 ),
                 check_target(
-                    "the same for the command, with start-up", f"{whole:.2f}×", whole >= 0.97
+                    "the command, with start-up: within 3%", f"{whole:.2f}×", whole >= 0.97
                 ),
                 check_target("at most 1.3× its memory", f"{memory:.2f}×", memory <= 1.3),
             ]
+    mean = geometric_mean(speeds)
+    met.append(check_target("1.15× in the geometric mean", f"{mean:.2f}×", mean >= 1.15))
     titles = ["Ours", "llama-server", "llama-cpp-python", "Speed", "By the command", "MB"]
     print_table(["On llama.cpp", *titles], rows)
     return met
@@ -58,9 +62,10 @@ def on_transformers(arguments, jobs):
             peer = in_fresh_process(runners.transformers_with_xgrammar, *job)
             speed = peer.seconds / own.seconds
             rows.append([f"{name}, {mode}", cell(own), cell(peer), f"{speed:.2f}×"])
+            target = 2 if batch == 1 else 1
             met.append(
                 check_target(
-                    f"{name}, {mode}: as fast as with xgrammar", f"{speed:.2f}×", speed >= 0.97
+                    f"{name}, {mode}: {target}× xgrammar", f"{speed:.2f}×", speed >= target
                 )
             )
             if name == LONG and batch > 1 and arguments.released:

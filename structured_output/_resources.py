@@ -13,6 +13,7 @@ from .compile.compiled import Compiled
 from .compile.compiler import Compiler
 from .config import ManagerConfig
 from .decoding.admission import Stops
+from .decoding.drafting.habits import Habits
 from .matcher import native
 from .matcher.programs import free_program
 from .stats import Stats
@@ -49,11 +50,13 @@ class Resources:
         self.vocabulary, self.cache = vocabulary, cache
         #: For a request with no constraint.
         self.free = Compiled(free_program())
+        habits = Habits(vocabulary)
+        self._stack.callback(habits.endings.clear)
 
         @lru_cache(_MAX_STOP_SETS)
         def stops(ids: tuple[int, ...]) -> Stops:
             context = native.Context(builder.native_vocabulary, cache, vocabulary.stop_ids(ids))
-            return Stops(ids, vocabulary, context)
+            return Stops(ids, vocabulary, context, habits)
 
         self.stops = stops
 

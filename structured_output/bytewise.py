@@ -10,6 +10,7 @@ from .config import ManagerConfig
 from .constraint import Constraint
 from .constraint.specs import Tools
 from .decoding.admission import Options, Stops, admit
+from .decoding.drafting.habits import Habits
 from .errors import ConstraintError
 from .matcher import native
 from .matcher.deadline import CompileLimit
@@ -38,7 +39,7 @@ class Bytewise:
         with CompileLimit(config.compile_timeout, threading.Event()):
             self._compiled = builder.build(constraint)
         context = native.Context(builder.native_vocabulary, native.MaskCache(_CACHE_BYTES), [_STOP])
-        self._options = Options(Stops((_STOP,), vocabulary, context))
+        self._options = Options(Stops((_STOP,), vocabulary, context, Habits(vocabulary)))
 
     def first_fault(self, text: str) -> int | None:
         """The offset of the first character that cannot stand where it does."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from ._util import checks
 from .compile.compiled import Compiled
 from .decoding.admission import Options, admit
+from .decoding.drafting.drafter import Draft, Drafter
 from .errors import UsageError
 from .matcher import native
 
@@ -18,10 +19,12 @@ class Grammar:
     Any thread may call it.
     """
 
-    __slots__ = ("__weakref__", "_compiled", "_options", "_request")
+    __slots__ = ("__weakref__", "_compiled", "_drafter", "_options", "_request")
 
     def __init__(self, request: native.Request, compiled: Compiled, options: Options) -> None:
         self._request, self._compiled, self._options = request, compiled, options
+        #: Made by the first draft.
+        self._drafter: Drafter | None = None
 
     @property
     def is_finished(self) -> bool:
@@ -49,9 +52,12 @@ class Grammar:
     def accept(self, tokens: Iterable[int]) -> bool:
         """Advance over all of `tokens`, or return `False` and stay put."""
         try:
-            return self._request.accept(tokens)
+            is_legal = self._request.accept(tokens)
         except TypeError:
             raise checks.not_tokens(tokens) from None
+        if self._drafter and self._request.is_finished:
+            self._drafter.finish()
+        return is_legal
 
     def validate(self, tokens: Iterable[int]) -> int:
         """How many of `tokens`, from the first on, could be accepted."""
@@ -65,7 +71,16 @@ class Grammar:
 
     def fork(self) -> "Grammar":
         """An independent copy, which can also roll back what this grammar accepted."""
-        return Grammar(self._request.fork(), self._compiled, self._options)
+        twin = Grammar(self._request.fork(), self._compiled, self._options)
+        twin._drafter = self._drafter and self._drafter.forked(twin._request)
+        return twin
+
+    def draft(self, limit: int) -> list[int]:
+        """Up to `limit` legal tokens that probably come next, for the model to verify in one pass.
+
+        It ends where its odds fall too low, so it may be empty. The grammar does not advance.
+        """
+        return draft_of(self, checks.integer("limit", limit, 0)).tokens
 
     def forced_tokens(self) -> list[int]:
         """The tokens that must come next, for an engine to accept and feed in one forward pass.
@@ -89,9 +104,24 @@ def options_of(grammar: Grammar) -> Options:
     return grammar._options
 
 
+def draft_of(grammar: Grammar, limit: int) -> Draft:
+    drafter = grammar._drafter = grammar._drafter or Drafter(grammar._request, grammar._options)
+    return drafter.draft(limit)
+
+
+def with_prompt(grammar: Grammar, prompt: Sequence[int]) -> Grammar:
+    """A fork whose drafts copy from `prompt`."""
+    options = grammar._options._replace(prompt=prompt)
+    return Grammar(grammar._request.fork(), grammar._compiled, options)
+
+
 def answer_tokens(grammar: Grammar) -> list[int]:
     """Tokens that spell what has come after the end of thinking."""
     return grammar._request.answer_tokens()
+
+
+def accepted_count(grammar: Grammar) -> int:
+    return grammar._request.accepted
 
 
 def forced_text(grammar: Grammar) -> bytes:

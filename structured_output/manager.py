@@ -75,7 +75,7 @@ class StructuredOutputManager:
             max_tokens: The output is made to end within this many tokens, its stop token included.
             stop_token_ids: Replaces the manager's.
             reasoning: The constraint starts only after its marker.
-            prompt_token_ids: Tells whether that marker has already come.
+            prompt_token_ids: Tells whether that marker has already come. Drafts copy from it.
             bad_words: Texts, or lists of token ids, that the output must not hold.
         """
         is_free = constraint is None and (reasoning is not None or bad_words is not None)
@@ -92,8 +92,9 @@ class StructuredOutputManager:
             resources.stops(stop_token_ids or resources.stop_ids),
             max_tokens,
             reasoning,
-            checks.token_list(prompt_token_ids) if reasoning else (),
+            checks.token_list(prompt_token_ids),
             None if bad_words is None else read_bad_words(bad_words, resources.vocabulary),
+            constraint,
         )
         request: Future[Grammar] = Future()
 
@@ -136,6 +137,13 @@ class StructuredOutputManager:
     ) -> MaskBatch:
         """Start the masks of a batch, to be collected after the forward pass."""
         return self._batch(grammars, draft_tokens, background=True)
+
+    def drafts(self, grammars: Sequence[Grammar | None], limit: int) -> list[list[int]]:
+        """Each grammar's `draft(limit)`, as `masks` takes them. `None` gets an empty one."""
+        for index, grammar in enumerate(grammars):
+            if not isinstance(grammar, Grammar | None):
+                raise UsageError(f"grammars[{index}] is not a Grammar, or None")
+        return [grammar.draft(limit) if grammar else [] for grammar in grammars]
 
     def stats(self) -> Stats:
         """The hit rate and size of the mask cache, compile times, and failures."""

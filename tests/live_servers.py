@@ -73,7 +73,7 @@ class Server:
         with urllib.request.urlopen(request) as reply:
             return reply.read().decode()
 
-    def metrics(self):
+    def metrics(self, engine="0"):
         """The plugin's, without their prefix, once its latest report has had time to arrive."""
         time.sleep(3)
         with urllib.request.urlopen(f"{self.url}/metrics") as reply:
@@ -84,6 +84,7 @@ class Server:
                 sample.name.removeprefix("structured_output_").removesuffix("_total"): sample.value
                 for sample in samples
                 if sample.name.startswith("structured_output_")
+                and sample.labels["engine"] == engine
             }
         )
 

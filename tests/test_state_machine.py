@@ -78,7 +78,9 @@ def test_a_mix_of_calls_agrees_with_a_replay(small, uncached, seed):
         elif action == "fork":
             live.append((grammar.fork(), taken[:]))
         elif action == "jump":
-            forced = grammar.forced_tokens()
+            forced = (
+                grammar.forced_tokens() if rng.random() < 0.3 else grammar.draft(rng.randint(0, 9))
+            )
             assert grammar.accept(forced)
             taken += forced
         else:

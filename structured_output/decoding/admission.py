@@ -5,9 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ..compile.compiled import Compiled
+from ..constraint import Constraint
 from ..errors import ConstraintError
 from ..matcher import native
 from ..tokenizer.vocabulary import Vocabulary
+from .drafting.habits import Habits
 from .follower import Follower
 from .reasoning import Reasoning, ServerReasoning
 from .thinking import Marker, Start
@@ -21,9 +23,10 @@ class Stops:
     """What the requests with one set of stop tokens share."""
 
     def __init__(
-        self, ids: tuple[int, ...], vocabulary: Vocabulary, context: native.Context
+        self, ids: tuple[int, ...], vocabulary: Vocabulary, context: native.Context, habits: Habits
     ) -> None:
         self.ids, self.vocabulary, self.context = ids, vocabulary, context
+        self.habits = habits
         self.marker = lru_cache(32)(
             lambda ends, openers: Marker(ends, openers, ids, vocabulary, context)
         )
@@ -35,6 +38,7 @@ class Options(NamedTuple):
     reasoning: Reasoning | None = None
     prompt: Sequence[int] = ()
     bad_words: native.BadWords | None = None
+    constraint: Constraint | None = None
 
 
 def may_search(compiled: Compiled, options: Options) -> bool:
@@ -48,7 +52,7 @@ def may_search(compiled: Compiled, options: Options) -> bool:
 
 def admit(compiled: Compiled, options: Options) -> native.Request:
     """Raises `ConstraintError`."""
-    stops, max_tokens, reasoning, prompt, bad_words = options
+    stops, max_tokens, reasoning, prompt, bad_words, _ = options
     marker, start, thinking_limit = None, None, _ENDLESS
     gap_limit = _ENDLESS if reasoning and reasoning.blank_line else 0
     if reasoning:

@@ -28,7 +28,7 @@ class Engine:
         cache_tokens: The most tokens that the model's cache holds, for all requests together.
         reuse_prefixes: Read the start of a prompt only once, if another request had it too.
         synchronous: Compile in `add_request`, so that the batches do not depend on timing.
-        jump_forward: Feed the tokens that a grammar forces together, without sampling them.
+        jump_forward: Verify drafts of several tokens in one pass, where that saves time.
     """
 
     def __init__(

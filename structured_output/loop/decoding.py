@@ -2,7 +2,8 @@
 
 import itertools
 import random
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,14 +18,16 @@ from ..answers.task import Task
 from ..answers.thinking import reasoning_for
 from ..chat.study import ends_of_turns, study_of
 from ..config import ManagerConfig
+from ..decoding.batch import MaskBatch
 from ..errors import StructuredOutputError, TokenizerError, UsageError, summarise
 from ..formats.tool_calls import Format
 from ..manager import StructuredOutputManager
 from ..tokenizer.stop_tokens import default_stop_ids, merge_stop_ids
+from .drafts import Drafts
 from .model import CacheFullError, Logits, Model
 from .outputs import progress_of, usage_of
 from .request import Request
-from .sampler import choose, needs_raw_logits
+from .sampler import choose
 from .scheduler import Pass, Scheduler
 from .writer import Writer
 
@@ -51,7 +54,10 @@ class Loop:
         )
         self._model, self._tokenizer, self._prompts = model, tokenizer, Prompts(tokenizer)
         self._manager = StructuredOutputManager(config)
-        self._writer = Writer(tokenizer, stop_ids, model.context_length, jump_forward)
+        self._writer = Writer(tokenizer, stop_ids, model.context_length)
+        # A rejected draft must be taken out of the cache again.
+        has_drafts = jump_forward and model.can_truncate
+        self._drafts = Drafts(model.pass_cost, is_timed=not synchronous) if has_drafts else None
         self._limits = max_running, max_kept
         self._scheduler = Scheduler(model, *self._limits)
         self._ids = itertools.count()
@@ -118,44 +124,75 @@ class Loop:
         self._model.close()
 
     def _step(self) -> None:
-        step = self._scheduler.schedule()
+        step = self._scheduler.schedule(self._drafts)
         due = step.due
-        masks = self._manager.masks([None if r.searches or r.is_free else r.grammar for r in due])
+        masks = self._masks(due)
         if (logits := self._run(step)) is None:
             return
-        raw = [
-            row.copy() if needs_raw_logits(r) else row for r, row in zip(due, logits, strict=False)
-        ]
-        if due:
-            masks.apply(logits[: len(due)])
-        for request, masked, own in zip(due, logits, raw, strict=False):
-            if request.searches:
-                request.searches[-1].read((), own)
-            else:
-                self._writer.take(request, choose(request, masked, own, self._manager), own)
-        for (request, path), row in zip(step.paths, logits[len(due) :], strict=True):
+        for depth in itertools.count():
+            if not (due := self._sample(due, masks, logits, step.drafts, depth)):
+                break
+            masks = self._masks(due)
+        paths = step.paths
+        for (request, path), row in zip(paths, logits[len(logits) - len(paths) :], strict=True):
             request.searches[-1].read(path, row)
         for request in step.requests:
             self._writer.settle_searches(request)
+            if self._drafts:
+                self._drafts.review(request)
             self._retire(request)
+
+    def _masks(self, requests: Iterable[Request]) -> MaskBatch:
+        return self._manager.masks(
+            [None if r.searches or r.is_free else r.grammar for r in requests]
+        )
+
+    def _sample(
+        self,
+        rows: dict[Request, int],
+        masks: MaskBatch,
+        logits: Logits,
+        drafts: dict[Request, list[int]],
+        depth: int,
+    ) -> dict[Request, int]:
+        """Write a token for each request. Gives the next rows of those whose draft had that token.
+
+        A token is chosen just as it is with no draft, so a draft never changes an output.
+        """
+        masked, following = logits[list(rows.values())], {}
+        if rows:
+            masks.apply(masked)
+        for (request, row), allowed in zip(rows.items(), masked, strict=True):
+            if request.searches:
+                request.searches[-1].read((), logits[row])
+                continue
+            length, drafted = len(request.output), drafts.get(request, [])[depth : depth + 1]
+            token = choose(request, allowed, logits[row], self._manager)
+            self._writer.take(request, token, logits[row])
+            if drafted and request.output[length:] == drafted and not request.result:
+                following[request] = row + 1
+        return following
 
     def _run(self, step: Pass) -> Logits | None:
         """`None` if the pass failed. Its requests then try again in a smaller one, or fail."""
-        scheduler, requests = self._scheduler, step.requests
+        scheduler, requests, began = self._scheduler, step.requests, time.perf_counter()
         try:
             logits = self._model.forward(step.feeds)
         except Exception as error:
             scheduler.after(step, has_run=False)
-            is_full = isinstance(error, CacheFullError)
-            if is_full and scheduler.make_room(step):
+            if isinstance(error, CacheFullError) and scheduler.make_room(step):
                 return None
+            if self._drafts and step.drafts:
+                self._drafts.rest()
             scheduler.put_back(requests, max(len(requests) // 2, 1))
-            if len(requests) == 1:
+            if len(requests) == 1 and not step.drafts:
                 failure = StructuredOutputError(f"the model failed: {summarise(error)}")
                 failure.__cause__ = error
                 self._writer.end(requests[0], "error", failure)
                 self._retire(requests[0])
             return None
+        if self._drafts and len(logits) == sum(len(feed.tokens) for feed in step.feeds):
+            self._drafts.note_pass(len(logits), time.perf_counter() - began)
         scheduler.after(step, has_run=True)
         return logits
 
@@ -166,8 +203,7 @@ class Loop:
                 self._writer.end(request, "error", error)
                 self._retire(request)
         for request in self._scheduler.admit():
-            self._writer.start(request)
-            self._retire(request)
+            request.start()
 
     def _retire(self, request: Request) -> None:
         """Take it out of the loop, if it has nothing left to do."""

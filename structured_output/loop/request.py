@@ -1,5 +1,6 @@
 """A request inside the loop."""
 
+from collections import deque
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from random import Random
@@ -9,6 +10,7 @@ from ..answers.cuts import Wish
 from ..answers.result import Result
 from ..answers.task import Task
 from ..constraint.specs import Choice, Spec
+from ..decoding.drafting.drafter import Draft
 from ..grammar import Grammar, options_of, without_budget
 from .budget import Budget
 from .options import OptionSearch
@@ -39,9 +41,10 @@ class Request:
     #: If they were asked for, one for each token of the output. `odds` are only for a schema.
     logprobs: list[float] = field(default_factory=list)
     odds: list[Odds] = field(default_factory=list)
-    #: Tokens that are already chosen, but must still go through a forward pass each: for their
-    #: logprobs, or for the budget to choose a replacement.
-    ahead: list[int] = field(default_factory=list)
+    #: The next token, if it was chosen before a search or before the budget went back.
+    ahead: int | None = None
+    #: Its latest drafts, each with the length that the output had.
+    drafted: deque[tuple[int, Draft]] = field(default_factory=deque)
     #: While it has any, it writes nothing. The last is under way.
     searches: list[OptionSearch] = field(default_factory=list)
     #: Under a choice: whether its options have been scored, and with `logprobs` the outcome.
@@ -89,9 +92,10 @@ class Request:
             if options_of(grammar).max_tokens is not None:
                 self.grammar, self.budget = without_budget(grammar), Budget(grammar)
 
-    def forced_tokens(self) -> list[int]:
-        forced = self.grammar.forced_tokens() if self.grammar else []
-        return forced[: self.steering.validate(forced)] if self.steering else forced
+    def room(self, context_length: int | None) -> int:
+        """The length at which its output ends, or goes back for the budget to steer."""
+        room = self.max_tokens + (self.budget.overrun(self.max_tokens) if self.budget else 0)
+        return min(room, context_length - len(self.prompt)) if context_length else room
 
     def accept(self, token: int) -> bool:
         """Move the grammars over the output's next token."""
@@ -110,7 +114,7 @@ class Request:
         budget, grammar = self.budget, self.grammar
         if not (budget and grammar) or budget.settled == len(self.output):
             return False
-        budget.is_steering, self.ahead = True, [self.output[budget.settled]]
+        budget.is_steering, self.ahead = True, self.output[budget.settled]
         budget.wishes.append(Wish(budget.settled, self.output[budget.settled :]))
         grammar.rollback(len(self.output) - budget.settled)
         self.is_scored = self.is_scored and not grammar.is_thinking

@@ -15,21 +15,18 @@ from .request import Request
 _KEPT_TOKENS = 128
 
 
-def needs_raw_logits(request: Request) -> bool:
-    return request.task.options.logprobs or request.steering is not None or request.awaits_scores
-
-
 def choose(request: Request, masked: Logits, raw: Logits, manager: StructuredOutputManager) -> int:
     """The model's own choice or, where a budget refuses that, its next best. -1 if there is none.
 
-    `raw` are the logits before any mask, if the request `needs_raw_logits`.
+    `raw` are the logits before any mask.
     """
-    token = request.ahead.pop(0) if request.ahead else _sample(masked, request)
+    token = _sample(masked, request) if request.ahead is None else request.ahead
+    request.ahead = None
     if token >= 0 and request.budget and request.budget.overrides(token):
         _look_past_whitespace(request, token, masked)
         steered = raw[None].copy()
         manager.masks([request.steering]).apply(steered)
-        token, request.ahead = _sample(steered[0], request), []
+        token = _sample(steered[0], request)
     if token >= 0 and request.task.options.logprobs:
         request.logprobs.append(float(log_softmax(raw)[token]))
         if isinstance(request.spec, Schema):

@@ -1,7 +1,9 @@
 """Which requests run, and what each of them feeds to the next pass."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
+from .drafts import Drafts
 from .model import Feed, Model
 from .options import Path
 from .prefixes import Held, Prefixes, common_length
@@ -19,19 +21,23 @@ class Pass(NamedTuple):
     readers: list[Request]
     #: The other feeds are those of searches over options.
     branches: list[tuple[Request, Branches]]
+    #: The tokens at the end of a reader's feed that it has yet to write.
+    drafts: dict[Request, list[int]]
 
     @property
     def requests(self) -> list[Request]:
         return self.readers + [request for request, _ in self.branches]
 
     @property
-    def due(self) -> list[Request]:
-        """The readers that get a row of logits, in the order of the rows."""
-        return [r for r, feed in zip(self.readers, self.feeds, strict=False) if feed.logits]
+    def due(self) -> dict[Request, int]:
+        """The readers that get logits, each with its first row. A draft token adds a row."""
+        starts = accumulate((feed.logits for feed in self.feeds), initial=0)
+        readers = zip(self.readers, self.feeds, starts, strict=False)
+        return {request: start for request, feed, start in readers if feed.logits}
 
     @property
     def paths(self) -> list[tuple[Request, Path]]:
-        """What the rows after those are for."""
+        """What the last rows are for."""
         return [(request, path) for request, own in self.branches for path in own.paths]
 
 
@@ -63,7 +69,7 @@ class Scheduler:
             self.waiting = [request for request in self.waiting if request.held is None]
         return admitted
 
-    def schedule(self) -> Pass:
+    def schedule(self, drafts: Drafts | None) -> Pass:
         """Short feeds go first, so that a long prompt is read in parts beside them."""
         unread = {request: self._unread(request) for request in self.running}
         room, fed = self._model.pass_tokens, []
@@ -73,7 +79,11 @@ class Scheduler:
                 fed.append((request, Feed([_held(request).id], tokens, is_due)))
                 room -= len(tokens)
         fed.sort(key=lambda pair: not pair[1].logits)
-        step = Pass([feed for _, feed in fed], [request for request, _ in fed], [])
+        limits = {request: self._draft_limit(request) for request, feed in fed if feed.logits}
+        chosen = drafts.choose(limits, room) if drafts else {}
+        room -= sum(map(len, chosen.values()))
+        feeds = [_with_draft(feed, chosen.get(request, [])) for request, feed in fed]
+        step = Pass(feeds, [request for request, _ in fed], [], chosen)
         searching = [request for request in self.running if not unread[request]]
         for count, request in enumerate(searching):
             others = len(searching) - count
@@ -137,12 +147,20 @@ class Scheduler:
         least = max(_WORTH_WAITING, self._model.pass_cost // 4)
         return shared >= least and shared - self._prefixes.longest(request.prompt)[1] >= least
 
+    def _draft_limit(self, request: Request) -> int:
+        room = request.room(self._model.context_length)
+        return 0 if request.searches else room - len(request.output) - 1
+
     def _unread(self, request: Request) -> list[int]:
         """The tokens that its sequence lacks, once it has dropped those that were taken back."""
         held, context = _held(request), request.context
         # To get a token's logits again, the model must read that token again.
         self._prefixes.truncate(held, len(context) - (not _is_branching(request)))
         return context[len(held.tokens) :]
+
+
+def _with_draft(feed: Feed, draft: list[int]) -> Feed:
+    return Feed(feed.sequences, [*feed.tokens, *draft], feed.logits + len(draft)) if draft else feed
 
 
 def _is_branching(request: Request) -> bool:

@@ -1,4 +1,4 @@
-"""What becomes of a request's chosen token: it may force others, start a search, or end it."""
+"""What becomes of a request's chosen token: it may start a search, or end the output."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,26 +17,18 @@ from .searches import Choices, field_searches, starts_the_answer
 
 
 class Writer:
-    def __init__(
-        self, tokenizer: Any, stop_ids: Sequence[int], context: int | None, jump_forward: bool
-    ) -> None:
+    def __init__(self, tokenizer: Any, stop_ids: Sequence[int], context: int | None) -> None:
         self._tokenizer, self._stop_ids, self._context = tokenizer, stop_ids, context
-        self._jump_forward, self._choices = jump_forward, Choices()
-
-    def start(self, request: Request) -> None:
-        """For a request that has been admitted. One that had to wait again goes on where it was."""
-        if request.grammar is None:
-            request.start()
-            self._write(request, [])
+        self._choices = Choices()
 
     def take(self, request: Request, token: int, logits: Logits) -> None:
         """`logits` are those from which it was chosen, before any mask."""
         if request.awaits_scores and request.grammar and starts_the_answer(request.grammar, token):
             request.searches.append(search := self._choices.search(request))
-            request.ahead = [token]
+            request.ahead = token
             search.read((), logits)
         else:
-            self._write(request, [token])
+            self._append(request, token)
 
     def settle_searches(self, request: Request) -> None:
         while request.searches and request.searches[-1].is_done:
@@ -61,23 +53,16 @@ class Writer:
 
     def _write_the_choice(self, request: Request, search: OptionSearch) -> None:
         options, best = request.task.options, search.best
-        tokens, request.ahead, request.is_scored = request.ahead, [], True
+        assert request.ahead is not None
+        tokens, request.ahead, request.is_scored = [request.ahead], None, True
         if best and options.logprobs:
             request.probabilities = search.probabilities()
         if best and options.temperature == 0:
             tokens = list(best.tokens)
             request.logprobs[-1:] = best.logprobs if options.logprobs else ()
-        self._write(request, tokens)
-
-    def _write(self, request: Request, tokens: list[int]) -> None:
-        """Append them, and then those that the grammar forces."""
-        if not all(self._append(request, token) for token in tokens):
-            return
-        if self._jump_forward and not request.ahead and not request.awaits_scores:
-            if request.task.options.logprobs:
-                request.ahead = request.forced_tokens()
-            else:
-                all(self._append(request, token) for token in request.forced_tokens())
+        for token in tokens:
+            if not self._append(request, token):
+                break
 
     def _append(self, request: Request, token: int) -> bool:
         """Whether the output goes on after it."""
@@ -92,14 +77,8 @@ class Writer:
             has_stopped = token in self._stop_ids
             if has_stopped and len(request.output) <= request.max_tokens:
                 self.end(request, "stop")
-            elif not has_stopped and len(request.output) < self._room_for(request):
+            elif not has_stopped and len(request.output) < request.room(self._context):
                 return True
             elif not request.rewind():
                 self.end(request, "length")
         return False
-
-    def _room_for(self, request: Request) -> int:
-        room = request.max_tokens + (
-            request.budget.overrun(request.max_tokens) if request.budget else 0
-        )
-        return min(room, self._context - len(request.prompt)) if self._context else room

@@ -221,6 +221,35 @@ class Opening:
 
     def __init__(self, states: Sequence[Sequence[tuple[int, int, int]]], /) -> None: ...
 
+class Habits:
+    def __init__(
+        self,
+        weights: Sequence[float],
+        key_decay: float,
+        prior: float,
+        each_token: float,
+        least_odds: float,
+        /,
+    ) -> None: ...
+    @property
+    def size(self) -> int:
+        """The number of places for which it keeps counts."""
+
+class Outlook:
+    """See `foresight/outlook.h`. Its walks raise `LimitError`."""
+
+    def __init__(self, request: Request, habits: Habits, /) -> None: ...
+    def forked(self, request: Request, /) -> Outlook: ...
+    def text_of(self, tokens: Iterable[int], /) -> bytes: ...
+    def catch_up(self, most: int, /) -> tuple[int, bytes]:
+        """Since the last call: the number of bytes that were rolled back, and the new text."""
+
+    def go(self, guess: bytes, share: float, end: float, /) -> tuple[bytes, int, int, bool]:
+        """The draft so far, its hole or 0, the hole's bytes so far, and whether it may end."""
+
+    def stop(self, share: float, /) -> bytes: ...
+    def odds_of(self, tokens: Iterable[int], /) -> list[float]: ...
+
 class Request:
     def __init__(
         self,

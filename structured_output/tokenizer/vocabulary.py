@@ -87,9 +87,9 @@ class Vocabulary:
         rest = text[len(spelled) :]
         while rest:
             ends = range(min(len(rest), _LONGEST_TRIED), 0, -1)
-            if (end := next((end for end in ends if rest[:end] in self._ids), None)) is None:
+            if (end := next((end for end in ends if rest[:end] in self.ids_by_text), None)) is None:
                 return None
-            ids.append(self._ids[rest[:end]])
+            ids.append(self.ids_by_text[rest[:end]])
             rest = rest[end:]
         return ids
 
@@ -116,11 +116,11 @@ class Vocabulary:
         return found
 
     @cached_property
-    def _ids(self) -> dict[bytes, int]:
+    def ids_by_text(self) -> dict[bytes, int]:
         return {text: token for token, text in enumerate(self.tokens)}
 
     def has_token(self, text: bytes) -> bool:
-        return text in self._ids
+        return text in self.ids_by_text
 
     def encode_with_controls(self, text: str) -> list[int]:
         """The names of control tokens stand for them. Empty if it cannot be spelled exactly."""

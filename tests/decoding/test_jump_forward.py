@@ -1,9 +1,6 @@
-import json
-
-import jsonschema
 import pytest
 
-from structured_output import Constraint, Engine
+from structured_output import Constraint
 
 SURVEY = {
     "type": "object",
@@ -36,18 +33,3 @@ def test_a_wholly_forced_output_ends_with_the_stop_token(drivers, request, vocab
     grammar = on.grammar(Constraint.choice(["the café 好"]))
     assert grammar.forced_tokens() == [*on.encode("the café 好"), on.stop]
     assert grammar.accept(grammar.forced_tokens()) and grammar.forced_tokens() == []
-
-
-def test_the_engine_needs_fewer_passes_with_jump_forward(model, tokenizer):
-    steps = {}
-    for jump in (False, True):
-        with Engine(model, tokenizer=tokenizer, jump_forward=jump, synchronous=True) as engine:
-            schemas = [SURVEY, SURVEY | {"title": "Again"}, {"const": "fixed"}]
-            for schema in schemas:
-                engine.add_request("Fill this in.", Constraint.json_schema(schema, compact=True))
-            steps[jump] = 0
-            while engine.has_unfinished_requests:
-                steps[jump] += 1
-                for result in engine.step():
-                    jsonschema.validate(json.loads(result.text), schemas[result.request_id])
-    assert steps[True] < steps[False] / 2

@@ -92,7 +92,8 @@ def test_a_stream_grows_its_value_and_ends_with_the_result(engine):
     *deltas, result = engine.stream(ADA, Person)
     assert "".join(delta.text for delta in deltas) == result.text and result.parsed.age == 36
     partials = [delta.partial for delta in deltas]
-    assert {"name": "Ada"} in partials and partials[-1] == result.value
+    names = [partial["name"] for partial in partials if partial and partial.keys() == {"name"}]
+    assert names and all(map("Ada".startswith, names)) and partials[-1] == result.value
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,9 @@ _COUNTERS = {
     "completions": "Outputs that ended with their constraint satisfied.",
     "forced_endings": "Completions that a token budget cut short.",
     "failures": "Outputs that were ended with an error while decoding.",
+    "drafts": "Drafts that the model verified for requests with a constraint.",
+    "draft_tokens": "The tokens of those drafts, up to the first that the constraint bans.",
+    "accepted_draft_tokens": "Those of them that the model accepted.",
     "compiles": "Constraints that were compiled, or refused while compiling.",
     "compile_seconds": "The time that those compiles took.",
     "masks_served": "Masks that were asked for.",
@@ -62,9 +65,9 @@ class Meter:
         self._times = {name: deque[float](maxlen=_MAX_TIMES) for name in _HISTOGRAMS}
         self._reported = manager.stats()
 
-    def count(self, name: str) -> None:
+    def count(self, name: str, more: int = 1) -> None:
         with self._lock:
-            self._counts[name] += 1
+            self._counts[name] += more
 
     def time(self, name: str, began: float) -> None:
         """`began` is a reading of `time.perf_counter`."""

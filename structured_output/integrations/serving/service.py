@@ -79,6 +79,10 @@ class Service:
         self.meter.count("refusals")
         return ConstraintError(str(error).encode(errors="backslashreplace").decode())
 
+    def count_draft(self, legal_tokens: int) -> None:
+        self.meter.count("drafts")
+        self.meter.count("draft_tokens", legal_tokens)
+
     def count_ending(self, grammar: Grammar, has_failed: bool) -> None:
         """Call it once for each output. One that was cut off or aborted counts as neither kind."""
         if has_failed or grammar.error:

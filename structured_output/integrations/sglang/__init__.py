@@ -24,12 +24,15 @@ def register() -> None:
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
     from sglang.srt.server_args import add_grammar_backend_choices
 
+    from .algorithm import register_algorithm
+
     add_grammar_backend_choices([NAME])
     register_grammar_backend(NAME, _create_backend)
     target = "sglang.srt.managers.tokenizer_manager.TokenizerManager.config_value"
     HookRegistry.register(target, _as_xgrammar, HookType.AFTER)
     for target, name in _TOOL_HOOKS.items():
         HookRegistry.register(target, partial(_around, name), HookType.AROUND)
+    register_algorithm()
 
 
 def _around(name: str, original: Callable[..., Any], *arguments: Any, **options: Any) -> Any:

@@ -13,17 +13,18 @@ from sglang.srt.runtime_context import (
     get_observability,
     get_parallel,
     get_serving,
+    get_spec,
     is_scheduler_io_rank,
 )
 
 from ...config import ManagerConfig
 from ...constraint import Constraint
 from ...errors import ConstraintError, UsageError
-from ...grammar import Grammar
+from ...grammar import Grammar, with_prompt
 from ..serving.metrics import REPORT_SECONDS, export
 from ..serving.own_calls import read_tag
 from ..serving.service import Service
-from . import BUDGETS
+from . import BUDGETS, NAME
 from .grammar import GrammarObject, OpenedGrammarObject
 from .reasoning import Thinking
 
@@ -50,6 +51,7 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         self._thinking = Thinking(parser, tokenizer) if parser else None
         # A prefill server samples one token, and is not told how many will follow it.
         self._knows_budgets = get_disagg().disaggregation_mode != "prefill"
+        self._makes_drafts = str(get_spec().speculative_algorithm).lower() == NAME
         config = ManagerConfig(tokenizer, vocab_size=vocab_size)
         self._service = Service(config, get_parallel().dp_rank or 0, BUDGETS)
         self._service.manager.warm_up()
@@ -95,6 +97,8 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
             return own[0] if own else self._constraint(kind, text), options
 
         def ready(grammar: Grammar) -> None:
+            if self._makes_drafts:
+                grammar = with_prompt(grammar, request.origin_input_ids_unpadded)
             if opening is None:
                 future.set_result(GrammarObject(service, grammar))
             else:

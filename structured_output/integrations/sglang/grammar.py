@@ -8,7 +8,7 @@ import torch
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject
 
 from ...decoding.batch import MaskBatch, wait_for
-from ...grammar import Grammar
+from ...grammar import Grammar, accepted_count
 from ...kernels import apply_bitmask
 from ..serving.service import Service
 
@@ -51,6 +51,8 @@ class GrammarObject(BaseGrammarObject):  # type: ignore[misc]
         super().__init__()
         self._service, self._grammar = service, grammar
         self._has_stopped = self._has_failed = self._finished = False
+        #: The output's length at its latest draft, until that has been verified.
+        self._drafted_at: int | None = None
 
     def accept_token(self, token: int) -> None:
         """The `ValueError` makes SGLang end the request with an error."""
@@ -66,6 +68,17 @@ class GrammarObject(BaseGrammarObject):  # type: ignore[misc]
         self._grammar.rollback(k)
         self._has_stopped = self._has_stopped and k == 0
 
+    def draft(self, limit: int) -> list[int]:
+        self._count_the_accepted()
+        draft, self._drafted_at = self._grammar.draft(limit), accepted_count(self._grammar)
+        self._service.count_draft(len(draft))
+        return draft
+
+    def _count_the_accepted(self) -> None:
+        if self._drafted_at is not None:
+            written, self._drafted_at = accepted_count(self._grammar) - self._drafted_at, None
+            self._service.meter.count("accepted_draft_tokens", max(written - 1, 0))
+
     def is_terminated(self) -> bool:
         return self._has_stopped
 
@@ -77,6 +90,7 @@ class GrammarObject(BaseGrammarObject):  # type: ignore[misc]
     @finished.setter
     def finished(self, finished: bool) -> None:
         if finished and not self._finished:
+            self._count_the_accepted()
             self._service.count_ending(self._grammar, self._has_failed)
         self._finished = finished
 

@@ -10,6 +10,8 @@ SWITCH, BUDGETS = "STRUCTURED_OUTPUT_VLLM", "STRUCTURED_OUTPUT_VLLM_BUDGETS"
 BUDGET_FORCED = "token_budget"
 #: The method that the plugin adds to vLLM's engine core, for the front end to fetch metrics by.
 REPORT_METHOD = "take_structured_output_report"
+#: The `method` of a `speculative_config` that switches drafts on.
+DRAFTS = "structured_output"
 
 
 def register() -> None:

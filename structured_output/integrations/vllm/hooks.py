@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from ..serving.hooks import check, made_for
-from . import BUDGETS, REPORT_METHOD, SWITCH, TESTED
+from . import BUDGETS, DRAFTS, REPORT_METHOD, SWITCH, TESTED
 
 _MANAGER = "vllm.v1.engine.core:StructuredOutputManager"
 _CALLS = {
@@ -17,6 +17,7 @@ _CALLS = {
     "clear_backend": "",
 }
 _PARSER = "vllm.reasoning:ReasoningParser"
+_DRAFTING = "vllm.v1.worker.gpu.spec_decode"
 _REQUEST = "vllm.v1.structured_output.request:StructuredOutputRequest"
 #: All that the plugin relies on, with the parameters of each method.
 _HOOKS: dict[str, str | None] = {
@@ -35,6 +36,7 @@ _HOOKS: dict[str, str | None] = {
     f"{_PARSER}.is_reasoning_end_streaming": "input_ids delta_ids",
     f"{_PARSER}.implicit_reasoning_end_token_ids": None,
     f"{_PARSER}.reasoning_end_str": None,
+    f"{_DRAFTING}.speculator_config:register_speculative_method": "name config_cls",
     f"{_REQUEST}.grammar": None,
     f"{_REQUEST}.reasoner": None,
     f"{_REQUEST}.reasoning_ended": None,
@@ -57,6 +59,7 @@ def install() -> None:
     from vllm.sampling_params import SamplingParams
     from vllm.v1.engine import core
     from vllm.v1.engine.async_llm import AsyncLLM
+    from vllm.v1.worker.gpu.spec_decode.speculator_config import register_speculative_method
 
     from .front_end import starting_up
     from .manager import VllmManager
@@ -68,6 +71,7 @@ def install() -> None:
     SamplingParams._validate_structured_outputs = validator(
         SamplingParams._validate_structured_outputs
     )
+    register_speculative_method(DRAFTS, f"{__package__}.speculative_config.Config")
     # Ray starts engine processes with only the variables that vLLM lists.
     ray_env.DEFAULT_EXTRA_ENV_VARS.update((SWITCH, BUDGETS))
     logger = init_logger("vllm.structured_output")

@@ -25,7 +25,8 @@ from ..serving.metrics import Report
 from ..serving.own_calls import read_tag
 from ..serving.service import Service
 from ..serving.strictness import loosened
-from . import BUDGET_FORCED, BUDGETS
+from . import BUDGET_FORCED, BUDGETS, DRAFTS
+from .plans import Plan
 from .reasoning import reasoning_of
 from .settings import constraint_of, is_ours, manager_config, may_bypass, source_of
 
@@ -44,6 +45,8 @@ class VllmManager:
         self._config, self._model = vllm_config, vllm_config.model_config
         self._settings = settings = vllm_config.structured_outputs_config
         self._drafts: int = vllm_config.num_speculative_tokens
+        speculation = vllm_config.speculative_config
+        self._makes_drafts = speculation is not None and speculation.custom_method == DRAFTS
         # The Rust front end would report the text to Anthropic's clients as a stop sequence.
         self._forced_reason = None if envs.VLLM_USE_RUST_FRONTEND else BUDGET_FORCED
         self._parser_class: Any = None
@@ -89,8 +92,13 @@ class VllmManager:
             else:
                 self._bypasses.submit(self._bypass, service, request, error, ready)
 
+        def admit(grammar: Grammar) -> None:
+            if self._makes_drafts:
+                Plan(grammar).attach(request.sampling_params)
+            ready.set_result(grammar)
+
         source = source_of(wanted.params)[1]
-        service.admit(source, partial(self._read, service, request), ready.set_result, refuse)
+        service.admit(source, partial(self._read, service, request), admit, refuse)
 
     def grammar_bitmask(
         self,
@@ -113,6 +121,8 @@ class VllmManager:
             else None,
         )
         for index, draft in enumerate(drafts):
+            if draft and (grammar := grammars[index]):
+                self._service.count_draft(grammar.validate(draft))
             # What follows a stop token in a draft is free too, as it would be in the next step.
             stops = requests[ids[index]].sampling_params.all_stop_token_ids if draft else ()
             if ends := [at for at, token in enumerate(draft) if token in stops]:
@@ -130,6 +140,8 @@ class VllmManager:
             return bool(self._stock.accept_tokens(request, new_token_ids))
         if grammar.is_finished and not grammar.error:
             return True
+        if self._drafts:
+            self._service.meter.count("accepted_draft_tokens", len(new_token_ids) - 1)
         # With ignore_eos, or in a draft, tokens may follow the stop token.
         is_accepted = grammar.accept(new_token_ids) or (
             grammar.accept(new_token_ids[: grammar.validate(new_token_ids)])
@@ -173,8 +185,12 @@ class VllmManager:
     ) -> tuple[Constraint, dict[str, Any]]:
         sampling, parameters = request.sampling_params, request.structured_output_request.params
         room = min(request.max_tokens, self._model.max_model_len - request.num_prompt_tokens)
+        # The prefill leg of a split request samples one token, and is not told how many follow.
+        is_prefill = request.max_tokens == 1 or (request.kv_transfer_params or {}).get(
+            "do_remote_decode"
+        )
         options = {
-            "max_tokens": service.budget(sampling.extra_args, room),
+            "max_tokens": None if is_prefill else service.budget(sampling.extra_args, room),
             "stop_token_ids": sorted(sampling.all_stop_token_ids) or None,
         }
         own = read_tag(source) if parameters.structural_tag else None

@@ -7,6 +7,7 @@ from ...errors import UsageError
 from ...loop.model import Model
 from ..limits import Limits
 from . import weights
+from .onednn import reorder_weights
 from .packed import packed_model
 from .separate import SeparateModel, cache_argument
 
@@ -24,4 +25,6 @@ def load_model(source: Any, device: str | None, dtype: Any, limits: Limits) -> M
     if (device or dtype) and not is_named:
         module.to(device=device, dtype=dtype)
     module.eval()
+    if is_named:  # A caller's own model stays as it is.
+        reorder_weights(module)
     return packed_model(module, limits) or SeparateModel(module, limits)

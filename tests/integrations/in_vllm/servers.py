@@ -15,6 +15,7 @@ ENVIRONMENT = {
     "VLLM_TARGET_DEVICE": "cpu",
 }
 ON = {"STRUCTURED_OUTPUT_VLLM": "1"}
+REAL_RUNNER = {"TRITON_INTERPRET": "1"}
 OPTIONS = [
     *("--max-model-len", "512", "--worker-cls", "cpu_worker.Worker"),
     *("--enforce-eager", "--no-enable-prefix-caching"),

@@ -29,6 +29,7 @@ inline std::u32string code_points(nb::handle text) {
 }
 
 void bind_automata(nb::module_& module);
+void bind_outlooks(nb::module_& module);
 void bind_programs(nb::module_& module);
 void bind_requests(nb::module_& module);
 

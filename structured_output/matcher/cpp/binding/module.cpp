@@ -20,4 +20,5 @@ NB_MODULE(_native, module) {  // NOLINT
   matcher::binding::bind_automata(module);
   matcher::binding::bind_programs(module);
   matcher::binding::bind_requests(module);
+  matcher::binding::bind_outlooks(module);
 }

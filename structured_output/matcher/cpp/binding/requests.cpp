@@ -2,6 +2,7 @@
 #include <nanobind/ndarray.h>
 
 #include "binding/binding.h"
+#include "binding/request_handle.h"
 #include "masks/shortest.h"
 #include "request/batch.h"
 #include "request/rows.h"
@@ -53,25 +54,6 @@ class PythonFollower final : public Follower {
  private:
   nb::object object_;
 };
-
-// What Python holds. Unlike a pointer that nanobind shares, it can be let go without the GIL.
-struct RequestHandle {
-  std::shared_ptr<Request> request;
-};
-
-// An id too large for any vocabulary becomes -1, which is as illegal. Raises `TypeError`.
-int64_t token_of(nb::handle item) {
-  int overflow = 0;
-  const int64_t token = PyLong_AsLongLongAndOverflow(item.ptr(), &overflow);
-  if (token == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
-  return token;
-}
-
-std::vector<int64_t> tokens_of(nb::handle items) {
-  std::vector<int64_t> tokens;
-  for (const nb::handle item : items) tokens.push_back(token_of(item));
-  return tokens;
-}
 
 // The lock is taken without the GIL, as whoever holds it may need the GIL to call a follower.
 template <class Work>

@@ -88,6 +88,10 @@ class Machine {
   // Replaces `readings` by those after the text of a token, or after a control token if it has
   // none.
   bool step_token(std::vector<Reading>& readings, Token token, std::string_view text);
+  // The same for one byte or control token.
+  bool step_symbol(std::vector<Reading>& readings, Symbol symbol);
+  // Appends a reading at the start of each document that may follow a reading of text.
+  void enter_documents(const Reading& reading, std::vector<Reading>& entered);
 
   // Moves a reading over a symbol that its string, key or scalar holds, if it can hold it.
   bool extend(Reading& reading, Symbol symbol);
@@ -128,6 +132,7 @@ class Machine {
   void drop_twins(std::vector<Reading>& readings, size_t first);
   void enter_document(Reading& reading, const Document& document, const Value& root,
                       TextState after);
+  Reading entering(Reading reading, Symbol call);
   TextState text_after(TextState text, Symbol symbol);
   bool advance_text(Reading& reading, Symbol symbol);
   bool advance(Reading& reading, Symbol symbol);

@@ -15,6 +15,10 @@
 
 namespace matcher {
 
+inline bool is_whitespace(Symbol symbol) {
+  return symbol == ' ' || symbol == '\n' || symbol == '\t' || symbol == '\r';
+}
+
 enum class Phase : uint8_t {
   kFree,  // There is no constraint.
   kText,  // Outside documents.

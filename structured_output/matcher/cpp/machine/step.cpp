@@ -8,10 +8,6 @@ namespace {
 // What one step of a grammar may spend, in units of `Machine::work`.
 constexpr int64_t kMaxParserWork = 500'000;
 
-bool is_whitespace(Symbol symbol) {
-  return symbol == ' ' || symbol == '\n' || symbol == '\t' || symbol == '\r';
-}
-
 }  // namespace
 
 Scratch& Scratch::of_this_thread() {
@@ -72,17 +68,21 @@ bool Machine::step_token(std::vector<Reading>& readings, Token token, std::strin
 
 void Machine::step_bytes(std::vector<Reading>& readings, Token token, std::string_view text) {
   for (size_t index = 0; index < std::max<size_t>(text.size(), 1) && !readings.empty(); ++index) {
-    const Symbol symbol = text.empty() ? kControl + token : static_cast<uint8_t>(text[index]);
-    const size_t count = readings.size();
-    // Nearly always there is one reading, well inside a document, and it can be moved in place.
-    const Frame* frame = readings[0].frame;
-    if (count == 1 && frame != nullptr && frame->depth > 0 && !frame->form->is_styled()) {
-      if (!advance(readings[0], symbol)) readings.clear();
-      continue;
-    }
+    step_symbol(readings, text.empty() ? kControl + token : static_cast<uint8_t>(text[index]));
+  }
+}
+
+bool Machine::step_symbol(std::vector<Reading>& readings, Symbol symbol) {
+  const size_t count = readings.size();
+  // Nearly always there is one reading, well inside a document, and it can be moved in place.
+  const Frame* frame = count == 1 ? readings[0].frame : nullptr;
+  if (frame != nullptr && frame->depth > 0 && !frame->form->is_styled()) {
+    if (!advance(readings[0], symbol)) readings.clear();
+  } else {
     step(readings, 0, count, symbol);
     readings.erase(readings.begin(), readings.begin() + static_cast<ptrdiff_t>(count));
   }
+  return !readings.empty();
 }
 
 void Machine::step(std::vector<Reading>& readings, size_t first, size_t end, Symbol symbol) {
@@ -108,15 +108,27 @@ void Machine::step_one(std::vector<Reading>& readings, size_t index, Symbol symb
   const TextState text = readings[index].text;
   if (!text.has_documents()) return;
   text.for_each_edge(kCall, kRule - 1, [&](const Edge& call, Cost /*after*/) {
-    const Document& document = *program_.documents.at(call.first - kCall);
-    Reading inside = readings[index];
-    enter_document(inside, document, document.root(), text_after(text, call.first));
-    if (document.is_styled()) {
+    const Reading inside = entering(readings[index], call.first);
+    if (inside.is_among_marks()) {
       unfold_and_step(readings, inside, symbol);
     } else {
       readings.push_back(inside);
       try_last();
     }
+  });
+}
+
+// For a reading of text, and the symbol that stands for a document there.
+Reading Machine::entering(Reading reading, Symbol call) {
+  const Document& document = *program_.documents.at(call - kCall);
+  enter_document(reading, document, document.root(), text_after(reading.text, call));
+  return reading;
+}
+
+void Machine::enter_documents(const Reading& reading, std::vector<Reading>& entered) {
+  reading.text.for_each_edge(kCall, kRule - 1, [&](const Edge& call, Cost /*after*/) {
+    const Reading inside = entering(reading, call.first);
+    inside.is_among_marks() ? unfold(entered, inside) : entered.push_back(inside);
   });
 }
 

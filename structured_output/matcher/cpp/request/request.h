@@ -48,6 +48,7 @@ class Request {
   [[nodiscard]] bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] bool has_follower() const { return follower_ != nullptr; }
+  [[nodiscard]] Machine machine(Arena& arena) const;
 
   [[nodiscard]] const std::string& error() const { return error_; }
   // Whether accepting a token is sure to need no mask that has yet to be computed.
@@ -112,7 +113,6 @@ class Request {
     [[nodiscard]] bool has_error() const { return rarities && !rarities->error.empty(); }
   };
 
-  [[nodiscard]] Machine machine(Arena& arena) const;
   [[nodiscard]] Point answer_start(Arena& arena) const;
   const Point* advance(const Point& point, int64_t token, Arena& arena);
   const Point* advance_opening(const Point& point, Token token, Arena& arena);

@@ -20,6 +20,10 @@ class Arena {
     std::byte* next;
   };
 
+  Arena() = default;
+  Arena(Arena&&) = default;
+  Arena& operator=(Arena&&) = default;
+
   template <class T>
   T* make(const T& value) {
     return std::construct_at(reserve<T>(1), value);
