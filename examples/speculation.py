@@ -1,4 +1,4 @@
-"""Check a draft of several tokens in one forward pass. Here the draft is a guessed document."""
+"""Verify the grammar's drafts, so that one forward pass gives several tokens."""
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -10,12 +10,11 @@ model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
 constraint = Constraint.regex(r'\{"country": "[A-Z][a-z]+", "capital": "[A-Z][a-z]+"\}')
 
 with StructuredOutputManager(ManagerConfig(NAME)) as manager, torch.inference_mode():
-    grammar = manager.grammar_init(constraint, max_tokens=40).result()
     prompt = manager.tokenizer.encode('Spain: {"country": "Spain", "capital": "Madrid"}\nFrance:\n')
-    guess = '{"country": "France", "capital": "75"}'
+    grammar = manager.grammar_init(constraint, max_tokens=40, prompt_token_ids=prompt).result()
     output, passes = [], 0
     while not grammar.is_finished:
-        draft = manager.tokenizer.encode(guess[len(manager.tokenizer.decode(output)) :])[:4]
+        draft = grammar.draft(8)
         logits = model(torch.tensor([prompt + output + draft])).logits[0, -len(draft) - 1 :]
         apply_bitmask(logits, manager.grammar_bitmask([grammar], [draft]))
         # Keep the model's tokens for as long as they agree with the draft, and one more.

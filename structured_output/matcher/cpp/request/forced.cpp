@@ -1,4 +1,4 @@
-// Jump-forward: the tokens that must come next, so that no forward pass is spent choosing them.
+// The tokens that must come next, so that no forward pass is spent choosing them.
 #include "request/request.h"
 
 namespace matcher {
