@@ -71,8 +71,9 @@ class Grammar:
 
     def fork(self) -> "Grammar":
         """An independent copy, which can also roll back what this grammar accepted."""
-        twin = Grammar(self._request.fork(), self._compiled, self._options)
-        twin._drafter = self._drafter and self._drafter.forked(twin._request)
+        request, drafter = self._drafter.forked() if self._drafter else (self._request.fork(), None)
+        twin = Grammar(request, self._compiled, self._options)
+        twin._drafter = drafter
         return twin
 
     def draft(self, limit: int) -> list[int]:

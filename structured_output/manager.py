@@ -62,7 +62,7 @@ class StructuredOutputManager:
         max_tokens: int | None = None,
         stop_token_ids: Sequence[int] | None = None,
         reasoning: Reasoning | None = None,
-        prompt_token_ids: Iterable[int] = (),
+        prompt_token_ids: Iterable[int] | None = (),
         bad_words: Iterable[str | Sequence[int]] | None = None,
     ) -> Future[Grammar]:
         """Start to compile `constraint` for one request.
@@ -92,7 +92,7 @@ class StructuredOutputManager:
             resources.stops(stop_token_ids or resources.stop_ids),
             max_tokens,
             reasoning,
-            checks.token_list(prompt_token_ids),
+            () if prompt_token_ids is None else checks.token_list(prompt_token_ids),
             None if bad_words is None else read_bad_words(bad_words, resources.vocabulary),
             constraint,
         )

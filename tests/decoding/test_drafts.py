@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -140,6 +141,7 @@ SECRETS = [
     (Constraint.regex("[a-z]{6}[0-9]{4}"), str),
     (Constraint.regex("(a|b|c|[d-z]){6}(1|2|3|4|[5-9]){4}"), str),
     (Constraint.grammar('root ::= "(" root ")" | [a-z]+ [0-9]+'), str),
+    (Constraint.regex("(abc|zyx|wvu){2}(12|34|98|76){2}"), str),
     (KINDS[6], lambda s: f"It is {s}."),
 ]
 
@@ -204,6 +206,7 @@ def test_a_batch_gets_a_draft_for_each_grammar(auto):
 def test_any_prompt_is_harmless(auto):
     prompt = [-5, 2**70, 49_151, *auto.encode("\ufffd 'é" * 3000)]
     assert auto.grammar(KINDS[0], prompt_token_ids=prompt).draft(8)
+    assert auto.grammar(KINDS[0], prompt_token_ids=None).draft(8)
 
 
 def test_threads_may_share_a_grammar(auto):
@@ -211,3 +214,27 @@ def test_threads_may_share_a_grammar(auto):
     with ThreadPoolExecutor(4) as pool:
         drafts = list(pool.map(grammar.draft, [8] * 2000))
     assert all(grammar.validate(draft) == len(draft) for draft in drafts)
+
+
+def test_a_fork_outlives_a_grammar_that_was_drafting_on_another_thread(auto):
+    def write(grammar):
+        for _ in range(300):
+            grammar.accept(auto.encode("a"))
+            grammar.draft(8)
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        for _ in range(20):
+            grammar, forks = auto.grammar(Constraint.json_schema({"type": "string"})), []
+            assert grammar.accept(auto.encode('"'))
+            with ThreadPoolExecutor(1) as pool:
+                writing = pool.submit(write, grammar)
+                while not (forks and writing.done()):
+                    forks.append(grammar.fork())
+            del grammar
+            while forks:
+                fork = forks.pop()
+                assert fork.validate(draft := fork.draft(8)) == len(draft)
+    finally:
+        sys.setswitchinterval(interval)

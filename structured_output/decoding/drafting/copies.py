@@ -40,7 +40,7 @@ class Copies:
         if not start:
             for name in self._names:
                 if name not in written:
-                    return name, 0.35, 0.9
+                    return name, 0.3, 0.9
             return NO_GUESS
         source, at = self._prompt, self._word_starting(start) if len(start) > 1 else -1
         if at < 0:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..._util.overlap import overlap
 from ...constraint import Constraint
-from ...constraint.specs import Tag, Tools
+from ...constraint.specs import Choice, Tag, Tools
 from ...matcher import native
 from ..admission import Options
 from .copies import PROMPT_TOKENS, Copies
@@ -29,17 +29,21 @@ class Drafter:
 
     def __init__(self, request: native.Request, options: Options) -> None:
         self._request, self._options, self._habits = request, options, options.stops.habits
-        self._outlook = native.Outlook(request, self._habits.counts)
+        # In any other text outside JSON, a run of choices could spell a value.
+        learns_text = isinstance(options.constraint and options.constraint.spec, Choice | Tools)
+        self._outlook = native.Outlook(request, self._habits.counts, learns_text)
         self._copies = Copies(self._outlook.text_of(options.prompt[-PROMPT_TOKENS:]))
         #: What opens a call among free text. It is looked up at the first such text.
         self._opener: bytes | None = None
         self._has_offered_a_call = False
 
-    def forked(self, request: native.Request) -> "Drafter":
-        twin = copy(self)
-        twin._request, twin._copies = request, copy(self._copies)
-        twin._outlook = self._outlook.forked(request)
-        return twin
+    def forked(self) -> tuple[native.Request, "Drafter"]:
+        """A fork of its request, with a drafter for that."""
+        # A fork keeps alive only what came before it, and another thread may draft meanwhile.
+        twin, outlook = copy(self), self._outlook.forked(self._request)
+        twin._copies, twin._request = copy(self._copies), self._request.fork()
+        twin._outlook = outlook.forked(twin._request)
+        return twin._request, twin
 
     def finish(self) -> None:
         """An engine may roll the stop token back, so the ending is learnt at the next draft."""

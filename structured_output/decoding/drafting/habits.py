@@ -30,7 +30,7 @@ _PRIOR = 1.5
 #: A model may split even forced text into other tokens than its tokenizer would.
 _EACH_TOKEN = 0.98
 #: A draft ends before the token whose probability, with those before it, is less.
-_LEAST_ODDS = 0.11
+_LEAST_ODDS = 0.125
 _MOST_ENDINGS = 16
 
 

@@ -17,7 +17,7 @@ class Plan:
     def __init__(self, grammar: Grammar) -> None:
         options = options_of(grammar)
         self._start: Grammar | None = grammar.fork()
-        self._constraint = options.constraint
+        self._constraint, self.stop = options.constraint, options.stops.ids[0]
         self._options: dict[str, Any] = {
             "stop_token_ids": options.stops.ids,
             "reasoning": options.reasoning,

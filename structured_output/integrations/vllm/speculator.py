@@ -13,13 +13,13 @@ from ...manager import StructuredOutputManager
 from .plans import plan_of
 from .settings import manager_config
 
-_FILLER = 0
-
 
 class _Output:
     """Follows one request with a grammar of its own. The scheduler's may be a step behind."""
 
-    def __init__(self, request: Any, start: Future[Grammar]) -> None:
+    def __init__(self, request: Any, start: Future[Grammar], stop: int) -> None:
+        #: A stop token is seldom legal, so padding with it does not count as a draft.
+        self.filler = stop
         self.request_id, self._start = request.req_id, start
         self._prompt = request.prompt_token_ids or ()
         self._grammar: Grammar | None = None
@@ -63,7 +63,9 @@ class Speculator(NgramGPUSpeculator):  # type: ignore[misc]
         if plan := plan_of(new_req_data.sampling_params):
             self._constrained.add(req_index)
             if get_tp_group().is_first_rank:
-                self._outputs[req_index] = _Output(new_req_data, plan.grammar(self._manager))
+                self._outputs[req_index] = _Output(
+                    new_req_data, plan.grammar(self._manager), plan.stop
+                )
 
     def on_requests_finished(self, finished_req_ids: set[str]) -> None:
         outputs = self._outputs.items()
@@ -100,7 +102,7 @@ class Speculator(NgramGPUSpeculator):  # type: ignore[misc]
             if output := self._outputs.get(slot):
                 draft = output.draft(length, latest, width)
                 # The runner feeds the whole width, and -1 would reach the embedding.
-                drafts[row] = draft + [_FILLER] * (width - len(draft))
+                drafts[row] = draft + [output.filler] * (width - len(draft))
         return drafts
 
     def _manager(self) -> StructuredOutputManager:

@@ -26,8 +26,9 @@ void bind_outlooks(nb::module_& module) {
       .def_prop_ro("size", &Habits::size);
   nb::class_<Outlook>(module, "Outlook")
       .def("__init__",
-           [](Outlook* self, const RequestHandle& request, std::shared_ptr<Habits> habits) {
-             new (self) Outlook(request.request, std::move(habits));
+           [](Outlook* self, const RequestHandle& request, std::shared_ptr<Habits> habits,
+              bool learns_text) {
+             new (self) Outlook(request.request, std::move(habits), learns_text);
            })
       .def("forked", [](const Outlook& self,
                         const RequestHandle& request) { return self.forked(request.request); })

@@ -9,13 +9,13 @@ constexpr size_t kLongestBlanks = 256;
 
 }  // namespace
 
-Outlook::Outlook(std::shared_ptr<Request> request, std::shared_ptr<Habits> habits)
+Outlook::Outlook(std::shared_ptr<Request> request, std::shared_ptr<Habits> habits, bool learns_text)
     : request_(std::move(request)),
       habits_(std::move(habits)),
-      trail_{.layout = habits_->layout.for_a_new_output()} {}
+      trail_{.layout = habits_->layout.for_a_new_output(), .learns_text = learns_text} {}
 
 Outlook Outlook::forked(std::shared_ptr<Request> request) const {
-  Outlook twin(std::move(request), habits_);
+  Outlook twin(std::move(request), habits_, trail_.learns_text);
   twin.last_ = last_;
   twin.trail_ = trail_;
   twin.pending_ = pending_;

@@ -16,7 +16,7 @@ class Outlook {
     std::string text;
   };
 
-  Outlook(std::shared_ptr<Request> request, std::shared_ptr<Habits> habits);
+  Outlook(std::shared_ptr<Request> request, std::shared_ptr<Habits> habits, bool learns_text);
   // The same outlook, for a fork of its request.
   [[nodiscard]] Outlook forked(std::shared_ptr<Request> request) const;
 

@@ -263,7 +263,8 @@ class Looker {
     const Frame& frame = *reading.frame;
     if (place == Layout::kPlaces || frame.document->whitespace() == 0) return {};
     const uint32_t depth = frame.depth - (place >= Layout::kBeforeBrace ? 1 : 0);
-    const std::string usual = trail_.blanks.starts_with('\n') ? trail_.layout.new_line(depth) : trail_.layout.at(place, depth);
+    const std::string usual = trail_.blanks.starts_with('\n') ? trail_.layout.new_line(depth)
+                                                              : trail_.layout.at(place, depth);
     return usual.starts_with(trail_.blanks) ? usual.substr(trail_.blanks.size()) : std::string();
   }
 
@@ -365,7 +366,9 @@ void look(Machine& machine, std::span<const Reading> readings, const Trail& trai
   for (const Reading& reading : readings.first(std::min(readings.size(), kMostReadings))) {
     if (readings.size() == 1 || has_words(reading) == wants_words) looker.at(reading, leaves_hole);
   }
-  if (sight.hole != Hole::kNone) sight.place = 0;
+  const auto is_text = [](const Reading& each) { return each.phase == Phase::kText; };
+  if (sight.hole != Hole::kNone || (!trail.learns_text && std::ranges::any_of(readings, is_text)))
+    sight.place = 0;
 }
 
 std::optional<Word> word_ended_by(const Reading& reading, Symbol symbol, Trail& trail) {

@@ -57,6 +57,8 @@ struct Trail {
   // The whitespace that the text ends with.
   std::string blanks;
   char last_byte = 0;
+  // Whether choices outside documents have a place.
+  bool learns_text = false;
 };
 
 // With `leaves_hole`, the ways to end the string or the number that is under way.
