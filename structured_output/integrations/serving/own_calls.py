@@ -75,7 +75,8 @@ class OwnCalls:
         if form.separator != () and _misreading(_CALLS, write, parse):
             form = form._replace(separator=())
         reasoning = study.reasoning if study else None
-        if form.thinking and not reasoning:
+        # A model that has no token for thinking would only stray into it before a forced call.
+        if form.thinking and not reasoning and form.thinking[0] in tokenizer.get_vocab():
             start, end = form.thinking
             reasoning = Reasoning(end, start=start, blank_line=True, optional=True)
         return cls(form._replace(style=style), reasoning)
