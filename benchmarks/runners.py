@@ -9,7 +9,7 @@ import tempfile
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,37 +100,43 @@ def gbnf_of(request):
     return wrapped + rules.replace("root ::=", "call ::=")
 
 
-def llama_server(model, rounds, batch, program):
+def call(url, body=None):
+    request = urllib.request.Request(url, body and json.dumps(body).encode())
+    return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
+
+
+@contextmanager
+def serving(program, model, batch):
+    """The address and the process of a `llama-server`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "--model", model, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--threads", "1", "--parallel", str(batch), "--kv-unified"]
-
-    def call(path, body=None):
-        data = body and json.dumps(body).encode()
-        request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", data)
-        return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
-
-    def complete(pair):
-        body = {"prompt": pair[1], "grammar": gbnf_of(pair[0]), "n_predict": MAX_TOKENS}
-        return call("/completion", body | {"temperature": 0})["tokens_predicted"]
-
-    rounds = with_prompts(model, rounds)
     server = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
         for _ in range(600):
             with suppress(OSError):
-                call("/health")
+                call(f"http://127.0.0.1:{port}/health")
                 break
             time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}", server
+    finally:
+        server.kill()
+        server.wait()
+
+
+def llama_server(model, rounds, batch, program):
+    def complete(pair):
+        body = {"prompt": pair[1], "grammar": gbnf_of(pair[0]), "n_predict": MAX_TOKENS}
+        return call(f"{url}/completion", body | {"temperature": 0})["tokens_predicted"]
+
+    rounds = with_prompts(model, rounds)
+    with serving(program, model, batch) as (url, server):
         began = sum(server.cpu_times()[:2])
         with ThreadPoolExecutor(batch) as clients:
             tokens = sum(sum(clients.map(complete, own)) for own in rounds)
         ended = sum(server.cpu_times()[:2])
         return Cost(ended - began, ended, peak_bytes(server.pid), tokens)
-    finally:
-        server.kill()
-        server.wait()
 
 
 def llama_cpp_python(model, rounds, batch):

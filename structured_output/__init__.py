@@ -10,8 +10,10 @@ from .engine import AsyncEngine, Engine, EngineProcess, generate
 from .errors import ConstraintError, StructuredOutputError, TokenizerError
 from .explaining import Explanation
 from .grammar import Grammar
+from .jobs import Table, run_batch
 from .kernels import apply_bitmask
 from .manager import StructuredOutputManager
+from .runtimes.server import Server
 from .schema.python import Verbatim
 from .stats import Stats
 from .tokenizer import load_tokenizer
@@ -31,9 +33,11 @@ __all__ = [
     "MaskBatch",
     "Reasoning",
     "Result",
+    "Server",
     "Stats",
     "StructuredOutputError",
     "StructuredOutputManager",
+    "Table",
     "TokenizerError",
     "ToolCall",
     "ToolCallDelta",
@@ -43,4 +47,5 @@ __all__ = [
     "apply_bitmask",
     "generate",
     "load_tokenizer",
+    "run_batch",
 ]

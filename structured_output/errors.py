@@ -28,7 +28,18 @@ class UsageError(StructuredOutputError, ValueError):
     """An argument is out of range, or an object was used after it was closed."""
 
 
-def summarise(error: BaseException) -> str:
+class AnswerError(StructuredOutputError, ValueError):
+    """An answer breaks its constraint or a validator, or is not whole. Asking again may help."""
+
+
+class ServerError(StructuredOutputError, RuntimeError):
+    """A server has failed a request for a reason of its own, after the client's retries."""
+
+    #: It could not be reached, or it would not let us in.
+    is_down = False
+
+
+def summarise(error: BaseException | str) -> str:
     """Another library's exception as one line."""
     return " ".join(str(error).split())[:400] or type(error).__name__
 

@@ -20,7 +20,6 @@ import jsonschema
 import openai
 import pytest
 from parser_templates import LOCK, OURS, TWICE
-from prometheus_client.parser import text_string_to_metric_families
 from support import PERSON
 
 ADA = "Ada is 36. Describe her as JSON."
@@ -75,6 +74,8 @@ class Server:
 
     def metrics(self, engine="0"):
         """The plugin's, without their prefix, once its latest report has had time to arrive."""
+        from prometheus_client.parser import text_string_to_metric_families
+
         time.sleep(3)
         with urllib.request.urlopen(f"{self.url}/metrics") as reply:
             families = list(text_string_to_metric_families(reply.read().decode()))
@@ -90,12 +91,12 @@ class Server:
 
 
 @contextmanager
-def running(kind, command, environment):
+def running(kind, command, environment, name_option="--served-model-name"):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.NamedTemporaryFile() as log:
         process = subprocess.Popen(
-            [*command, "--host", "127.0.0.1", "--port", str(port), "--served-model-name", "model"],
+            [*command, "--host", "127.0.0.1", "--port", str(port), name_option, "model"],
             env=os.environ | {"GLOO_SOCKET_IFNAME": "lo", "DO_NOT_TRACK": "1"} | environment,
             stdout=log,
             stderr=log,
@@ -118,7 +119,7 @@ def running(kind, command, environment):
 def _answers(server):
     try:
         return bool(server.client.models.list().data)
-    except openai.APIConnectionError:
+    except (openai.APIConnectionError, openai.InternalServerError):
         return False
 
 

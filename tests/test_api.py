@@ -8,7 +8,7 @@ from pathlib import Path
 from structured_output.cli.arguments import make_parser
 
 MODULES = ["", ".backend", ".integrations.llama_cpp", ".integrations.transformers"]
-MADE_FOR_YOU = {"Constraint", "Delta", "Grammar", "MaskBatch", "Matcher"}
+MADE_FOR_YOU = {"Constraint", "Delta", "Grammar", "MaskBatch", "Matcher", "Table"}
 OPAQUE = {"Language", "Verbatim", "Vocabulary"}
 
 

@@ -5,12 +5,16 @@ import runpy
 
 import pytest
 from install.manual import PAGES, ROOT, apply_diff, blocks_of, run_python
+from stand_in import stand_in
 
 PRINTS = {
     "agent.py": "get_temperature({'city': 'Rome'}) gave '21 degrees'\nanswer:",
     "bad_words.py": "free: The capital of France is Paris",
     "budget.py": "cut short in ('/story'",
     "extraction.py": "/name: Grace (0 to 5)",
+    "in_pydantic_ai.py": "Person(name='Ada', age=36)",
+    "own_client.py": "Person(name='Ada', age=36)",
+    "reviews.py": "'id': 'lamp', 'product': ",
     "in_transformers.py": "ended in 1945",
     "mixed_batch.py": "back-reference",
     "one_call.py": "stop {'name': 'Ada",
@@ -29,8 +33,10 @@ DIFFS = [block for page in PAGES for block in blocks_of(page, "diff")]
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_an_example_runs(name, capsys):
-    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+def test_an_example_runs(name, capsys, monkeypatch):
+    with stand_in('{"name": "Ada", "age": 36}') as server:
+        monkeypatch.setenv("SERVER_URL", server.url)
+        runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     assert PRINTS[name] in capsys.readouterr().out
 
 

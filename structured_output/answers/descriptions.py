@@ -4,28 +4,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..constraint.definitions.repairs import with_subschemas
-from ..schema.outline import DERIVED, Schema, keyword_of, listed_values, parts_of
+from ..schema.outline import Schema, keyword_of, listed_values, parts_of
 
 _MAX_DEPTH = 32
 _ITEM = "each item"
 _MAX_LISTED_VALUES = 50
-_FOR_THE_MATCHER = ("x-source", "x-verbatim", "x-pattern")
-
-
-def for_a_prompt(schema: Any) -> Any:
-    """A schema for a prompt: without the parts that only the matcher needs, which can be long."""
-    if not isinstance(schema, Mapping):
-        return schema
-    copy = dict(schema)
-    if isinstance(parts := copy.get("allOf"), list):
-        copy["allOf"] = [
-            p for p in parts if not isinstance(p, dict) or p.get("$comment") != DERIVED
-        ]
-    if "x-pattern" in copy:
-        copy["pattern"] = copy["x-pattern"]
-    copy = {k: v for k, v in copy.items() if k not in _FOR_THE_MATCHER and (k, v) != ("allOf", [])}
-    return with_subschemas(copy, lambda part, _: for_a_prompt(part))
 
 
 def describe_tools(tools: Sequence[Mapping[str, Any]]) -> str:

@@ -11,6 +11,8 @@ from ..errors import ConstraintError, UsageError
 from ..tools.parser import ToolCall
 
 _EXAMPLE = '{"role": "user", "content": "..."}'
+#: A message with this key may quote a user, so the name of a control token stays text in it.
+IS_DATA = "_is_data"
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,15 @@ from ..chat.shown import Shown
 from ..chat.study import Study, study_of
 from ..chat.template import Message, TemplateRefusal, markers_of
 from ..constraint import Constraint
+from ..constraint.bodies.schemas import for_others
 from ..constraint.specs import Tool, Tools, document_of
 from ..errors import TokenizerError, UsageError
 from ..formats.named import FALLBACK, FORMATS
 from ..formats.tool_calls import Format
 from ..tools.parser import ToolCall
 from ..tools.writer import write_calls
-from .descriptions import describe_fields, describe_tools, description_of, for_a_prompt
-from .messages import Parts, read_messages
+from .descriptions import describe_fields, describe_tools, description_of
+from .messages import IS_DATA, Parts, read_messages
 from .plain_schemas import with_every_keyword, without_references
 from .task import Options
 from .thinking import calls_tools
@@ -64,7 +65,7 @@ class Prompts:
         spec = constraint.spec if isinstance(constraint, Constraint) else None
         tools = spec.tools if isinstance(spec, Tools) else ()
         document = document_of(spec) if options.describe else None
-        fields = _fields(document.schema) if document else ""
+        fields = fields_described(document.schema) if document else ""
         prompt = prompt.join(self.as_text) if isinstance(prompt, Parts) else prompt
         study = study_of(self._tokenizer, options.template_options)
         if study is None:
@@ -93,7 +94,7 @@ class Prompts:
 
     def _guarded(self, message: Message) -> Message:
         """Users and tools must not be able to end their turn and speak as someone else."""
-        if message["role"] in ("user", "tool"):
+        if message.pop(IS_DATA, False) or message["role"] in ("user", "tool"):
             return dict(self.as_text(message))
         return {k: self.as_text(v) if k == "tool_calls" else v for k, v in message.items()}
 
@@ -185,11 +186,11 @@ def _tool(tool: Tool) -> dict[str, Any]:
     return {
         "name": tool["name"],
         "description": tool["description"],
-        "schema": for_a_prompt(tool["schema"]),
+        "schema": for_others(tool["schema"]),
     }
 
 
-def _fields(schema: Any) -> str:
+def fields_described(schema: Any) -> str:
     lines, about = describe_fields(schema), description_of(schema, schema)
     lead = "Answer in JSON, with these fields:" if lines else about and "Answer in JSON."
     return "\n".join(filter(None, [about, lead, *lines]))

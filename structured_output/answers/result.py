@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from .._util.spans import value_so_far
 from ..constraint import Constraint, parsers_of
 from ..constraint.specs import Tools, document_of
-from ..errors import StructuredOutputError, summarise
+from ..errors import AnswerError, StructuredOutputError, summarise
 from ..tools.parser import ToolCall, ToolCallParser
 from ..tools.partial import read_so_far
 
@@ -18,7 +18,7 @@ FinishReason = Literal["stop", "length", "abort", "error"]
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """What one request took.
+    """What one request took, in all its tries.
 
     Attributes:
         prompt_tokens: All those of the prompt.
@@ -31,6 +31,9 @@ class Usage:
     cached_tokens: int = 0
     output_tokens: int = 0
     passes: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + vars(other)[name] for name, count in vars(self).items()})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +49,7 @@ class Result:
             `Constraint.tools`, and the text otherwise. `None` if the output did not end.
         finish_reason: `stop`, `length`, `abort` or `error`. Only with `stop` is the text the
             model's own answer, whole and valid.
-        token_ids: All the generated tokens, with the stop token.
+        token_ids: All the generated tokens, with the stop token. A server gives none.
         error: What went wrong, when the finish reason is `error`.
         budget_forced: `max_tokens` steered the output, if only in its layout.
         reasoning: What came before the marker, if the request had a `Reasoning`.
@@ -160,7 +163,7 @@ def with_instance(result: Result, constraint: Constraint | None) -> Result:
         else:
             parsed = result.value
     except Exception as cause:
-        error = StructuredOutputError(f"a validator rejected the output: {_reason(cause)}")
+        error = AnswerError(f"a validator rejected the output: {_reason(cause)}")
         error.__cause__ = cause
         error.result = result = replace(result, finish_reason="error", error=error)
         return result
@@ -174,9 +177,8 @@ def raise_failure(result: Result) -> None:
     if result.finish_reason == "abort":
         error = StructuredOutputError("the request was aborted")
     elif result.finish_reason == "length" and result.budget_overrides:
-        error = StructuredOutputError(
-            f"{describe_cut(result)}; raise max_tokens, or accept such answers with budget=True"
-        )
+        way_out = ", or accept such answers with budget=True" * result.budget_forced
+        error = StructuredOutputError(f"{describe_cut(result)}; raise max_tokens{way_out}")
     else:
         return
     error.result = result
@@ -185,9 +187,11 @@ def raise_failure(result: Result) -> None:
 
 def describe_cut(result: Result) -> str:
     fields = ", ".join(filter(None, result.budget_overrides))
+    if not result.budget_forced:
+        return f"the answer did not fit its budget of {result.usage.output_tokens} tokens"
     return (
         f"the answer did not fit its budget, which forced the ending{fields and f' at {fields}'} "
-        f"after {len(result.token_ids)} tokens"
+        f"after {result.usage.output_tokens} tokens"
     )
 
 

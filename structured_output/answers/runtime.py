@@ -18,6 +18,9 @@ class Piece(NamedTuple):
 class Runtime(Protocol):
     """One thread calls it at a time. Its results lack `parsed`, which the engine adds."""
 
+    #: It reads the model's calls itself, so a constraint's format must be its `own_format`.
+    fixes_the_format: bool
+
     def own_format(self, template_options: Mapping[str, Any] | None) -> Format | None:
         """Of its model's calls, if there is one. Raises `TokenizerError` if it cannot be learnt."""
 

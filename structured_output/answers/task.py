@@ -10,6 +10,7 @@ from ..constraint.choices import is_choice_of_texts
 from ..decoding.reasoning import Reasoning
 from ..errors import UsageError
 from ..schema.python import is_python_type
+from .calibration import Correction
 from .messages import Parts, last_user_text
 
 DEFAULT_MAX_TOKENS = 512
@@ -32,6 +33,9 @@ class Options:
     describe: bool = False
     logprobs: bool = False
     template_options: Mapping[str, Any] | None = None
+    retries: int = 0
+    #: A job passes the correction that it has measured.
+    calibrate: bool | Correction = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.budget, bool | None):
@@ -46,6 +50,11 @@ class Options:
         if self.seed is not None:
             checks.integer("seed", self.seed, 0)
         checks.integer("max_tokens", self.max_tokens, 1)
+        checks.integer("retries", self.retries, 0)
+        if not isinstance(self.calibrate, bool | Correction):
+            raise UsageError(f"calibrate must be True or False, not {self.calibrate!r:.80}")
+        if self.calibrate and self.temperature:
+            raise UsageError("calibrate picks the likeliest option, so it needs temperature 0")
         given = {} if self.template_options is None else self.template_options
         if not (isinstance(given, Mapping) and all(isinstance(name, str) for name in given)):
             raise UsageError(f"template_options maps names to values, unlike {given!r:.80}")

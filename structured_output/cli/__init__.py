@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ..errors import StructuredOutputError, summarise
+from ..errors import AnswerError, ServerError, StructuredOutputError, summarise
 from .arguments import make_parser
 
 
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return status
     except StructuredOutputError as error:
         print("structured-output: error:", *str(error).splitlines(), file=sys.stderr)
-        return 2
+        return 1 if isinstance(error, AnswerError | ServerError) else 2
     except BrokenPipeError:
         # The reader has gone. Python would complain again as it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

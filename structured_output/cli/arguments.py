@@ -10,6 +10,7 @@ from ..constraint.reading import parse_json
 from ..errors import ConstraintError, UsageError
 from ..formats.named import FORMATS
 from ..runtimes.loading import DEFAULT_MODEL, RUNTIMES
+from ..runtimes.server.address import KEY_VARIABLE
 from .check import run_check
 from .generate import run_generate
 
@@ -84,14 +85,21 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add(
         "--batch",
         metavar="FILE",
-        help="run a JSON Lines or CSV file of requests, or - for standard input; "
-        "the other options are its defaults",
+        help="run the rows of a CSV, TSV, JSON Lines, Parquet or Excel file, or - for standard "
+        "input; the other options are their defaults",
     )
     add("--template", metavar="TEXT", help="a prompt with {column} for each cell, or a file of it")
-    add("--output", metavar="FILE", help="write the results here, and skip the rows that it has")
+    add("--output", metavar="FILE", help="a .jsonl, .csv or .parquet file; rerun to resume")
+    add("--keep", metavar="COLUMN", action="append", help="copy it to the results; repeat for each")
+    add("--encoding", metavar="NAME", help="of the file, such as cp1252 (default: UTF-8)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one that has the columns)")
     add("--logprobs", action="store_true", help="add probabilities to the results")
     add = parser.add_argument_group("constraint").add_mutually_exclusive_group().add_argument
-    add("--schema", metavar="FILE", help="a JSON Schema: a JSON or YAML file, or the JSON itself")
+    add(
+        "--schema",
+        metavar="FILE",
+        help="a JSON Schema as a file or as text, or a Python type as in models.py:Ticket",
+    )
     add("--regex", metavar="PATTERN", help="a regular expression, in Python's syntax")
     add("--choice", metavar="TEXT", action="append", help="an allowed output; repeat it for each")
     add("--grammar", metavar="FILE", help="a GBNF or Lark grammar: a file, or its text")
@@ -107,9 +115,9 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add(
         "--model",
-        default=DEFAULT_MODEL,
-        help="a hub id, a folder or a GGUF file (default: %(default)s)",
+        help=f"a hub id, a folder or a GGUF file (default: {DEFAULT_MODEL}), or a server's model",
     )
+    add("--server", metavar="URL", help=f"an OpenAI-compatible server; its key is ${KEY_VARIABLE}")
     add(
         "--runtime",
         choices=RUNTIMES,
@@ -150,6 +158,19 @@ def _add_generate(parser: argparse.ArgumentParser) -> None:
     add("--temperature", metavar="T", type=float, default=0.0, help="(default: 0, greedy)")
     add("--top-p", metavar="P", type=float, default=1.0, help="(default: 1)")
     add("--seed", metavar="N", type=int, help="makes sampling repeatable")
+    add = parser.add_argument_group("better answers").add_argument
+    add(
+        "--retries",
+        metavar="N",
+        type=int,
+        default=0,
+        help="ask again after an invalid answer (default: 0)",
+    )
+    add(
+        "--calibrate",
+        action="store_true",
+        help="take the prompt's bias out of a choice or of enum fields",
+    )
     group = parser.add_argument_group("reasoning")
     add = group.add_mutually_exclusive_group().add_argument
     add("--reasoning", metavar="FAMILY", help="let the model think first, as qwen, gpt-oss, ... do")

@@ -5,8 +5,8 @@ import io
 import os
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +14,21 @@ from .._util import checks
 from ..answers.result import describe_cut
 from ..answers.task import Options
 from ..backend import check_backend_name
+from ..constraint.choices import is_choice_of_texts
 from ..constraint.reading import read_data, read_text
 from ..decoding.reasoning import Reasoning
 from ..engine import Engine
 from ..errors import UsageError
-from ..jobs.batch import run_batch
+from ..jobs.batch import Summary
+from ..jobs.call import job_of, run_job
 from ..jobs.flags import Flags
-from ..jobs.requests import OPTION_FIELDS, Job
-from ..jobs.rows import is_csv, read_rows
-from ..jobs.template import Template
-from ..runtimes.loading import runtime_for
+from ..jobs.inputs.files import is_a_table, read_rows
+from ..jobs.inputs.rows import Row
+from ..jobs.outputs.records import EMPTY
+from ..jobs.requests import OPTION_FIELDS
+from ..runtimes.loading import DEFAULT_MODEL, Settings
+from ..runtimes.server import Server
+from .python_types import type_named
 
 
 def run_generate(arguments: argparse.Namespace) -> int:
@@ -33,7 +38,7 @@ def run_generate(arguments: argparse.Namespace) -> int:
     check_backend_name(arguments.backend)
     checks.integer("--max-tokens", arguments.max_tokens, 1)
     checks.integer("--batch-size", arguments.batch_size, 1)
-    defaults = {name: getattr(arguments, name) for name in OPTION_FIELDS}
+    defaults = {name: getattr(arguments, name) for name in (*OPTION_FIELDS, "calibrate")}
     Options(**defaults)
     given = _given_constraint(arguments)
     flags = Flags(**{field.name: getattr(arguments, field.name) for field in fields(Flags)})
@@ -42,11 +47,12 @@ def run_generate(arguments: argparse.Namespace) -> int:
     utf8_output()
     if arguments.batch is not None:
         return _run_many(arguments, defaults, given, flags)
-    for name in ("template", "output", "logprobs"):
+    for name in ("template", "output", "logprobs", "keep", "encoding", "sheet"):
         if getattr(arguments, name):
             raise UsageError(f"--{name} needs --batch FILE")
     prompt = read_text(sys.stdin.buffer.read()) if arguments.prompt == "-" else arguments.prompt
-    with _engine(arguments) as engine:
+    model, settings = _model(arguments)
+    with Engine(model, **vars(settings)) as engine:
         return _run_one(engine, prompt, defaults)
 
 
@@ -75,6 +81,8 @@ def _file_or_text(value: str, text_pattern: str) -> Path | str:
 
 def _given_constraint(arguments: argparse.Namespace) -> dict[str, Any]:
     """As a row of a batch would have it."""
+    if arguments.schema is not None and (kind := type_named(arguments.schema)):
+        return {"choice" if is_choice_of_texts(kind) else "schema": kind}
     for name in ("schema", "tools"):
         if (value := getattr(arguments, name)) is not None:
             return {name: read_data(json_source(value))}
@@ -96,44 +104,62 @@ def _reasoning(arguments: argparse.Namespace) -> Reasoning | None:
     return None
 
 
-def _engine(arguments: argparse.Namespace) -> Engine:
+def _model(arguments: argparse.Namespace) -> tuple[Any, Settings]:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         os.environ.setdefault("TQDM_DISABLE", "1")
-    return Engine(
-        arguments.model,
-        runtime=arguments.runtime,
-        threads=arguments.threads,
-        dtype=arguments.dtype,
-        device=arguments.device,
-        backend=arguments.backend,
-        max_batch_size=arguments.batch_size,
+    names = ("runtime", "threads", "dtype", "device", "backend")
+    settings = Settings(
+        max_batch_size=arguments.batch_size, **{n: getattr(arguments, n) for n in names}
     )
+    if arguments.server is None:
+        return arguments.model or DEFAULT_MODEL, settings
+    return Server(arguments.server, model=arguments.model), settings
 
 
 def _run_many(
     arguments: argparse.Namespace, defaults: dict[str, Any], given: dict[str, Any], flags: Flags
 ) -> int:
-    text = text_of(arguments.template) or ("{prompt}" if is_csv(arguments.batch) else None)
-    template = Template(text) if text else None
-    if template and not template.names:
-        raise UsageError("the template is the same for every row; name a column, as in {text}")
-    source = Template(defaults["source"]) if template and defaults["source"] else None
-    runtime = runtime_for(arguments.model, arguments.runtime, arguments.device, arguments.dtype)
-    job = Job(
-        defaults=defaults,
-        given=given,
-        flags=flags,
-        model=arguments.model,
-        engine={
-            "runtime": runtime if runtime != "transformers" else None,
-            "dtype": arguments.dtype,
-        },
-        template=template,
-        source=source,
+    name = arguments.batch
+    template = text_of(arguments.template) or ("{prompt}" if is_a_table(name) else None)
+    job = job_of(template, defaults, given, flags, arguments.keep or ())
+    rows = read_rows(name, job.needed if template else None, arguments.encoding, arguments.sheet)
+    summary = run_job(
+        job, name, _some(name, rows), arguments.output, *_model(arguments), is_a_command=True
     )
-    rows, window = read_rows(arguments.batch, job.columns), 4 * arguments.batch_size
-    return run_batch(job, rows, arguments.output, partial(_engine, arguments), window)
+    for line in _report_on(summary):
+        print(f"structured-output: {line}", file=sys.stderr)
+    return int(bool(summary.failed or summary.cut_earlier))
+
+
+def _some(name: str, rows: Iterator[Row]) -> Iterator[Row]:
+    if (first := next(rows, None)) is None:
+        raise UsageError(f"{name} has no requests")
+    yield first
+    yield from rows
+
+
+def _report_on(summary: Summary) -> Iterator[str]:
+    reasons, usage = summary.reasons, summary.usage
+    if reasons:
+        yield (
+            f"{reasons.total():,} requests in {summary.seconds:.1f} s: "
+            f"{usage.prompt_tokens:,} prompt tokens ({usage.cached_tokens:,} of them cached) "
+            f"and {usage.output_tokens:,} output tokens"
+        )
+    if reasons[EMPTY]:
+        yield f"{reasons[EMPTY]:,} rows were empty, and have no answer"
+    if summary.failed:
+        cut = f", {reasons['length']} of them for want of tokens; raise --max-tokens"
+        cut = cut if reasons["length"] else ""
+        yield f"{summary.failed} of {summary.rows} requests failed{cut}"
+    # Version 1 of the file has the finish reason `stop` for such answers.
+    if summary.cut_earlier:
+        yield (
+            f"{summary.cut_earlier} of the earlier results were cut short, as their "
+            "budget_overrides show; delete them to run their rows again, or accept them with "
+            "--budget"
+        )
 
 
 def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
@@ -145,7 +171,7 @@ def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
         raise result.error
     if result.finish_reason == "stop" or options["constraint"] is None:
         print(result.text)
-    if result.budget_overrides:
+    if result.budget_forced and result.budget_overrides:
         way_out = ", or accept it with --budget" * (result.finish_reason == "length")
         print(
             f"structured-output: {describe_cut(result)}; raise --max-tokens{way_out}",
@@ -153,7 +179,7 @@ def _run_one(engine: Engine, prompt: str, options: dict[str, Any]) -> int:
         )
     elif result.finish_reason == "length":
         print(
-            f"structured-output: the output was cut off after {len(result.token_ids)} tokens; "
+            f"structured-output: the output was cut off after {result.usage.output_tokens} tokens; "
             "raise --max-tokens",
             file=sys.stderr,
         )

@@ -28,10 +28,13 @@ def read_text(source: str | bytes | os.PathLike[str]) -> str:
         raise ConstraintError(f"{name}, line {line}: not UTF-8; save it as UTF-8") from None
 
 
-def parse_json(source: str) -> Any:
+def parse_json(source: str, takes_repeated_keys: bool = True) -> Any:
     """Strict JSON. Raises `ConstraintError` with the line and column."""
     try:
-        return json.loads(source, parse_float=_finite, parse_constant=_finite)
+        hook = None if takes_repeated_keys else _once_each
+        return json.loads(
+            source, parse_float=_finite, parse_constant=_finite, object_pairs_hook=hook
+        )
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise ConstraintError(f"invalid JSON at {place}: {error.msg}") from None
@@ -56,6 +59,12 @@ def plain(value: Any) -> Any:
     if hasattr(value, "model_dump") and not isinstance(value, type):
         return value.model_dump(by_alias=True, exclude_none=True)
     return value
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return members
 
 
 def _finite(spelled: str) -> float:

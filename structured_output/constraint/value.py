@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from ..language.regex_classes import inline_flags
 from ..schema.python import PythonType, is_python_type
 from .bodies.requests import find_constraint, json_options, merged
 from .bodies.tools import find_tools, forced_tool
+from .bodies.writing import request_fields
 from .choices import options_of
 from .definitions.python_tools import name_of, with_schemas
 from .definitions.slips import schema_in, warn_of_slips
@@ -41,6 +43,8 @@ class Constraint:
     _parsers: Mapping[str, Callable[[str], Any]] = field(default_factory=dict, compare=False)
     #: Explaining takes the matcher, which is built on this class. So `explaining` sets it.
     _explain: ClassVar[Callable[["Constraint", str], Any]]
+    #: In the same way, `answers.checking` sets this.
+    _parse: ClassVar[Callable[["Constraint", Any], Any]]
 
     def __post_init__(self) -> None:
         if len(self._source) > MAX_SOURCE_CHARACTERS:
@@ -73,6 +77,23 @@ class Constraint:
         Raises `ConstraintError` if the constraint cannot be enforced.
         """
         return self._explain(text)
+
+    def parse(self, text: Any) -> Any:
+        """Check an answer from anywhere, and give it as a result's `parsed` would be.
+
+        `text` may also be the `message` of a Chat Completions reply. Tool calls are given as a
+        tuple of `ToolCall`s, each with its validated arguments. An invalid answer raises a
+        `StructuredOutputError` that is also a `ValueError`.
+        """
+        return self._parse(text)
+
+    def to_request(self, server: str | None = None) -> dict[str, Any]:
+        """The fields of a Chat Completions body that ask for such an answer.
+
+        By default they are those of OpenAI's API, which cannot express a grammar or a structural
+        tag. `server` may be `vllm`, `sglang` or `llama.cpp`, whose own fields are then used.
+        """
+        return deepcopy(request_fields(self.spec, server, is_whole=has_quotes(self)))
 
     @classmethod
     def json_schema(
@@ -295,9 +316,9 @@ def lacks_a_format(constraint: Constraint) -> bool:
 
 
 def with_format(constraint: Constraint, form: Format) -> Constraint:
-    """A copy of one that `lacks_a_format`."""
+    """A copy of a constraint of tools."""
     whole = json.loads(constraint._source) | {"format": as_data(form)}
-    del whole["is_assumed"]
+    whole.pop("is_assumed", None)
     for tool in whole["tools"]:
         check_name(tool["name"], tool["pointer"].rpartition("/")[0], form)
     return Constraint("tools", _json_text(whole), constraint._parsers)

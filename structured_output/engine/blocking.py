@@ -1,22 +1,26 @@
 """Engines whose calls wait for their results."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self, overload
 
 from ..answers.result import Delta, Result
 from ..answers.task import DEFAULT_MAX_TOKENS, Options, Prompt
 from ..decoding.reasoning import Reasoning
-from ..runtimes.loading import DEFAULT_MODEL, Settings, load
+from ..runtimes.loading import DEFAULT_MODEL, Origin, Settings, load, origin_of
 from ..runtimes.process import Child
-from .calls import Call, Calls
+from ..runtimes.server import Server
+from .calls import Call, Calls, Tag
+
+#: A job has so many batches' worth of rows in the engine.
+_BATCHES_AT_HAND = 4
 
 
 class Engine:
     """Runs a model under constraints. Any thread may call it, and all share one batch.
 
     Args:
-        model: A hub id, a folder, a GGUF file or a loaded transformers causal model.
+        model: A hub id, a folder, a GGUF file, a loaded transformers causal model, or a `Server`.
         runtime: `transformers` or `llama.cpp`. By default a GGUF file runs on llama.cpp where that
             is installed.
         tokenizer: Whatever `load_tokenizer` takes. By default, the model's own.
@@ -24,7 +28,7 @@ class Engine:
         threads: For the model on the CPU.
         dtype: Of the weights under transformers, such as `"bfloat16"`.
         backend: As in `ManagerConfig`.
-        max_batch_size: How many requests decode together.
+        max_batch_size: How many requests decode together, or are sent to a server at a time.
         cache_tokens: The most tokens that the model's cache holds, for all requests together.
         reuse_prefixes: Read the start of a prompt only once, if another request had it too.
         synchronous: Compile in `add_request`, so that the batches do not depend on timing.
@@ -60,7 +64,10 @@ class Engine:
             synchronous=synchronous,
             jump_forward=jump_forward,
         )
-        self._calls = Calls(load(model, settings))
+        self._calls = Calls(runtime_in_use := load(model, settings))
+        self._origin, self._window = origin_of(model, settings), _BATCHES_AT_HAND * max_batch_size
+        if isinstance(model, Server):  # It may have told us which model it has.
+            self._origin = self._origin._replace(model=getattr(runtime_in_use, "model", ""))
 
     @property
     def has_unfinished_requests(self) -> bool:
@@ -83,6 +90,8 @@ class Engine:
         describe: bool = False,
         logprobs: bool = False,
         template_options: Mapping[str, Any] | None = None,
+        retries: int = 0,
+        calibrate: bool = False,
     ) -> int:
         """Queue a request and return its id. `prompt` is text, chat messages or token ids.
 
@@ -100,6 +109,8 @@ class Engine:
             describe: List the schema's fields and their descriptions in the prompt.
             logprobs: Give the result its `logprobs`, `confidence` and `probabilities`.
             template_options: Given to the chat template, such as `{"enable_thinking": False}`.
+            retries: If the answer is invalid, say why and ask again, up to so many times.
+            calibrate: Take the prompt's bias out of a choice, or out of enum fields.
         """
         options = Options(
             max_tokens=max_tokens,
@@ -113,6 +124,8 @@ class Engine:
             describe=describe,
             logprobs=logprobs,
             template_options=template_options,
+            retries=retries,
+            calibrate=calibrate,
         )
         return self._calls.add(prompt, constraint, options)
 
@@ -186,7 +199,7 @@ class Engine:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _drive(self, call: Call) -> Iterator[Any]:
+    def _drive(self, call: Call) -> Generator[Any, None, None]:
         with closing(call):
             for item in call:
                 if item is None:
@@ -205,6 +218,23 @@ class EngineProcess(Engine):
     def __init__(
         self, model: Any = DEFAULT_MODEL, *, start_method: str = "spawn", **options: Any
     ) -> None:
-        child = Child(model, Settings(**options), start_method)
+        child = Child(model, settings := Settings(**options), start_method)
         self.pid = child.pid
-        self._calls = Calls(child)
+        self._calls, self._origin = Calls(child), origin_of(model, settings)
+        self._window = _BATCHES_AT_HAND * settings.max_batch_size
+
+
+# The rest is for the library's own jobs.
+
+
+def origin_of_engine(engine: Engine) -> Origin:
+    return engine._origin
+
+
+def results_of(
+    engine: Engine,
+    requests: Iterable[tuple[Tag, Callable[[], dict[str, Any]]]],
+    is_raw: bool = False,
+) -> Generator[tuple[Tag, Result], None, None]:
+    """As `Calls.each` gives them."""
+    return engine._drive(engine._calls.each(requests, engine._window, is_raw))

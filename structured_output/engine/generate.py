@@ -30,6 +30,8 @@ def generate(
     describe: bool = False,
     logprobs: bool = False,
     template_options: Mapping[str, Any] | None = None,
+    retries: int = 0,
+    calibrate: bool = False,
 ) -> Result:
     """Generate one output; the arguments are those of `Engine` and `Engine.generate`.
 
@@ -53,4 +55,6 @@ def generate(
             describe=describe,
             logprobs=logprobs,
             template_options=template_options,
+            retries=retries,
+            calibrate=calibrate,
         )

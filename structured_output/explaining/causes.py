@@ -5,15 +5,13 @@ from typing import Any, NamedTuple
 
 from .._util.spans import Path, Token, pointer_to, steps_of, tokens_of, value_so_far
 from ..constraint.specs import Schema
-from ..schema.faults import Level, broken_keywords, descend
-from ..schema.read.documents import Place
+from ..schema.faults import Level, broken_keywords, descend, reason_for
 from ..schema.read.keywords import DEPENDENCIES
 from ..schema.read.reader import Reader
 
 #: A container breaks these by lacking something. They are blamed only at a key or a closing
 #: bracket, since until then the missing part could still come.
 _LACKS = {"required", "minItems", "minProperties", "contains", *DEPENDENCIES}
-_MAX_QUOTED = 60
 
 
 class Cause(NamedTuple):
@@ -87,7 +85,7 @@ def _broken_keyword(reader: Reader, levels: list[Level], token: Token) -> Cause 
             if is_of_the_key and (keyword not in _LACKS or index == lacking):
                 source = place.pointer if is_forbidden_key else f"{place.pointer}/{keyword}"
                 return Cause(
-                    pointer_to(level.path), keyword, source, _reason(place, keyword, level)
+                    pointer_to(level.path), keyword, source, reason_for(place, keyword, level)
                 )
     return None
 
@@ -114,19 +112,3 @@ def _cause_in_a_key(
 
 def _is_same(first: Path | None, second: Path) -> bool:
     return first is not None and first.step == second.step and first.parent is second.parent
-
-
-def _reason(place: Place, keyword: str, level: Level) -> str:
-    if place.schema is False:
-        return "the schema allows no value here"
-    if keyword == "required":
-        missing = next(name for name in place.schema[keyword] if name not in level.value)
-        return f"the required property {_quoted(missing)} is missing"
-    if keyword == "x-verbatim":
-        return f"{_quoted(level.value)} is not a run of whole words of the source"
-    return f"{_quoted(level.value)} breaks {keyword}: {_quoted(place.schema[keyword])}"
-
-
-def _quoted(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _MAX_QUOTED else f"{text[: _MAX_QUOTED - 3]}..."

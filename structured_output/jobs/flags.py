@@ -5,6 +5,7 @@ from typing import Any
 
 from ..constraint import Constraint
 from ..errors import UsageError
+from ..schema.python import is_python_type
 
 CONSTRAINTS = ("schema", "regex", "choice", "grammar", "structural_tag", "tools")
 FOR_TOOLS = ("tool_format", "tool_choice", "parallel_tool_calls")
@@ -15,10 +16,10 @@ class Flags:
     """The command line's options for a constraint."""
 
     #: `None` for the model's own.
-    tool_format: str | None
-    tool_choice: str
-    closed: bool | None
-    compact: bool
+    tool_format: str | None = None
+    tool_choice: str = "auto"
+    closed: bool | None = None
+    compact: bool = False
 
     def constraint(self, fields: dict[str, Any]) -> Constraint | None:
         """That of a row, or of the command line in the form of a row."""
@@ -39,7 +40,11 @@ class Flags:
     def in_force(self, fields: dict[str, Any]) -> dict[str, Any]:
         """The options that apply to the constraint of a row."""
         if "schema" in fields:
-            return {"closed": bool(self.closed), "compact": self.compact}
+            is_a_type = is_python_type(fields["schema"])
+            return {
+                "closed": is_a_type if self.closed is None else self.closed,
+                "compact": self.compact,
+            }
         closed: dict[str, Any] = {"closed": self.closed is not False}
         if "tools" not in fields:
             return closed if "structural_tag" in fields else {}

@@ -12,7 +12,7 @@ from .template import Template, cell
 
 OPTION_FIELDS = (
     *("max_tokens", "temperature", "top_p", "seed", "budget", "bad_words"),
-    *("describe", "logprobs", "template_options"),
+    *("describe", "logprobs", "template_options", "retries"),
 )
 _FIELDS = ("id", "prompt", "messages", "source", *CONSTRAINTS, *FOR_TOOLS, *OPTION_FIELDS)
 #: These are copied into a row's result.
@@ -35,12 +35,19 @@ class Job:
     #: The constraint as a row would have it, such as `{"regex": "a+"}`.
     given: dict[str, Any]
     flags: Flags
-    model: str
-    #: What else decides the model's numbers: the `runtime` that is in use, and the `dtype`.
-    engine: dict[str, Any]
     template: Template | None
     #: For a template's rows, the text to quote. By default, it is the cells that the prompt has.
     source: Template | None
+    #: The columns that are copied into the results.
+    keep: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.template and not self.template.names:
+            raise UsageError("the template is the same for every row; name a column, as in {text}")
+
+    @property
+    def needed(self) -> list[str]:
+        return [*(self.columns or ()), *self.keep]
 
     @property
     def columns(self) -> list[str] | None:
@@ -48,6 +55,11 @@ class Job:
         if self.template is None:
             return None
         return [*self.template.names, *(self.source.names if self.source else ())]
+
+    def is_empty(self, fields: dict[str, Any]) -> bool:
+        """Whether the cells that a template uses are all there, and all empty."""
+        names = self.template.names if self.template else None
+        return names is not None and all(n in fields and not cell(fields, n).strip() for n in names)
 
     def options(self, fields: dict[str, Any]) -> dict[str, Any]:
         """The arguments of `add_request` that a row may set, from the row or else by default."""
@@ -59,7 +71,7 @@ class Job:
         own = fields.get("body") if self.is_for_openai(fields) else fields
         if self.template or not isinstance(own, dict):
             return {}
-        own = _without_nulls(own)
+        own = _without_nulls(own if self.is_for_openai(fields) else self._without_the_kept(own))
         for theirs, ours in _OPENAIS_NAMES.items() if self.is_for_openai(fields) else ():
             if theirs in own:
                 own[ours] = own.pop(theirs)
@@ -72,7 +84,18 @@ class Job:
         if self.template:
             return self.defaults | self._of_cells(self.template, fields)
         read = self._of_openai if self.is_for_openai(fields) else self._of_own_fields
-        return self.defaults | self.options(fields) | read(_without_nulls(fields))
+        return (
+            self.defaults
+            | self.options(fields)
+            | read(_without_nulls(self._without_the_kept(fields)))
+        )
+
+    def _without_the_kept(self, fields: dict[str, Any]) -> dict[str, Any]:
+        """One that is kept need not be a field of a request."""
+        own = (*_FIELDS, "body", "url")
+        return {
+            name: value for name, value in fields.items() if name in own or name not in self.keep
+        }
 
     def _of_cells(self, template: Template, row: dict[str, Any]) -> dict[str, Any]:
         request: dict[str, Any] = {"prompt": template.fill(row)}

@@ -1,54 +1,107 @@
 """Which of the results in an output file still stand."""
 
-from collections import defaultdict
-from typing import Any
+import json
+from collections.abc import Generator, Iterator
 
 from ..errors import UsageError
+from .inputs.rows import Row
+from .ledger import Ledger
+from .outputs.journal import Journal, Record, encoded
+from .outputs.records import EMPTY, kept_cells
 from .requests import Job
-from .rows import Row
 from .settings import Stamps, first_change, has_more_tokens
 
-Record = dict[str, Any]
 _MARKER_TOKENS = 16
 
 
-def rows_answered(
-    name: str, records: list[Record], rows: list[Row], stamps: Stamps
-) -> list[Row | None]:
-    """For each record, the row that it answers, or `None` if that must be run again.
+def match_results(journal: Journal, ledger: Ledger, stamps: Stamps) -> int:
+    """Note in the ledger the rows that are answered. Gives how many of those were cut short.
 
     Raises `UsageError` if a finished result may not be what this job would give.
     """
-    by_line = {row.line: row for row in rows}
-    # Rows are told by their content, since an edit to an unused column can move them to new lines.
-    unmatched: defaultdict[str, dict[int, Row]] = defaultdict(dict)
-    for row in reversed(rows) if records else ():
-        unmatched[stamps.digest(row)][row.line] = row
+    cut, has_texts, is_ours = 0, False, False
 
-    def digest_now(record: Record) -> str:
-        own = by_line.get(record["line"])
-        if own and "settings" not in record and record["digest"] == stamps.version_1_digest(own):
-            return stamps.digest(own)
-        return str(record["digest"])
-
-    digests = list(map(digest_now, records))
-    is_foreign = unmatched.keys().isdisjoint(digests)
-    found: list[Row | None] = [None] * len(records)
-    finished = [(at, r) for at, r in enumerate(records) if r["finish_reason"] == "stop"]
-    for index, record in finished:
-        found[index] = unmatched[digests[index]].pop(record["line"], None)
-    for index, record in sorted(finished, key=lambda pair: pair[1]["line"]):
-        moved = unmatched[record["digest"]]
-        own = found[index] or (moved.popitem()[1] if moved else None)
-        if change := _change(record, own, stamps):
+    def take(offset: int, record: Record, row: Row | None) -> None:
+        nonlocal cut
+        if change := _change(record, row, stamps):
             raise UsageError(
-                f"{name} has a result for line {record['line']} that was made with {change}; "
-                "undo that change, or name another file"
+                f"{journal.path} has a result for line {record['line']} that was made with "
+                f"{change}; undo that change, or name another file"
             )
-        found[index] = None if own and _has_more_room(record, own, stamps) else own
-    if is_foreign and any(record.get("text") for record in records):
-        raise UsageError(f"{name} has the results of another input; name another file")
-    return found
+        assert row
+        stands = not _has_more_room(record, row, stamps)
+        ledger.answer(row.line, offset if stands else None)
+        cut += stands and not is_accepted(record, row, stamps.job)
+
+    has_strays = False
+    for offset, record in journal.records():
+        own = ledger.row(record["line"])
+        is_in_place = own is not None and _is_for(record, own, stamps)
+        has_texts, is_ours = has_texts or bool(record.get("text")), is_ours or is_in_place
+        is_free = is_in_place and not ledger.is_claimed(record["line"])
+        if record["finish_reason"] == "stop" and is_free:
+            take(offset, record, own)
+        elif (
+            record["finish_reason"] == EMPTY and is_free and own and stamps.job.is_empty(own.fields)
+        ):
+            ledger.answer(own.line, offset)
+        elif not is_free:
+            ledger.note_moved(record["line"], offset)
+            has_strays = True
+    # Rows are told by their content, since an edit to an unused column can move them to new lines.
+    for row in ledger.unanswered() if has_strays else ():
+        if not ledger.is_claimed(row.line):
+            ledger.note_unclaimed(stamps.digest(row), row.line)
+    for offset in ledger.moved():
+        record = journal.record_at(offset)
+        if record["finish_reason"] == "stop":
+            take(offset, record, ledger.claim(record["digest"]))
+            is_ours = True
+        else:
+            is_ours = is_ours or ledger.has_unclaimed(record["digest"])
+    if has_texts and not is_ours:
+        raise UsageError(f"{journal.path} has the results of another input; name another file")
+    return cut
+
+
+def tidy(journal: Journal, ledger: Ledger, job: Job) -> None:
+    """Leave only the results that stand, each with its row's present line and kept cells."""
+
+    def lines() -> Generator[tuple[int, int, bytes, bool], None, None]:
+        for line, offset in ledger.answers_by_offset():
+            record, row = (
+                json.loads(stored := journal.line_at(offset)),
+                ledger.row(line) if job.keep else None,
+            )
+            now = record | {"line": line} | (kept_cells(row.fields, job.keep) if row else {})
+            is_the_same = now == record or encoded(now) == stored
+            written = stored.rstrip(b"\n") + b"\n" if is_the_same else encoded(now)
+            yield line, offset, written, written == stored
+
+    end = 0
+    for _, offset, written, is_the_same in (unchanged := lines()):
+        if offset != end or not is_the_same:
+            unchanged.close()
+            break
+        end += len(written)
+    else:
+        journal.truncate(end)  # That needs no room on the disk.
+        return
+
+    def noted() -> Iterator[bytes]:
+        end = 0
+        for line, _, written, _ in lines():
+            ledger.answer(line, end)
+            end += len(written)
+            yield written
+
+    journal.replace(noted())
+
+
+def _is_for(record: Record, row: Row, stamps: Stamps) -> bool:
+    if record["digest"] == stamps.digest(row):
+        return True
+    return "settings" not in record and record["digest"] == stamps.version_1_digest(row)
 
 
 def is_accepted(record: Record, row: Row, job: Job) -> bool:

@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from ..constraint import key_of
+from ..constraint.choices import options_of
+from ..runtimes.loading import Origin
+from ..schema.python import is_python_type
 from ..tokenizer.gguf.location import Location
 from .flags import CONSTRAINTS
+from .inputs.rows import Row
 from .requests import LABELS, OPTION_FIELDS, Job
-from .rows import Row
 
 #: What in a model's folder bears on its answers.
 _MODEL_FILES = (
@@ -28,18 +31,24 @@ _FLAGS = {"bad_words": "--bad-word", "reasoning": "--reasoning or its kin"}
 class Stamps:
     """What is stored with each result of a job, to tell later whether it still stands."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, origin: Origin) -> None:
         self.job = job
         thinking = job.defaults["reasoning"]
         self._common = as_stored(
             {
-                "model": model_identity(job.model),
-                **job.engine,
+                "model": f"{origin.model} on a server"
+                if origin.is_remote
+                else model_identity(origin.model),
+                "runtime": origin.runtime if origin.runtime != "transformers" else None,
+                "dtype": origin.dtype,
+                "calibrate": job.defaults["calibrate"],
                 "template": job.template and digest_of(job.template.text),
                 "reasoning": thinking and [thinking.end, thinking.other_ends, thinking.max_tokens],
             }
         )
-        given = {k: sorted(set(v)) if k == "choice" else v for k, v in job.given.items()}
+        given = {k: sorted(options_of(v)) if k == "choice" else v for k, v in job.given.items()}
+        if is_python_type(given.get("schema")):
+            given["schema"] = key_of(job.defaults["constraint"])
         self._constraint = as_stored(given | job.flags.in_force(given))
         self._source = as_stored({"source": job.defaults["source"]})
 
@@ -53,8 +62,16 @@ class Stamps:
 
     def settings(self, fields: dict[str, Any]) -> dict[str, Any]:
         """The model, and the options that bear on the result of a row with these fields."""
+        return self._of_a_template if self.job.template else self._settings(fields)
+
+    @cached_property
+    def _of_a_template(self) -> dict[str, Any]:
+        return self._settings({})
+
+    def _settings(self, fields: dict[str, Any]) -> dict[str, Any]:
         job, flags = self.job, self.job.flags
         own, options = job.own_fields(fields), job.options(fields)
+        del options["retries"]  # More or fewer tries cannot change an answer that was accepted.
         if not options["temperature"]:
             options |= dict.fromkeys(("temperature", "top_p", "seed"))
         constraint = self._constraint

@@ -1,12 +1,12 @@
 """A prompt with places for the cells of a row."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..answers.messages import Data, Parts
 from ..errors import UsageError
+from .inputs.rows import as_text
 
 _NAME = r"""\s*([^\s{}"':][^{}"':\n]*?)\s*"""
 # Other braces are text, so that a template can show JSON.
@@ -29,7 +29,6 @@ class Template:
 
 
 def cell(row: Mapping[str, Any], name: str) -> str:
-    value = row.get(name)
-    if value is None:
+    if name not in row:
         raise UsageError(f"the row has no {name!r}, which the template needs")
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return as_text(row[name])

@@ -35,6 +35,8 @@ from .writer import Writer
 class Loop:
     """A `Runtime` for a `Model`, with continuous batching. The arguments are as for `Engine`."""
 
+    fixes_the_format = False
+
     def __init__(
         self,
         model: Model,

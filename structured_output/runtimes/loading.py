@@ -1,11 +1,13 @@
-"""Choose the runtime for a model, and load the model into a loop."""
+"""Choose the runtime for a model, and load the model into a loop, or connect to its server."""
 
 import os
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._util import checks
+from .._util.extras import require
+from ..answers.runtime import Runtime
 from ..backend import check_backend_name
 from ..errors import StructuredOutputError, UsageError, summarise
 from ..loop.decoding import Loop
@@ -13,6 +15,7 @@ from ..loop.model import Model
 from ..tokenizer import load_tokenizer
 from ..tokenizer.gguf.location import locate
 from .limits import Limits
+from .server import Server
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RUNTIMES = ("transformers", "llama.cpp")
@@ -42,6 +45,25 @@ class Settings:
                 checks.integer(name, getattr(self, name), least)
 
 
+class Origin(NamedTuple):
+    """What decides a model's numbers."""
+
+    model: str
+    runtime: str | None = None
+    dtype: str | None = None
+    is_remote: bool = False
+
+
+def origin_of(source: Any, settings: Settings) -> Origin:
+    """A server's model is that which `source` names, if it names one."""
+    if isinstance(source, Server):
+        return Origin(source.model or "", is_remote=True)
+    runtime = runtime_for(source, settings.runtime, settings.device, settings.dtype)
+    is_named = isinstance(source, str | os.PathLike)
+    name = os.fspath(source) if is_named else getattr(source, "name_or_path", "")
+    return Origin(name or type(source).__name__, runtime, settings.dtype and str(settings.dtype))
+
+
 def runtime_for(model: Any, named: str | None, device: str | None, dtype: Any) -> str:
     """Raises `UsageError` if the one that is `named` cannot run the model."""
     if named not in (None, *RUNTIMES):
@@ -63,7 +85,24 @@ def runtime_for(model: Any, named: str | None, device: str | None, dtype: Any) -
     return "transformers" if obstacle else "llama.cpp"
 
 
-def load(source: Any, settings: Settings) -> Loop:
+def load(source: Any, settings: Settings) -> Runtime:
+    return _connected(source, settings) if isinstance(source, Server) else _loop(source, settings)
+
+
+def _connected(server: Server, settings: Settings) -> Runtime:
+    usual = Settings(max_batch_size=settings.max_batch_size)
+    if name := next((n for n, value in vars(usual).items() if getattr(settings, n) != value), None):
+        raise UsageError(
+            f"{name} is for a model that runs here, and not for a server; leave it out"
+        )
+    for module in ("openai", "aiohttp"):
+        require(module, "a server", "openai[aiohttp]")
+    from .server.remote import Remote
+
+    return Remote(server, settings.max_batch_size)
+
+
+def _loop(source: Any, settings: Settings) -> Loop:
     runtime = runtime_for(source, settings.runtime, settings.device, settings.dtype)
     is_named = isinstance(source, str | os.PathLike)
     own = source if is_named else getattr(source, "name_or_path", None)

@@ -16,6 +16,7 @@ from ..constraint import Constraint, without_types
 from ..errors import StructuredOutputError, UsageError, summarise
 from ..formats.tool_calls import Format
 from .loading import Settings, load
+from .server import Server
 
 _EXIT_SECONDS = 10
 
@@ -30,6 +31,7 @@ class Child:
         self._connection, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(theirs,), daemon=True)
         self._ended: str | None = None
+        self.fixes_the_format = isinstance(model, Server)
         with theirs:
             self._process.start()
         self.pid: int = self._process.pid

@@ -1,5 +1,6 @@
-"""Which keywords a value breaks, along one path into it."""
+"""Which keywords a value breaks, in itself or in its parts."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ _HANDING_ON = {
     *("allOf", "if", "then", "else", "properties", "patternProperties", "additionalProperties"),
     *("items", "prefixItems", "additionalItems"),
 }
+_MAX_QUOTED = 60
 
 
 class Level(NamedTuple):
@@ -31,15 +33,27 @@ def descend(reader: Reader, value: Any, steps: list[str | int]) -> list[Level]:
     """A level for the root and for each step, up to the first step that `value` lacks."""
     levels = [Level(value, None, 0, _applying(reader, [reader.documents.root], value))]
     for step in steps:
-        holder = levels[-1]
         try:
-            part = holder.value[step]
+            part = levels[-1].value[step]
         except (LookupError, TypeError):
             break
-        inner = [child for place in holder.places for child in _for_part(reader, place, step)]
-        path = Path(holder.path, step)
-        levels.append(Level(part, path, len(levels), _applying(reader, inner, part)))
+        levels.append(_inside(reader, levels[-1], step, part))
     return levels
+
+
+def levels_in(reader: Reader, value: Any) -> Iterator[Level]:
+    """For the value and all its parts. Read backwards, each comes after its parts, in order."""
+    pending = descend(reader, value, [])
+    while pending:
+        yield (level := pending.pop())
+        if isinstance(level.value, dict | list):
+            parts = level.value.items() if isinstance(level.value, dict) else enumerate(level.value)
+            pending += (_inside(reader, level, step, part) for step, part in parts)
+
+
+def _inside(reader: Reader, holder: Level, step: str | int, part: Any) -> Level:
+    inner = [child for place in holder.places for child in _for_part(reader, place, step)]
+    return Level(part, Path(holder.path, step), holder.depth + 1, _applying(reader, inner, part))
 
 
 def broken_keywords(reader: Reader, level: Level) -> Iterator[tuple[Place, str]]:
@@ -57,6 +71,22 @@ def broken_keywords(reader: Reader, level: Level) -> Iterator[tuple[Place, str]]
                     reader.part(place, keyword), level.value
                 ):
                     yield place, keyword
+
+
+def reason_for(place: Place, keyword: str, level: Level) -> str:
+    if place.schema is False:
+        return "the schema allows no value here"
+    if keyword == "required":
+        missing = next(name for name in place.schema[keyword] if name not in level.value)
+        return f"the required property {_quoted(missing)} is missing"
+    if keyword == "x-verbatim":
+        return f"{_quoted(level.value)} is not a run of whole words of the source"
+    return f"{_quoted(level.value)} breaks {keyword}: {_quoted(place.schema[keyword])}"
+
+
+def _quoted(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _MAX_QUOTED else f"{text[: _MAX_QUOTED - 3]}..."
 
 
 def _applying(reader: Reader, places: list[Place], value: Any) -> list[Place]:

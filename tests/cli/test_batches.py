@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from structured_output.jobs.rows import read_rows
+from structured_output.jobs.inputs.files import read_rows
 from structured_output.jobs.template import Template
 
 ROWS = [["ID", "Text"], ["1", 'Ada, "the Countess"; é'], ["2", "two\nlines {id}"]]
@@ -49,9 +49,9 @@ def test_an_array_stands_for_its_lines(tmp_path):
 
 
 def test_a_malformed_row_of_a_table_spoils_no_other(tmp_path):
-    (tmp_path / "a.csv").write_bytes(b'id,text\n1,a,b\n2,caf\xe9\n3\n4,"open\n5,fine\n')
+    (tmp_path / "a.csv").write_bytes(b'id,text\n1,a,b\n\n3\n4,"open\n5,fine\n')
     *bad, good = read_rows(str(tmp_path / "a.csv"), ["text"])
-    for row, cause in zip(bad, ["3 cells", "UTF-8", "1 cells", "quote"], strict=True):
+    for row, cause in zip(bad, ["3 cells", "1 cells", "quote"], strict=True):
         assert cause in row.problem
     assert (good.line, good.fields["text"]) == (6, "fine")
 

@@ -21,6 +21,12 @@ OPTIONS = [
     *("--enforce-eager", "--no-enable-prefix-caching"),
     *("--distributed-executor-backend", "vllm.v1.executor.uniproc_executor.UniProcExecutor"),
 ]
+REAL_RUNNER_OPTIONS = [
+    *("--worker-cls", "real_runner.Worker", "--dtype", "float32", "--max-num-seqs", "2"),
+    *("--kv-cache-memory-bytes", str(1 << 26)),
+    *("--compilation-config", '{"custom_ops": ["none"]}'),
+    *("--kernel-config", '{"enable_jit_warmup": false}'),
+]
 
 
 class Vllm(Server):

@@ -9,7 +9,7 @@ import jsonschema
 import openai
 import pytest
 from live_servers import ADA, document
-from servers import ON, REAL_RUNNER, serve
+from servers import ON, REAL_RUNNER, REAL_RUNNER_OPTIONS, serve
 from support import PERSON
 
 CARD = {
@@ -65,10 +65,7 @@ def test_drafts_save_steps_and_change_no_text(plain, is_async, is_pickled):
 
 def test_a_server_reports_its_drafts():
     options = [
-        *("--worker-cls", "real_runner.Worker", "--dtype", "float32", "--max-num-seqs", "2"),
-        *("--kv-cache-memory-bytes", str(1 << 26)),
-        *("--compilation-config", '{"custom_ops": ["none"]}'),
-        *("--kernel-config", '{"enable_jit_warmup": false}'),
+        *REAL_RUNNER_OPTIONS,
         *("--speculative-config", '{"method": "structured_output", "num_speculative_tokens": 5}'),
     ]
     with serve(*options, env=ON | REAL_RUNNER) as server:

@@ -1,0 +1,5 @@
+from behaviour import Behaviour
+
+
+class TestLocalRuntimes(Behaviour):
+    pass
