@@ -35,9 +35,6 @@ class AnswerError(StructuredOutputError, ValueError):
 class ServerError(StructuredOutputError, RuntimeError):
     """A server has failed a request for a reason of its own, after the client's retries."""
 
-    #: It could not be reached, or it would not let us in.
-    is_down = False
-
 
 def summarise(error: BaseException | str) -> str:
     """Another library's exception as one line."""

@@ -34,6 +34,9 @@ def parse(constraint: Constraint, given: Any) -> Any:
         raise AnswerError("the answer is empty")
     elif not isinstance(given, str):
         raise UsageError(f"parse takes a text or a message, not {type(given).__name__}")
+    if isinstance(constraint.spec, Choice | Regex) and not _is_asked_for_whole(constraint, given):
+        with suppress(AnswerError):  # It may not have been asked for in an object.
+            given = unwrapped(given)
     text = checked(constraint, given)
     bare = Result(request_id=-1, text=text, value=None, finish_reason="stop", token_ids=())
     raise_failure(result := with_instance(with_value(bare, constraint), constraint))
@@ -42,17 +45,28 @@ def parse(constraint: Constraint, given: Any) -> Any:
     return tuple(map(ToolCall, (call.name for call in result.tool_calls), result.parsed))
 
 
-def checked(constraint: Constraint, text: str) -> str:
-    """The answer's own text, without the object that `to_request` may have put it in.
-
-    Raises `AnswerError`, or `ConstraintError` if the constraint cannot be enforced.
-    """
+def _is_asked_for_whole(constraint: Constraint, text: str) -> bool:
+    """Whether a constraint itself asks for the text's opening brace. `.+` only puts up with it."""
     check = check_for(constraint)
-    if isinstance(constraint.spec, Choice | Regex) and text.lstrip().startswith("{"):
-        with suppress(ValueError, RecursionError):
-            (key, inner), *others = json.loads(text).items()
-            if key == WRAPPER_KEY and not others and isinstance(inner, str):
-                text = text if check(inner) and not check(text) else inner
+    return text.startswith("{") and not check(text) and bool(check(text[1:]))
+
+
+def unwrapped(text: str) -> str:
+    """The string in the object that `to_request` asks for. A server may send the string bare."""
+    try:
+        wrapper = json.loads(text)
+    except (ValueError, RecursionError):
+        wrapper = None
+    if not isinstance(wrapper, dict):
+        return text
+    if wrapper.keys() != {WRAPPER_KEY} or not isinstance(wrapper[WRAPPER_KEY], str):
+        raise AnswerError(f'the answer is invalid: it must be {{"{WRAPPER_KEY}": "..."}}')
+    return str(wrapper[WRAPPER_KEY])
+
+
+def checked(constraint: Constraint, text: str) -> str:
+    """Raises `AnswerError`, or `ConstraintError` if the constraint cannot be enforced."""
+    check = check_for(constraint)
     try:
         fault = check(text)
     except RecursionError:

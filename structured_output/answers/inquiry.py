@@ -4,6 +4,7 @@ An inquiry is a generator, so it does no I/O. It yields each task, is sent that 
 returns the answer. It runs the user's validators.
 """
 
+import re
 from collections.abc import Generator
 from dataclasses import replace
 from hashlib import sha256
@@ -23,6 +24,8 @@ Inquiry = Generator[Task, Result, Result]
 Corrections = SizedCache[bytes, Correction]
 
 _NO_INPUT = "N/A"
+#: The keywords by which a schema can list options.
+_LISTS = re.compile("enum|const")
 
 
 def first_try(task: Task) -> Task:
@@ -35,10 +38,8 @@ def first_try(task: Task) -> Task:
             raise UsageError(f"{name} needs the prompt as text or messages, and not as token ids")
     if not options.calibrate:
         return task
-    if not (
-        isinstance(task.constraint, Constraint)
-        and isinstance(task.constraint.spec, Choice | Schema)
-    ):
+    spec = task.constraint.spec if isinstance(task.constraint, Constraint) else None
+    if not (isinstance(spec, Choice) or (isinstance(spec, Schema) and _LISTS.search(repr(spec)))):
         raise UsageError("calibrate needs a choice, or a schema with enum fields")
     return replace(task, options=replace(options, logprobs=True))
 

@@ -28,7 +28,10 @@ class Message:
     calls: dict[int, _Call] = field(default_factory=dict)
 
     def add(self, part: Mapping[str, Any]) -> None:
-        self.content += part.get("content") or ""
+        content = part.get("content") or ""
+        if isinstance(content, list):
+            content = "".join(each["text"] for each in content if each.get("type") == "text")
+        self.content += content
         self.reasoning += part.get("reasoning_content") or part.get("reasoning") or ""
         self.refusal += part.get("refusal") or ""
         for number, given in enumerate(part.get("tool_calls") or ()):

@@ -13,7 +13,7 @@ from typing import Any
 from ..answers.result import Result, Usage
 from ..constraint.specs import document_of
 from ..engine.blocking import Engine, results_of
-from ..errors import ServerError, UsageError
+from ..errors import ServerError, StructuredOutputError, UsageError
 from ..runtimes.loading import Origin
 from .calibrating import measured_correction, store, stored_correction
 from .inputs.rows import Row
@@ -27,8 +27,8 @@ from .requests import LABELS, Job
 from .resuming import match_results, tidy
 from .settings import Stamps
 
-#: After so many failures of a server with no answer between them, it is taken to be down.
-_MOST_SERVER_FAILURES = 16
+#: After so many failures of a server with no answer between them, it may be down.
+_FAILURES_BEFORE_A_PROBE = 16
 
 
 @dataclass
@@ -125,7 +125,7 @@ class Batch:
             tqdm(total=ledger.count, initial=ledger.count_answered(), **options) as bar,
             closing(results_of(engine, requests)) as results,
         ):
-            for row, result in _while_the_server_is_up(results):
+            for row, result in _while_the_server_is_up(results, engine):
                 write(row, record := _record(job, row, result))
                 summary.reasons[record["finish_reason"]] += 1
                 summary.usage += result.usage
@@ -146,29 +146,37 @@ def _request(job: Job, row: Row) -> dict[str, Any]:
     return job.request(row.fields)
 
 
-def _while_the_server_is_up(results: Iterable[tuple[Row, Result]]) -> Iterator[tuple[Row, Result]]:
-    """A server's failure counts as the row's own only once the server has answered another."""
+def _while_the_server_is_up(
+    results: Iterable[tuple[Row, Result]], engine: Engine
+) -> Iterator[tuple[Row, Result]]:
+    """A server's failure counts as the row's own only once the server has answered again."""
     held: list[tuple[Row, Result]] = []
     for row, result in results:
-        if isinstance(result.error, ServerError):
-            held.append((row, result))
-            if len(held) >= _MOST_SERVER_FAILURES:
-                raise _stopped_by(result.error)
+        held.append((row, result))
+        if len(held) >= _FAILURES_BEFORE_A_PROBE:
+            _probe(engine)
+        elif isinstance(result.error, ServerError):
             continue
-        if result.request_id >= 0:
-            yield from held
-            held.clear()
-        yield row, result
-    for _, result in held:
-        if isinstance(result.error, ServerError) and result.error.is_down:
-            raise _stopped_by(result.error)
+        elif result.request_id < 0:  # It was never sent.
+            yield held.pop()
+            continue
+        yield from held
+        held.clear()
+    if held:
+        _probe(engine)
     yield from held
 
 
-def _stopped_by(error: ServerError) -> ServerError:
-    return ServerError(
-        f"the job has stopped, since {error}. With an output file, it can be resumed"
-    )
+def _probe(engine: Engine) -> None:
+    """Raises `ServerError` unless the server answers a request that it can have no trouble with."""
+    try:
+        engine.generate("Hi", max_tokens=1)
+    except ServerError as error:
+        raise ServerError(
+            f"the job has stopped, since {error}. With an output file, it can be resumed"
+        ) from None
+    except StructuredOutputError:
+        pass  # That is an answer too.
 
 
 def _record(job: Job, row: Row, result: Result) -> Record:

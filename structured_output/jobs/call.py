@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import fields
 from functools import cache
 from typing import Any
@@ -111,6 +111,9 @@ def run_job(
         first_try(
             Task("", job.defaults["constraint"], Options(calibrate=job.defaults["calibrate"]))
         )
+    with suppress(OSError):  # One of them is no file.
+        if output is not None and os.path.samefile(name, output):
+            raise UsageError(f"{name} is the input; name another file for the output")
     destination = None if output is None else Destination(output)
     with ExitStack() as stack:
 

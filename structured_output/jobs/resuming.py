@@ -3,6 +3,8 @@
 import json
 from collections.abc import Generator, Iterator
 
+from ..answers.result import Result, with_instance, with_value
+from ..constraint import parsers_of
 from ..errors import UsageError
 from .inputs.rows import Row
 from .ledger import Ledger
@@ -29,7 +31,7 @@ def match_results(journal: Journal, ledger: Ledger, stamps: Stamps) -> int:
                 f"{change}; undo that change, or name another file"
             )
         assert row
-        stands = not _has_more_room(record, row, stamps)
+        stands = not _has_more_room(record, row, stamps) and _passes_validators(record, stamps.job)
         ledger.answer(row.line, offset if stands else None)
         cut += stands and not is_accepted(record, row, stamps.job)
 
@@ -102,6 +104,16 @@ def _is_for(record: Record, row: Row, stamps: Stamps) -> bool:
     if record["digest"] == stamps.digest(row):
         return True
     return "settings" not in record and record["digest"] == stamps.version_1_digest(row)
+
+
+def _passes_validators(record: Record, job: Job) -> bool:
+    """Those of a Python type may have changed, which its schema does not show."""
+    constraint = job.defaults["constraint"]
+    if not job.template or constraint is None or not parsers_of(constraint):
+        return True
+    text = record.get("text", "")
+    bare = Result(request_id=-1, text=text, value=None, finish_reason="stop", token_ids=())
+    return with_instance(with_value(bare, constraint), constraint).error is None
 
 
 def is_accepted(record: Record, row: Row, job: Job) -> bool:

@@ -142,4 +142,5 @@ def test_an_output_file_is_only_for_its_own_job(run, tmp_path):
     done = output.read_text()
     assert [record["value"] for record in map(json.loads, done.splitlines())] == ["a", "a"]
     assert "another input" in attempt([{"prompt": "Hey"}])[2] and output.read_text() == done
-    assert "not a result" in attempt([{"prompt": "Hi"}], source)[2] and source.read_text()
+    (other := tmp_path / "other.jsonl").write_text('{"prompt": "Hi"}\n')
+    assert "not a result" in attempt([{"prompt": "Hi"}], other)[2] and other.read_text()

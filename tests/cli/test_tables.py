@@ -16,7 +16,7 @@ import pandas
 import pyarrow
 import pytest
 from pyarrow import parquet
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 from stand_in import Status, scored, stand_in
 
 from structured_output import Constraint, Engine, Server, StructuredOutputError, run_batch
@@ -189,7 +189,7 @@ def test_of_several_fitting_sheets_one_must_be_named(job, tmp_path):
 
 def test_a_table_never_replaces_a_file_that_is_not_the_jobs(job, tmp_path):
     before = (source := save(tmp_path / "a.csv", ROWS)).read_bytes()
-    status, err = job(source, "a.csv")
+    status, err = job(save(tmp_path / "b.csv", ROWS), "a.csv")
     assert status == 2 and "exists" in err and source.read_bytes() == before
     assert "cannot write a .xlsx" in job(source, "out.xlsx")[1]
 
@@ -277,7 +277,7 @@ def test_a_server_that_stays_down_stops_the_job(server, tmp_path, output):
     assert (
         stopped.returncode == 1
         and "the job has stopped" in stopped.stderr
-        and len(server.bodies) < 400
+        and len(server.bodies) < 800
     )
     server.answer = echo
     check_that_it_finishes(command, tmp_path / output, count=1000)
@@ -339,3 +339,97 @@ def test_a_resumed_job_keeps_its_correction(server, tmp_path):
     (tmp_path / "out.csv.calibration").unlink()
     with pytest.raises(StructuredOutputError, match="correction that the earlier results"):
         run_batch(rows + ["0.3"] * 401, moods, **options)
+
+
+def saved(path, rows):
+    if path.suffix == ".csv":
+        with path.open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+    else:
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(path)
+    return path
+
+
+def texts_in(server, path, **options):
+    table = run_batch(path, Echo, template="{text}", model=Server(server.url), **options)
+    return [row["text"] or row["error"] or row["finish_reason"] for row in table]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_neither_a_title_nor_a_cell_is_taken_for_the_header(server, tmp_path, name):
+    titled = [["Text", "", ""], ["", "", ""], ["id", "who", "text"], ["1", "Ann", "fine"]]
+    assert texts_in(server, saved(tmp_path / name, titled)) == ["fine"]
+    channels = [["id", "channel"], ["1", "phone"], ["2", "text"], ["3", "phone"]]
+    with pytest.raises(ValueError, match="no column 'text'; its header names id, channel"):
+        texts_in(server, saved(tmp_path / name, channels))
+
+
+def test_an_empty_cell_of_a_lone_column_keeps_its_row(server, tmp_path):
+    pandas.DataFrame({"text": ["a", None, "c"]}).to_csv(tmp_path / "a.csv", index=False)
+    assert texts_in(server, tmp_path / "a.csv") == ["a", "empty", "c"]
+    assert texts_in(server, pandas.Series(["a", None], dtype="string")) == ["a", "empty"]
+
+
+def test_a_formula_with_no_saved_value_fails_its_row(server, tmp_path):
+    rows = [["id", "text"], [1, "a"], [2, None], [3, '=B2&"b"'], [4, "d"]]
+    first, second, third, fourth = texts_in(server, saved(tmp_path / "a.xlsx", rows))
+    assert (first, second, fourth) == ("a", "empty", "d") and "no saved value" in third
+
+
+def test_a_byte_order_mark_outweighs_the_encoding_given(server, tmp_path):
+    (tmp_path / "a.csv").write_text("text\ncafé\n", encoding="utf-8-sig")
+    assert texts_in(server, tmp_path / "a.csv", encoding="cp1252") == ["café"]
+
+
+@pytest.mark.parametrize("fault", [Status(500), Status(503), b'{"error": {"message": "no"}}'])
+def test_many_rows_that_the_server_always_fails_do_not_stop_the_job(server, tmp_path, fault):
+    server.answer = lambda body: fault if "bad" in echo(body) else echo(body)
+    rows, model = ["bad"] * 20 + ["good"] * 5 + ["bad"], Server(server.url, max_retries=0)
+    for _ in range(2):
+        table = run_batch(rows, Echo, model=model, output=tmp_path / "a.csv")
+        assert [row["text"] for row in table] == [None] * 20 + ["good"] * 5 + [None]
+    server.answer = lambda body: fault
+    with pytest.raises(StructuredOutputError, match=r"the job has stopped.*: no"):
+        run_batch(rows, Echo, model=model)
+
+
+def test_a_table_is_resumed_after_all_its_results_were_dropped(server, tmp_path):
+    def run():
+        model = Server(server.url, max_retries=0)
+        return run_batch(["a"], Echo, model=model, output=tmp_path / "a.csv")
+
+    server.answer = lambda body: "{}"
+    assert run().failed == 1
+    server.answer = lambda body: Status(503)
+    with pytest.raises(StructuredOutputError, match="has stopped"):
+        run()
+    server.answer = echo
+    assert run().failed == 0
+
+
+def test_a_row_that_a_new_validator_rejects_runs_again(server, tmp_path):
+    def texts(least):
+        class Sized(BaseModel):
+            text: str
+
+            @field_validator("text")
+            @classmethod
+            def check(cls, text):
+                assert len(text) >= least
+                return text
+
+        server.answer = lambda body: json.dumps({"text": json.loads(echo(body))["text"] * least})
+        options = {"template": "{text}", "model": Server(server.url), "output": tmp_path / "a.csv"}
+        return [row["text"] for row in run_batch(["a", "bc"], Sized, **options)]
+
+    assert texts(1) == ["a", "bc"]
+    assert texts(2) == ["aa", "bc"]
+
+
+def test_the_input_is_never_the_output(server, tmp_path):
+    texts_in(server, ["a"], output=tmp_path / "a.csv")
+    with pytest.raises(ValueError, match="is the input"):
+        texts_in(server, tmp_path / "a.csv", output=tmp_path / "a.csv")

@@ -321,3 +321,13 @@ def test_a_batch_is_calibrated_by_its_mean_and_one_prompt_by_an_empty_input():
         few = [engine.generate(prompt, Mood, calibrate=True) for prompt in ("glad", "sad")]
     assert [json.loads(r.text)["mood"] for r in few] == ["good", "bad"] and len(server.bodies) == 19
     assert few[1].field_probabilities["/mood"]["bad"] == pytest.approx(3 / (3 + 0.7 / 0.9))
+
+
+@pytest.mark.parametrize("reply", ['{"value": "a\\nb"}', '{"value": ""}', '{"answer": "a"}'])
+def test_the_object_around_a_regexs_answer_is_never_the_answer(reply):
+    with (
+        stand_in(reply) as server,
+        Engine(Server(server.url)) as engine,
+        pytest.raises(ValueError, match="the answer is"),
+    ):
+        engine.generate("Say something.", Constraint.regex(".+"))

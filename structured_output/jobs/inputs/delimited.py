@@ -4,9 +4,8 @@ import csv
 from collections import deque
 from collections.abc import Collection, Iterator
 from itertools import chain, islice
-from typing import NamedTuple
 
-from .rows import ROWS_TO_THE_HEADER, Row, check_header, titles_of
+from .rows import Row, check_header, headers_in
 
 _DELIMITERS = ",;\t|"
 #: A quote that is never closed is given up after so many characters.
@@ -18,12 +17,6 @@ _JOINED = (
 )
 
 
-class _Header(NamedTuple):
-    line: int
-    delimiter: str
-    titles: list[str]
-
-
 def table_rows(
     name: str, lines: Iterator[str], columns: Collection[str], is_tsv: bool
 ) -> Iterator[Row]:
@@ -31,17 +24,13 @@ def table_rows(
     first = list(islice(lines, _LINES_TO_THE_HEADER))
     # A header of one column fits any delimiter, and the first is taken.
     candidates = [
-        _Header(number, delimiter, titles_of(cells, columns))
+        (header, delimiter)
         for delimiter in "\t" * is_tsv + _DELIMITERS
-        for number, cells in islice(_records(iter(first), 1, delimiter), ROWS_TO_THE_HEADER)
-        if isinstance(cells, list)
+        for header in headers_in(_whole_records(first, delimiter), columns)
     ]
     if not candidates:
         return
-    # The header is the row that has the columns.
-    start, delimiter, header = max(
-        candidates, key=lambda h: (len({*columns} & {*h.titles}), -h.line, len(h.titles))
-    )
+    (_, start, header), delimiter = max(candidates, key=lambda c: (c[0].fitness, len(c[0].titles)))
     check_header(name, header, columns)
     width = max((index + 1 for index, title in enumerate(header) if title), default=0)
     records = _records(chain(first[start - 1 :], lines), start, delimiter, width)
@@ -57,6 +46,11 @@ def table_rows(
             is_ambiguous = delimiter == "\t" and width == 1 and breaks and '"' not in cells[0]
             problem = _JOINED.format(number + breaks) if is_ambiguous else None
             yield Row(number, dict(zip(header, cells, strict=False)), problem)
+
+
+def _whole_records(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    records = _records(iter(lines), 1, delimiter)
+    return ((number, cells) for number, cells in records if isinstance(cells, list))
 
 
 def _records(
@@ -86,7 +80,9 @@ def _records(
         if delimiter == "\t" and (isinstance(cells, str) or _are_rows(taken, width)):
             cells, length = taken[0].rstrip("\n").split("\t"), 1
         put_back.extendleft(reversed(taken[length:]))
-        if isinstance(cells, str) or any(map(str.strip, cells)):
+        # Blank rows are left out. But `""` is how programs write an empty cell in a lone column.
+        is_an_empty_cell = width == 1 and taken[0].strip() == '""'
+        if isinstance(cells, str) or any(map(str.strip, cells)) or is_an_empty_cell:
             yield number, cells
         number += length
 

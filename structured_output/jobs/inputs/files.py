@@ -63,7 +63,8 @@ def _lines(name: str, encoding: str | None) -> Iterator[str]:
         buffered = io.BufferedReader(binary)
         stack.callback(buffered.detach)
         # JSON's rule tells UTF-8, UTF-16 and UTF-32 apart, by a byte-order mark or by zeros.
-        used = encoding or json.detect_encoding(buffered.peek(4)[:4])
+        told = json.detect_encoding(buffered.peek(4)[:4])
+        used = encoding if encoding and told == "utf-8" else told
         try:
             text = io.TextIOWrapper(buffered, used, "surrogateescape")
         except LookupError:

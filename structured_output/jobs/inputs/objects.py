@@ -25,6 +25,8 @@ def object_rows(given: Any, columns: Collection[str] | None, text_column: str) -
         rows = enumerate(_cells_of(given), 1)
         yield from (Row(number, fields_of(header, cells)) for number, cells in rows)
         return
+    if hasattr(given, "notna"):
+        given = _with_nones(given)
     for number, item in enumerate(given, 1):
         fields = _as_a_mapping(item, text_column)
         if isinstance(fields, Mapping):
@@ -47,8 +49,12 @@ def _cells_of(frame: Any) -> Iterator[Iterable[Any]]:
     else:
         for start in range(0, len(frame), _ROWS_AT_A_TIME):
             part = frame.iloc[start : start + _ROWS_AT_A_TIME]
-            # pandas has several values for an empty cell.
-            yield from part.astype(object).where(part.notna(), None).itertuples(False, None)
+            yield from _with_nones(part).itertuples(False, None)
+
+
+def _with_nones(cells: Any) -> Any:
+    """A frame or a column of pandas, which has several values for an empty cell."""
+    return cells.astype(object).where(cells.notna(), None)
 
 
 def _as_a_mapping(item: Any, text_column: str) -> Any:

@@ -2,14 +2,17 @@
 
 import json
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, time
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ...errors import UsageError
 
 #: A title, or Excel's `sep=;`, may come before the header.
 ROWS_TO_THE_HEADER = 20
+#: The most rows above the header of a table with one column, where they look like data.
+_LONE_TITLES = 2
 
 
 class Row(NamedTuple):
@@ -20,11 +23,42 @@ class Row(NamedTuple):
     problem: str | None = None
 
 
+class Header(NamedTuple):
+    #: Higher for one that names more of the columns, then heads a wider table, then comes first.
+    fitness: tuple[int, bool, int]
+    line: int
+    titles: list[str]
+
+
 def titles_of(cells: Iterable[Any], columns: Collection[str]) -> list[str]:
     """A header's titles. One that matches a column apart from case gets the column's spelling."""
     titles = [as_text(cell).strip() for cell in cells]
     missing = {column.casefold(): column for column in ("id", *columns) if column not in titles}
     return [t if t in columns else missing.get(t.casefold(), t) for t in titles]
+
+
+def headers_in(
+    rows: Iterable[tuple[int, Sequence[Any]]], columns: Collection[str]
+) -> Iterator[Header]:
+    """Those of a table's first rows, given with their lines, that could be its header.
+
+    What stands above a header is narrower than it. So a cell of data that happens to hold a
+    column's name does not make its row one.
+    """
+    titled = ((line, titles_of(cells, columns)) for line, cells in rows)
+    filled = [row for row in islice(titled, ROWS_TO_THE_HEADER) if any(row[1])]
+    widths = [_width(titles) for _, titles in filled]
+    for index, (line, titles) in enumerate(filled):
+        width, is_a_lone_cell = widths[index], widths[index] == 1
+        if index <= _LONE_TITLES if is_a_lone_cell else width > max(widths[:index], default=0):
+            has_a_table = min(widths[index : index + 2]) > 1
+            yield Header((len({*columns} & {*titles}), has_a_table, -line), line, titles)
+
+
+def _width(titles: list[str]) -> int:
+    """Up to the last cell that is filled. A lone cell counts as 1, wherever it stands."""
+    places = [place for place, title in enumerate(titles, 1) if title]
+    return places[-1] if len(places) > 1 else 1
 
 
 def check_header(name: str, header: Sequence[str], columns: Collection[str]) -> None:
@@ -33,8 +67,9 @@ def check_header(name: str, header: Sequence[str], columns: Collection[str]) -> 
             raise UsageError(f"{name} has two columns named {column!r}; rename one")
         if column not in header:
             raise UsageError(
-                f"{name} has no column {column!r}; its first row names {', '.join(header):.200}. "
-                "Use those names in the template, in braces, and for the columns to keep"
+                f"{name} has no column {column!r}; its header names {', '.join(header):.200}. "
+                "Use those names in the template, in braces, and for the columns to keep. "
+                "If that is not the header, delete the rows above the header"
             )
 
 

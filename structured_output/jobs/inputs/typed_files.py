@@ -1,17 +1,17 @@
 """The rows of a Parquet file or an Excel workbook, whose cells have types."""
 
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time
-from itertools import islice
 from typing import Any, NamedTuple
 
 from ..._util.extras import require
 from ...errors import StructuredOutputError, UsageError, summarise
-from .rows import ROWS_TO_THE_HEADER, Row, as_text, check_header, fields_of, titles_of
+from .rows import Row, as_text, check_header, fields_of, headers_in, titles_of
 
 _ROWS_AT_A_TIME, _BUFFER_BYTES = 1024, 1 << 20
+_UNSAVED = "a formula has no saved value; open the workbook in a spreadsheet, and save it"
 
 
 class _Sheet(NamedTuple):
@@ -36,12 +36,7 @@ def parquet_rows(name: str, columns: Collection[str]) -> Iterator[Row]:
 
 def workbook_rows(name: str, columns: Collection[str], wanted: str | None) -> Iterator[Row]:
     """A formula stands for the value that was saved with it."""
-    require("openpyxl", "an Excel workbook")
-    from openpyxl import load_workbook
-
-    with _reading(name), warnings.catch_warnings(action="ignore"):  # They are about styles.
-        book = load_workbook(name, read_only=True, data_only=True)
-    with _reading(name), closing(book):
+    with _reading(name), closing(_workbook(name, with_formulas=False)) as book:
         sheets = [sheet for sheet in book.worksheets if wanted in (None, sheet.title)]
         if not sheets:
             raise UsageError(f"{name} has no sheet {wanted!r}; it has {', '.join(book.sheetnames)}")
@@ -54,17 +49,44 @@ def workbook_rows(name: str, columns: Collection[str], wanted: str | None) -> It
             )
         sheet, start, header = (fitting or found)[0]
         check_header(name, header, columns)
-        for number, cells in enumerate(sheet.iter_rows(start + 1, values_only=True), start + 1):
-            if any(as_text(cell).strip() for cell in cells):
-                yield Row(number, dict.fromkeys(header) | fields_of(header, map(_plain, cells)))
+        with closing(_formulas(name, sheet.title)) as formulas:
+            for number, row in enumerate(sheet.iter_rows(start + 1), start + 1):
+                cells = [_plain(cell.value) for cell in row]
+                # A formula with no saved value reads as a cell that is there, but has no number.
+                blanks = {
+                    cell.column
+                    for title, cell in zip(header, row, strict=False)
+                    if title in columns and cell.value is None and cell.data_type == "n"
+                    if hasattr(cell, "column")
+                }
+                if blanks and blanks & next(own for line, own in formulas if line == number):
+                    yield Row(number, dict.fromkeys(header) | fields_of(header, cells), _UNSAVED)
+                elif any(as_text(cell).strip() for cell in cells):
+                    yield Row(number, dict.fromkeys(header) | fields_of(header, cells))
+
+
+def _workbook(name: str, with_formulas: bool) -> Any:
+    require("openpyxl", "an Excel workbook")
+    from openpyxl import load_workbook
+
+    with warnings.catch_warnings(action="ignore"):  # They are about styles.
+        book = load_workbook(name, read_only=True, data_only=not with_formulas)
+    for sheet in book.worksheets:
+        sheet.reset_dimensions()  # Some programs record too few rows there.
+    return book
+
+
+def _formulas(name: str, sheet: str) -> Generator[tuple[int, set[int]], None, None]:
+    """Each row's number, and its columns that have a formula. The file is read once more."""
+    with closing(_workbook(name, with_formulas=True)) as book:
+        for number, row in enumerate(book[sheet].iter_rows(), 1):
+            yield number, {cell.column for cell in row if cell.data_type == "f"}
 
 
 def _with_its_header(sheet: Any, columns: Collection[str]) -> _Sheet:
-    sheet.reset_dimensions()  # Some programs record too few rows there.
-    rows = enumerate(islice(sheet.iter_rows(values_only=True), ROWS_TO_THE_HEADER), 1)
-    headers = (_Sheet(sheet, number, titles_of(cells, columns)) for number, cells in rows)
-    named = (header for header in headers if any(header.titles))
-    return max(named, key=lambda h: len({*columns} & {*h.titles}), default=_Sheet(sheet, 0, []))
+    headers = headers_in(enumerate(sheet.iter_rows(values_only=True), 1), columns)
+    header = max(headers, default=None)
+    return _Sheet(sheet, header.line, header.titles) if header else _Sheet(sheet, 0, [])
 
 
 def _plain(cell: Any) -> Any:

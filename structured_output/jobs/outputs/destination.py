@@ -27,6 +27,8 @@ class Destination:
         self.calibration = path.with_name(f"{path.name}.calibration")
         if not (self.table and path.exists() and path.stat().st_size) or is_a_journal(self.journal):
             return
+        if self.journal.is_file() and not self.journal.stat().st_size and not is_a_journal(path):
+            return  # Every row is to run again.
         if not is_a_journal(path):
             raise UsageError(
                 f"{name} exists, and has no {self.journal.name} to show that it is this job's; "

@@ -121,7 +121,7 @@ def writing(name: Path | str) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """The name of a file to write, which takes the place of `path` once it is whole."""
-    spare = path.with_name(path.name + ".new")
+    spare = path.with_name(f".{path.name}.unfinished")
     try:
         with writing(path):
             spare.unlink(missing_ok=True)

@@ -61,7 +61,10 @@ class Connection:
 
     async def post(self, body: Body) -> Any:
         body = {"model": self.model, **body}
-        return await self._guarded(self._client.post(self._url + _CHAT, cast_to=object, body=body))
+        reply = await self._guarded(self._client.post(self._url + _CHAT, cast_to=object, body=body))
+        if isinstance(reply, dict) and reply.get("error"):  # Gateways send these with a 200.
+            raise ServerError(f"the server answered with an error: {self._quoted(reply['error'])}")
+        return reply
 
     async def stream(self, body: Body) -> AsyncGenerator[Any, None]:
         body = {
@@ -99,26 +102,24 @@ class Connection:
 
     def _failure(self, error: Exception) -> StructuredOutputError:
         if isinstance(error, openai.APIStatusError):
-            status, said = error.status_code, error.body
-            said = said.get("message", said) if isinstance(said, dict) else said
-            text = f"the server answered {status}: {summarise(self.redacted(str(said or error)))}"
+            status = error.status_code
+            text = f"the server answered {status}: {self._quoted(error.body or error)}"
             if status in (401, 403):
                 text += f"; check the key, which is api_key or {KEY_VARIABLE}"
             elif status < 500 and status not in (404, 405, 408, 409, 429):
                 return UsageError(text)
-            failure = ServerError(text)
-            failure.is_down = status in (401, 403, 404, 405, 502, 503)
-        elif isinstance(error, openai.APIConnectionError):
+            return ServerError(text)
+        if isinstance(error, openai.APIConnectionError):
             is_late = isinstance(error, openai.APITimeoutError)
             cause = summarise(self.redacted(str(error.__cause__ or error)))
-            failure = ServerError(
+            return ServerError(
                 f"the server at {self._url} did not answer in time"
                 if is_late and "connect" not in cause.lower()
                 else f"cannot reach the server at {self._url}: {cause}"
             )
-            failure.is_down = True
-        else:
-            return StructuredOutputError(
-                f"the request failed: {summarise(self.redacted(str(error)))}"
-            )
-        return failure
+        return StructuredOutputError(f"the request failed: {summarise(self.redacted(str(error)))}")
+
+    def _quoted(self, said: Any) -> str:
+        """A server's own account of an error."""
+        said = said.get("message", said) if isinstance(said, dict) else said
+        return summarise(self.redacted(str(said)))

@@ -114,6 +114,8 @@ class Remote:
             result = reply.cut_short(
                 request_id, "error", StructuredOutputError(f"cannot read the reply: {cause}")
             )
+        if result.error:  # It may quote the reply.
+            result.error.args = (self._connection.redacted(str(result.error)),)
         self._events.put(result)
 
     async def _answer(self, request_id: int, task: Task, reply: Reply) -> Result:

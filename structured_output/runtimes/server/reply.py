@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._util.spans import value_so_far
-from ...answers.checking import checked
+from ...answers.checking import checked, unwrapped
 from ...answers.fields import quoted_fields
 from ...answers.replies import Message
 from ...answers.result import FinishReason, Progress, Result, Usage, with_value
@@ -93,9 +93,14 @@ class Reply:
                     else "the server's reply ended before its answer did"
                 )
             self.message.check()
-            if constraint is None and not text:
+            opener = options.reasoning and options.reasoning.start
+            if thought is None and opener and text.lstrip().startswith(opener):
+                raise AnswerError("the model stopped before the end of its thinking")
+            if constraint is None and not text.strip():
                 raise AnswerError("the answer is empty")
-            result = replace(result, text=checked(constraint, text) if constraint else text)
+            if constraint:
+                own = unwrapped(text) if self._is_wrapped else text
+                result = replace(result, text=checked(constraint, own))
         except StructuredOutputError as error:
             return replace(result, finish_reason="error", error=error)
         result = with_value(result, constraint)
