@@ -25,7 +25,7 @@ from serving import freeze_heap
 from stalls import LONGEST_MS
 from tqdm import tqdm
 
-from structured_output import Constraint, ManagerConfig, StructuredOutputManager
+from structured_output import Constraint, ConstraintError, ManagerConfig, StructuredOutputManager
 from structured_output.tokenizer.vocabulary import read_vocabulary
 
 SLACK, OPEN_TOKENS = 24, 80
@@ -91,7 +91,9 @@ def main():
         sampler = Sampler(manager)
         freeze_heap()
         for record in tqdm(records, mininterval=60):
-            if manager.grammar_init(Constraint.json_schema(record["schema"])).exception():
+            try:
+                manager.grammar_init(Constraint.json_schema(record["schema"])).result()
+            except ConstraintError:
                 continue
             texts = [
                 json.dumps(t["data"], ensure_ascii=False) for t in record["tests"] if t["valid"]

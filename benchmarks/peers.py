@@ -29,7 +29,7 @@ class Ours:
         return self._admit(Constraint.json_schema(schema, **self.options))
 
     def admit_tools(self, tools):
-        return self._admit(Constraint.tools(tools))
+        return self._admit(Constraint.tools(tools, format="hermes"))
 
     def admit_regex(self, pattern):
         return self._admit(Constraint.regex(pattern))

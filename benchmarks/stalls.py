@@ -52,7 +52,7 @@ def inputs():
     yield "nesting 1,500 deep", Constraint.json_schema(NESTED), "[[]," + "[" * 1500 + "]" * 1501
     tools = [{"name": f"tool_{number}", "parameters": record} for number in range(1000)]
     call = '<tool_call>\n{"name": "tool_999", "arguments": {"id": 1}}\n</tool_call>'
-    yield "1,000 tools", Constraint.tools(tools, tool_choice="required"), call
+    yield "1,000 tools", Constraint.tools(tools, format="hermes", tool_choice="required"), call
 
 
 def steps(manager, grammar, next_token):

@@ -53,7 +53,9 @@ def contains(members: CharSet, code: int) -> bool:
 
 
 def union(*sets: CharSet) -> CharSet:
-    return from_ranges(pair for members in sets for pair in ranges(members))
+    if len(filled := [members for members in sets if members]) == 1:
+        return filled[0]
+    return from_ranges(pair for members in filled for pair in ranges(members))
 
 
 def complement(members: CharSet) -> CharSet:

@@ -1,12 +1,13 @@
 """What the character classes of a regex hold."""
 
 import re
+import string
 import sys
-from array import array
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import regex
 
 from ..errors import ConstraintError
@@ -36,6 +37,10 @@ POSIX_CLASSES = {
     "xdigit": _ascii("09", "AF", "af"),
 }
 _SHORTHANDS = {"d": "digit", "w": "word", "s": "space"}
+#: Unicode's spaces are in its first plane, its digits in the first two, and its letters in four.
+_CLASS_ENDS = {"\\s": 0x10000, "\\d": 0x20000, "\\w": 0x40000}
+#: All that an ASCII letter matches when case is ignored, as the manual of `re` lists them.
+_CASES_OF_ASCII = string.ascii_letters + "\u0130\u0131\u017f\u212a"
 FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, "x": re.VERBOSE}
 
 
@@ -45,18 +50,17 @@ def inline_flags(pattern: re.Pattern[str]) -> str:
     return f"(?{letters})" if letters else ""
 
 
-@cache
-def _every_character() -> str:
-    codes = array("I", range(sys.maxunicode + 1))
-    return codes.tobytes().decode(f"utf-32-{sys.byteorder[0]}e", "surrogatepass")
+def _characters_below(end: int) -> str:
+    return np.arange(end, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 @lru_cache(maxsize=256)
 def unicode_class(spelling: str) -> CharSet:
     """The members of `\\d`, `\\w`, `\\s` or a property such as `\\p{L}`."""
     engine: Any = regex if "{" in spelling else re
+    end = _CLASS_ENDS.get(spelling, sys.maxunicode + 1)
     try:
-        runs = engine.finditer(spelling + "+", _every_character())
+        runs = engine.finditer(spelling + "+", _characters_below(end))
     except regex.error:
         raise ConstraintError(f"unknown Unicode property {spelling}") from None
     return charset.from_ranges((run.start(), run.end() - 1) for run in runs)
@@ -101,5 +105,6 @@ def _cased_characters() -> str:
 
 @lru_cache(maxsize=1024)
 def _in_any_case(found: CharSet, flags: int) -> CharSet:
-    matches = re.findall(f"[{class_body(found)}]", _cased_characters(), flags | re.IGNORECASE)
+    cased = _CASES_OF_ASCII if found[-1] <= 0x80 else _cased_characters()
+    matches = re.findall(f"[{class_body(found)}]", cased, flags | re.IGNORECASE)
     return charset.union(found, charset.of(matches))

@@ -3,9 +3,13 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NoReturn
 
 from ..errors import ConstraintError, UnsupportedError
+
+# The cache inside `re` takes longer than most matches do.
+_compiled = lru_cache(maxsize=256)(re.compile)
 
 
 class SourceError(UnsupportedError):
@@ -20,10 +24,10 @@ class Scanner:
         self.at = 0
 
     def peek(self, pattern: str) -> re.Match[str] | None:
-        return re.compile(pattern).match(self.source, self.at)
+        return _compiled(pattern).match(self.source, self.at)
 
     def take(self, pattern: str) -> re.Match[str] | None:
-        found = self.peek(pattern)
+        found = _compiled(pattern).match(self.source, self.at)
         if found:
             self.at = found.end()
         return found

@@ -63,13 +63,13 @@ def _parts(schema: Any) -> Iterator[Mapping[str, Any]]:
     while pending:
         if isinstance(part := pending.pop(), Mapping):
             yield part
-            pending += (inner for _, inner in subschemas(part))
+            pending += subschemas(part)
 
 
 def _joins_objects(schema: Mapping[str, Any]) -> bool:
     if "properties" in schema:
         return not schema.keys().isdisjoint(_JOINING | _BRANCHING)
-    joined = (part for path, part in subschemas(schema) if path.partition("/")[0] in _JOINING)
+    joined = subschemas({keyword: schema[keyword] for keyword in _JOINING & schema.keys()})
     return any("properties" in each or "$ref" in each for part in joined for each in _parts(part))
 
 

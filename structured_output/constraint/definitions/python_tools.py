@@ -58,7 +58,8 @@ def _with_a_type_as_schema(tool: Mapping[str, Any]) -> tuple[Any, dict[str, Pyth
     if isinstance(inner := tool.get("function"), Mapping) and "function" not in inner:
         definition, types = _with_a_type_as_schema(inner)
         return ({**tool, "function": definition} if types else tool), types
-    field = next((name for name in SCHEMA_FIELDS if is_python_type(tool.get(name))), None)
+    given = (name for name in SCHEMA_FIELDS if name in tool and type(tool[name]) is not dict)
+    field = next((name for name in given if is_python_type(tool[name])), None)
     if field is None:
         return tool, {}
     own = PythonType(tool[field])

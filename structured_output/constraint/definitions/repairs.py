@@ -5,11 +5,14 @@ such as `"type": "dict"`, or silently ignores, such as `min_items`.
 """
 
 import json
+import marshal
 import re
 from collections.abc import Callable, Mapping
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from ..._util.pointers import escape, unescape
+from ..._util.sized_cache import SizedCache
 from ...errors import ConstraintError
 from ...schema.read.keywords import ARRAY, FORMS, NUMBER, OBJECT, STRING
 from ..reading import parse_json
@@ -30,6 +33,9 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2
 _TABLE_ENTRY = re.compile(r"#/(\$defs|definitions|defs)/([^/]+)")
 
 Schema = dict[str, Any]
+
+#: The fingerprints of schemas that need no repair. The same tools come in many lists.
+_sound: SizedCache[bytes, bool] = SizedCache(16_384, 1 << 20, int)
 
 
 class Repair(NamedTuple):
@@ -52,16 +58,42 @@ def with_subschemas(schema: Mapping[str, Any], change: Callable[[Any, str], Any]
     return copy
 
 
-def subschemas(schema: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    """Each direct one, after its relative pointer."""
-    found: list[tuple[str, Any]] = []
-    if not _HOLDERS.isdisjoint(schema):
-        with_subschemas(schema, lambda part, path: found.append((path, part)))
+def subschemas(schema: Mapping[str, Any]) -> list[Any]:
+    """The direct ones, which `with_subschemas` would change."""
+    found: list[Any] = []
+    for keyword in [] if _HOLDERS.isdisjoint(schema) else filter(_HOLDERS.__contains__, schema):
+        value = schema[keyword]
+        if keyword in _MAPS:
+            found += value.values() if isinstance(value, Mapping) else ()
+        else:
+            found += value if isinstance(value, list | tuple) else [value]
     return found
 
 
+def fingerprint(schema: Any) -> bytes | None:
+    """Equal only for schemas that are alike in every type and order. `None` unless it is plain."""
+    try:
+        # From version 3 on, the bytes also depend on which objects are shared.
+        return blake2b(marshal.dumps(schema, 2), digest_size=16).digest()
+    except ValueError:
+        return None
+
+
 def repaired(schema: Any, pointer: str, repairs: list[Repair]) -> Any:
-    """Adds to `repairs`. Raises `ConstraintError` for what could mean more than one thing."""
+    """Adds to `repairs`. Raises `ConstraintError` for what could mean more than one thing.
+
+    One that needs no repair may come back as it is, and not as a copy.
+    """
+    if (key := fingerprint(schema)) and _sound.get(key):
+        return schema
+    count = len(repairs)
+    result = _repaired(schema, pointer, repairs)
+    if key and len(repairs) == count and fingerprint(result) == key:
+        _sound.put(key, True)
+    return result
+
+
+def _repaired(schema: Any, pointer: str, repairs: list[Repair]) -> Any:
     repairer = _Repairer(pointer, repairs)
     try:
         return repairer.with_definitions(repairer.schema(schema, pointer), pointer)
@@ -100,7 +132,7 @@ class _Repairer:
         if not isinstance(value, Mapping):
             return value
         if pointer != self._root and isinstance(value.get("$id"), str):
-            return repaired(value, pointer, self._repairs)  # Its references start from itself.
+            return _repaired(value, pointer, self._repairs)  # Its references start from itself.
         schema = self._keywords(value, pointer)
         self._type(schema, pointer)
         self._required(schema, pointer)

@@ -3,14 +3,15 @@
 import difflib
 import logging
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 from ..._util.sized_cache import SizedCache
 from ...errors import ConstraintError
 from ...schema.read.keywords import ANNOTATIONS, FORMS, STRUCTURAL
 from ...schema.read.sources import unwrap
-from .repairs import subschemas
+from .repairs import fingerprint, subschemas, with_subschemas
 from .type_names import schema_of_name
 
 _KNOWN = {*FORMS, *ANNOTATIONS, *STRUCTURAL}
@@ -20,9 +21,12 @@ _BESIDE_PROPERTIES = {"type", "required", "additionalProperties"}
 _LONGEST_KEYWORD = 30
 _MAX_WARNINGS = 5
 
+#: A schema, and the part that holds it. Few need their pointer, so it is worked out only then.
+_Part = tuple[Any, "_Part | None"]
+
 _log = logging.getLogger(__name__)
-#: The warnings for recent constraints, by the hash of their text.
-_warnings: SizedCache[int, list[str]] = SizedCache(
+#: The warnings for recent constraints, by the hash of their text, and for their tools.
+_warnings: SizedCache[int | bytes, list[str]] = SizedCache(
     4096, 1 << 20, lambda found: sum(map(len, found))
 )
 
@@ -89,19 +93,49 @@ def _stray_properties(schema: Mapping[str, Any]) -> list[str]:
 
 
 def _slips(schemas: Mapping[str, Any]) -> Iterator[str]:
-    pending = list(schemas.items())
-    for pointer, schema in pending:
-        if not isinstance(schema, Mapping):
+    for pointer, schema in schemas.items():
+        # The same tools come in many lists.
+        key = fingerprint(schema) if len(schemas) > 1 else None
+        if key is None or (found := _warnings.get(key)) is None:
+            found = list(islice(_slips_in(schema), _MAX_WARNINGS))
+            if key:
+                _warnings.put(key, found)
+        yield from (pointer + warning for warning in found)
+
+
+def _slips_in(root: Any) -> Iterator[str]:
+    """Each starts with its pointer from `root`."""
+    pending: list[_Part] = [(root, None)]
+    for part in pending:
+        if not isinstance(schema := part[0], Mapping):
             continue
-        pending += ((f"{pointer}/{path}", part) for path, part in subschemas(schema))
+        pending += [(inner, part) for inner in subschemas(schema)]
         if schema.keys() <= _KNOWN:
             continue
         keys = (k for k in schema if isinstance(k, str) and len(k) <= _LONGEST_KEYWORD)
         misses = {key: meant for key in keys if key not in _KNOWN and (meant := _meant(key))}
-        for key, meant in misses.items():
-            yield f"{pointer}: {key!r} is not a keyword, and is ignored; was {meant!r} meant?"
+        slips = [
+            f"{key!r} is not a keyword, and is ignored; was {meant!r} meant?"
+            for key, meant in misses.items()
+        ]
         if not misses and "properties" not in schema and (names := _stray_properties(schema)):
-            yield f"{pointer}: {names[0]!r:.40} is ignored; a property goes under 'properties'"
+            slips.append(f"{names[0]!r:.40} is ignored; a property goes under 'properties'")
+        yield from (f"{_pointer(part)}: {slip}" for slip in slips)
+
+
+def _pointer(part: _Part) -> str:
+    steps: list[str] = []
+    schema, holder = part
+    while holder:
+        paths: dict[int, str] = {}
+        with_subschemas(holder[0], partial(_note_path, paths))
+        steps.append(f"/{paths.get(id(schema), '')}")
+        schema, holder = holder
+    return "".join(reversed(steps))
+
+
+def _note_path(paths: dict[int, str], schema: Any, path: str) -> None:
+    paths.setdefault(id(schema), path)
 
 
 @lru_cache(maxsize=4096)

@@ -45,10 +45,12 @@ def _splitter(rule: Rule, at_start: bool) -> Callable[[Expr, int], tuple[Expr, E
                 beside, others = split(item, depth + 1)
             case Alt(items):
                 halves = [split(item, depth) for item in items]
-                beside, others = (alt(*half) for half in zip(*halves, strict=True))
+                if any(half[0] is not NOTHING for half in halves):
+                    beside, others = (alt(*half) for half in zip(*halves, strict=True))
             case Seq(items):
                 outer, rest = (items[0], items[1:]) if at_start else (items[-1], items[:-1])
-                beside, others = (joined(half, *rest) for half in split(outer, depth))
+                if split(outer, depth)[0] is not NOTHING:
+                    beside, others = (joined(half, *rest) for half in split(outer, depth))
             case Repeat(item, 0 | 1 as low, 1 | None as high):
                 more = repeat(item) if high is None else EMPTY
                 beside, others = (joined(half, more) for half in split(item, depth))

@@ -75,6 +75,8 @@ FALSE: Formula = Some(())
 def every(*parts: Formula) -> Formula:
     if len(parts) == 1:
         return parts[0]
+    if len(parts) == 2 and (parts[1] is TRUE or parts[0] is TRUE):
+        return parts[parts[0] is TRUE]
     flat: dict[Formula, None] = {}
     for part in parts:
         if part is FALSE:

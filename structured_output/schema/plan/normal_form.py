@@ -34,6 +34,9 @@ from .complement import all_violations, violations
 
 _MAX_SCALAR_SHAPES = 5_000
 _PROOF_DEPTH = 4
+#: How many array or object shapes are tried for one alternative, before its checks stay checks.
+#: Inside a proof that a formula is empty, it is the second number.
+_MAX_TRIED, _MAX_TRIED_IN_A_PROOF = 600, 40
 
 
 class Alternative(NamedTuple):
@@ -55,6 +58,8 @@ class NormalForm:
         self._empty: dict[Formula, bool] = {}
         self._escapes: dict[tuple[tuple[Shape, ...], tuple[Formula, ...]], Formula] = {}
         self._depth = 0
+        #: What is left of `_MAX_TRIED` for the alternative that is being lowered.
+        self._tries = 0
 
     def alternatives(self, formula: Formula) -> list[Alternative]:
         """The shapes that together hold the formula's values. Only containers keep checks."""
@@ -62,7 +67,7 @@ class NormalForm:
         if result is None:
             result = self._expand(formula)
             if any(alternative.checks for alternative in result):
-                result = list(dict.fromkeys(a for each in result for a in self._lower(each)))
+                result = list(dict.fromkeys(a for each in result for a in self._lowered_anew(each)))
             self._lowered[formula] = result
         return result
 
@@ -221,6 +226,14 @@ class NormalForm:
             result += product
         return result
 
+    def _lowered_anew(self, alternative: Alternative) -> list[Alternative]:
+        """With tries of its own, since it may be met while another is lowered."""
+        outer, self._tries = self._tries, _MAX_TRIED_IN_A_PROOF if self._depth else _MAX_TRIED
+        try:
+            return self._lower(alternative)
+        finally:
+            self._tries = outer
+
     def _lower(self, alternative: Alternative) -> list[Alternative]:
         """The same values, with as few checks as the fan-out allows."""
         result = [Alternative(alternative.shape)]
@@ -252,10 +265,12 @@ class NormalForm:
         overlap = intersect(ours.shape, banned.shape)
         if overlap is None or not self._is_viable(overlap):
             return [ours]
-        if isinstance(overlap, Array | Object) and not self._fan_out:
+        is_container = isinstance(overlap, Array | Object)
+        if is_container and (not self._fan_out or self._tries <= 0):
             return None
         if (outside := violations(ours.shape, banned.shape, origin)) is None:
             return None
+        self._tries -= (1 + len(outside)) * is_container
         shapes = (intersect(ours.shape, shape) for shape in outside)
         result = [Alternative(s, ours.checks) for s in shapes if s and self._is_viable(s)]
         # A value of the banned shape is still allowed if it fails one of that shape's checks.

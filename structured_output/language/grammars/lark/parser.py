@@ -1,7 +1,8 @@
 """Read the text of a Lark grammar."""
 
 import json
-import pkgutil
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from ...limits import MAX_REPEAT, checkpoint
@@ -38,6 +39,13 @@ def parse(source: str) -> Grammar:
     return grammar
 
 
+def _library(name: str) -> str:
+    """One of Lark's own grammars. Importing Lark would take longer than most compiles."""
+    spec = find_spec("lark")
+    assert spec and spec.origin
+    return (Path(spec.origin).parent / "grammars" / f"{name}.lark").read_text("utf-8")
+
+
 class _Parser:
     """It reads up to the end of the text, or to the brace that closes a nested grammar."""
 
@@ -48,6 +56,8 @@ class _Parser:
         #: After `%override` and `%extend`, which may come before the definition that they change.
         self._changes: list[tuple[str, Definition]] = []
         self._open_brackets = 0
+        #: Where the last gap ended, and in how many brackets. Many patterns are tried there.
+        self._past_a_gap = -1, 0
 
     def parse(self) -> Grammar:
         scanner = self._scanner
@@ -77,8 +87,11 @@ class _Parser:
         return self._grammar
 
     def _take(self, pattern: str) -> Any:
-        self._scanner.take(_LINES if self._open_brackets else _GAP)
-        return self._scanner.take(pattern)
+        scanner = self._scanner
+        if (place := (scanner.at, self._open_brackets)) != self._past_a_gap:
+            scanner.take(_LINES if self._open_brackets else _GAP)
+            self._past_a_gap = scanner.at, place[1]
+        return scanner.take(pattern)
 
     def _expect(self, pattern: str, what: str) -> Any:
         return self._take(pattern) or self._scanner.fail(f"expected {what}")
@@ -127,8 +140,7 @@ class _Parser:
                 f"cannot %import from '{path}'; paste its rules into the grammar", at
             )
         if path not in self._libraries:
-            source = pkgutil.get_data("lark", f"grammars/{path}.lark") or b""
-            self._libraries[path] = _Parser(_Library(source.decode(), self._scanner, at)).parse()
+            self._libraries[path] = _Parser(_Library(_library(path), self._scanner, at)).parse()
         for name, alias in names:
             if name not in self._libraries[path].definitions:
                 self._scanner.fail(f"{path} has no '{name}'", at)
@@ -194,7 +206,9 @@ class _Parser:
         return Sequence(items)
 
     def _counts(self) -> tuple[int, int | None] | None:
-        if symbol := self._take("[*+?]"):
+        if not (symbol := self._take("[*+?]|(?=[~{])")):
+            return None
+        if symbol[0]:
             return int(symbol[0] == "+"), 1 if symbol[0] == "?" else None
         found = self._take(r"~\s*(\d{1,18})(?:\s*(\.\.)\s*(\d{1,18}))?")
         if not found and (
@@ -216,6 +230,8 @@ class _Parser:
         if found := self._take(_NAME):
             return self._name(found[0], found.start())
         at = scanner.at
+        if not scanner.peek(r'["/(\[~<%@]'):
+            return None
         if found := scanner.take(rf"{_STRING}(?:[ \t]*\.\.[ \t]*{_STRING}|(i?))"):
             return Pattern(found[1], found[3] or "", False, at, found[2])
         if found := scanner.take(r"(?s)/((?:[^/\\]|\\.)++)/([imslux]*)"):
