@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from ..grammar import Grammar
 from .processor import Processor
+from .rows import Tokens
 
 __all__ = ["ConstraintLogitsProcessor"]
 
@@ -19,7 +20,7 @@ __all__ = ["ConstraintLogitsProcessor"]
 class _Sampling(threading.local):
     #: Inside `Llama.sample`: what the processors have raised. Outside it: `None`.
     errors: list[BaseException] | None = None
-    #: For each processor that `Llama.sample` has called: its sequence, to which the token belongs.
+    #: For each processor that `Llama.sample` has called: the list to which the token is added.
     sequences: list[list[int]]
 
 
@@ -34,7 +35,9 @@ class ConstraintLogitsProcessor(Processor):
     """
 
     def _prepare(self) -> None:
-        self._latest: list[int] = []
+        #: The tokens of the last call, and the one that was then sampled.
+        self._latest: Tokens = np.zeros(0, int)
+        self._sampled: list[int] = []
         _pass_errors_through_sample()
 
     def replay(self, sequences: Iterable[Iterable[int]] | None = None) -> list[Grammar | None]:
@@ -43,19 +46,19 @@ class ConstraintLogitsProcessor(Processor):
         By default the one sequence is that of the model's latest call, which gives only text. It
         satisfies its constraint if its grammar `is_finished` and has no `error`.
         """
-        given = [self._latest] if sequences is None else sequences
-        return self._replay([list(map(int, ids)) for ids in given])
+        given = [[*self._latest, *self._sampled]] if sequences is None else sequences
+        return self._replay([np.fromiter(ids, int) for ids in given])
 
     def __call__(
         self, input_ids: NDArray[np.intc], scores: NDArray[np.float32]
     ) -> NDArray[np.float32]:
         try:
             penalties = np.zeros((1, len(scores)), np.float32)
-            ids = input_ids.tolist()
+            ids = np.array(input_ids)
             self._add_penalties([ids], penalties)
-            self._latest = ids.copy()  # The sampled token is appended to it.
+            self._latest, self._sampled = ids, []
             if _sampling.errors is not None:
-                _sampling.sequences.append(self._latest)
+                _sampling.sequences.append(self._sampled)
         except BaseException as error:
             self.reset()
             # In place, so that the output ends even where the error is lost.

@@ -9,7 +9,7 @@ from ..decoding.reasoning import Reasoning
 from ..errors import StructuredOutputError, UsageError
 from ..grammar import Grammar, options_of
 from ..manager import StructuredOutputManager
-from .rows import Rows
+from .rows import Rows, Tokens
 
 # It is finite so that sampling still works, and low so that beam search drops the row.
 _HOPELESS = -1e4
@@ -50,7 +50,7 @@ class Processor:
         """Take the next tokens for a new prompt, even if they continue an unfinished output."""
         self._rows = None
 
-    def _replay(self, sequences: list[list[int]]) -> list[Grammar | None]:
+    def _replay(self, sequences: Sequence[Tokens]) -> list[Grammar | None]:
         if self._rows is None:
             raise UsageError("nothing has been generated with this processor yet")
         rows = self._start([ids[: self._rows.prompt_length] for ids in sequences])
@@ -61,7 +61,7 @@ class Processor:
         """What a subclass has to do once the arguments are known to be good."""
 
     def _add_penalties(
-        self, sequences: list[list[int]], zeros: Any, in_same_call: bool = False
+        self, sequences: Sequence[Tokens], zeros: Any, in_same_call: bool = False
     ) -> None:
         """Write minus infinity over the banned tokens of each row. Raises if a grammar fails."""
         rows = self._rows
@@ -84,7 +84,7 @@ class Processor:
                 penalties[:] = float("-inf")
                 penalties[list(options_of(grammar).stops.ids)] = _HOPELESS
 
-    def _start(self, prompts: list[list[int]]) -> Rows:
+    def _start(self, prompts: Sequence[Tokens]) -> Rows:
         copies, left_over = divmod(len(prompts), len(self._constraints))
         if left_over:
             raise UsageError(
@@ -93,7 +93,9 @@ class Processor:
             )
         constraints = (self._constraints[row // copies] for row in range(len(prompts)))
         pairs = zip(constraints, prompts, strict=True)
-        return Rows(prompts, [self._grammar(c, prompt, self._reasoning) for c, prompt in pairs])
+        return Rows(
+            prompts, [self._grammar(c, prompt.tolist(), self._reasoning) for c, prompt in pairs]
+        )
 
     def _grammar(
         self, constraint: Constraint | None, prompt: list[int], reasoning: Reasoning | None

@@ -2,7 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ..grammar import Grammar
+
+#: Every step compares whole sequences, which would take long as lists.
+Tokens = NDArray[np.integer]
 
 
 class Row:
@@ -10,25 +16,29 @@ class Row:
 
     def __init__(self, grammar: Grammar) -> None:
         self.grammar = grammar
-        self._taken: list[int] = []
+        self._taken: Tokens = np.zeros(0, int)
 
-    def move_to(self, tokens: list[int]) -> bool:
+    def move_to(self, tokens: Tokens) -> bool:
         """Whether they are legal. Whatever pads a row after its stop token is passed over."""
-        common = len(self._taken)
-        if tokens[:common] != self._taken:
-            pairs = enumerate(zip(tokens, self._taken, strict=False))
-            common = next((at for at, (new, old) in pairs if new != old), len(tokens))
+        common = min(len(tokens), len(self._taken))
+        if (differs := tokens[:common] != self._taken[:common]).any():
+            common = int(differs.argmax())
+        if common < len(self._taken):
             self.grammar.rollback(len(self._taken) - common)
-        legal = tokens[common : common + self.grammar.validate(tokens[common:])]
-        self.grammar.accept(legal)
-        self._taken[common:] = legal
+        new = tokens[common:].tolist()
+        legal = self.grammar.validate(new)
+        self.grammar.accept(new[:legal])
+        self._taken = tokens[: common + legal]
         return len(self._taken) == len(tokens) or self.grammar.is_finished
 
 
 class Rows:
-    """The rows of one call. Beams reorder them and drafts rewind them, so it goes by tokens."""
+    """The rows of one call. Beams reorder them and drafts rewind them, so it goes by tokens.
 
-    def __init__(self, prompts: list[list[int]], grammars: Sequence[Grammar | None]) -> None:
+    It keeps the arrays that it is given, so they must not change.
+    """
+
+    def __init__(self, prompts: Sequence[Tokens], grammars: Sequence[Grammar | None]) -> None:
         self.prompt_length = len(prompts[0])
         self.grammars = grammars
         #: For each row, whether its tokens are legal.
@@ -36,15 +46,17 @@ class Rows:
         self._rows = [Row(grammar) if grammar else None for grammar in grammars]
         self._latest = prompts
 
-    def move_to(self, sequences: list[list[int]]) -> None:
+    def move_to(self, sequences: Sequence[Tokens]) -> None:
         pairs = zip(self._rows, sequences, strict=True)
         self.legal = [not row or row.move_to(ids[self.prompt_length :]) for row, ids in pairs]
         self._latest = sequences
 
-    def take_as_next_step(self, sequences: list[list[int]]) -> bool:
+    def take_as_next_step(self, sequences: Sequence[Tokens]) -> bool:
         """Move to them if they can be one: each adds a token to a row, and some row goes on."""
-        if len(sequences) != len(self._latest) or any(
-            s[:-1] not in self._latest for s in sequences
+        latest = self._latest
+        if len(sequences) != len(latest) or not all(
+            any(np.array_equal(ids[:-1], old) for old in (own, *latest))
+            for ids, own in zip(sequences, latest, strict=True)
         ):
             return False
         self.move_to(sequences)
