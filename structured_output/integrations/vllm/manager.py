@@ -66,10 +66,10 @@ class VllmManager:
         self.tokenizer = cached_tokenizer_from_config(model_config=self._model)
         self._service: Service | None = None
         if is_ours(self._model, settings, self.tokenizer):
-            config = manager_config(
-                self._model, settings, self.tokenizer, synchronous=self._is_in_step
-            )
+            config = manager_config(self._model, self.tokenizer, synchronous=self._is_in_step)
             self._service = Service(config, parallel.data_parallel_index, BUDGETS)
+            if settings.backend != "auto":
+                _logger.info("%s serves only the requests that bypass the plugin", settings.backend)
 
     @cached_property
     def _stock(self) -> Any:

@@ -10,7 +10,9 @@ from ...constraint.bodies.requests import KINDS, OPTIONS
 from ...errors import ConstraintError, UnsupportedError
 from ...tokenizer.mistral import mistral_file
 
-_BACKENDS = {"auto": "auto", "xgrammar": "xgrammar", "guidance": "llguidance"}
+#: Operators often name one only to unlock vLLM's other settings. The matcher enforces all that
+#: either would, and running one beside it only makes each request many times slower.
+_BACKENDS = ("auto", "xgrammar", "guidance")
 
 
 def is_ours(model: Any, settings: Any, tokenizer: Any) -> bool:
@@ -25,8 +27,8 @@ def may_bypass(parameters: Any, error: Exception) -> bool:
     return isinstance(error, UnsupportedError) and not is_text
 
 
-def manager_config(model: Any, settings: Any, tokenizer: Any, **options: Any) -> ManagerConfig:
-    return ManagerConfig(tokenizer, _BACKENDS[settings.backend], model.get_vocab_size(), **options)
+def manager_config(model: Any, tokenizer: Any, **options: Any) -> ManagerConfig:
+    return ManagerConfig(tokenizer, vocab_size=model.get_vocab_size(), **options)
 
 
 def source_of(parameters: Any) -> tuple[str, Any]:

@@ -107,10 +107,7 @@ class Speculator(NgramGPUSpeculator):  # type: ignore[misc]
 
     def _manager(self) -> StructuredOutputManager:
         if self._own_manager is None:
-            model, settings = (
-                self.vllm_config.model_config,
-                self.vllm_config.structured_outputs_config,
-            )
+            model = self.vllm_config.model_config
             tokenizer = cached_tokenizer_from_config(model_config=model)
-            self._own_manager = StructuredOutputManager(manager_config(model, settings, tokenizer))
+            self._own_manager = StructuredOutputManager(manager_config(model, tokenizer))
         return self._own_manager

@@ -18,18 +18,16 @@ _MAX_MODELS = 4
 def validator(stock: Validate) -> Validate:
     """A server compiles nothing here, as that would hold up its event loop: the engine refuses the
     request instead, which is an HTTP 400 too. Offline, a refusal is raised from the call."""
-    managers: dict[tuple[int, str], StructuredOutputManager] = {}
+    managers: dict[int, StructuredOutputManager] = {}
     lock = threading.Lock()
 
-    def manager_for(model: Any, settings: Any, tokenizer: Any) -> StructuredOutputManager:
-        key = id(tokenizer), settings.backend  # The manager keeps the tokenizer alive.
+    def manager_for(model: Any, tokenizer: Any) -> StructuredOutputManager:
+        key = id(tokenizer)  # The manager keeps the tokenizer alive.
         with lock:
             if key not in managers:
                 if len(managers) == _MAX_MODELS:
                     del managers[next(iter(managers))]
-                config = manager_config(
-                    model, settings, tokenizer, synchronous=True, mask_cache_bytes=0
-                )
+                config = manager_config(model, tokenizer, synchronous=True, mask_cache_bytes=0)
                 managers[key] = StructuredOutputManager(config)
             return managers[key]
 
@@ -41,7 +39,7 @@ def validator(stock: Validate) -> Validate:
             stock(self, model_config, settings, tokenizer)
         elif not is_serving():
             try:
-                manager = manager_for(model_config, settings, tokenizer)
+                manager = manager_for(model_config, tokenizer)
                 constraint = constraint_of(parameters, settings)
                 # The stop tokens are not known yet, and do not bear on a refusal.
                 manager.grammar_init(constraint, stop_token_ids=[0]).result()

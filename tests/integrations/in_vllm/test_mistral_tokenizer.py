@@ -52,7 +52,7 @@ def test_its_requests_are_ours_and_their_calls_are_constrained(theirs):
     call = '[TOOL_CALLS]lock[ARGS]{"code": "zq-481"}'
     if theirs.version < 11:
         call = '[TOOL_CALLS][{"name": "lock", "arguments": {"code": "zq-481"}}]'
-    with StructuredOutputManager(manager_config(model, SETTINGS, theirs)) as manager:
+    with StructuredOutputManager(manager_config(model, theirs)) as manager:
         on = Driver(manager)
         assert on.passes(constraint, call) and on.passes(constraint, "It is locked.")
         assert not on.passes(constraint, call.replace("481", "482"))
