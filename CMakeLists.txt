@@ -13,6 +13,9 @@ set(SANITIZE "" CACHE STRING "The sanitizers to build with, such as address,unde
 if(SANITIZE)
   add_compile_options(-fsanitize=${SANITIZE} -fno-sanitize-recover=undefined -fno-omit-frame-pointer -g1 -O1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  if(SANITIZE MATCHES address)
+    add_compile_definitions(MATCHER_ASAN)
+  endif()
   add_link_options(-fsanitize=${SANITIZE})
 endif()
 

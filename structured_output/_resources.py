@@ -68,6 +68,7 @@ class Resources:
             cache_bytes=self.cache.bytes,
             cache_evictions=self.cache.evictions,
             decode_failures=self.cache.failures,
+            undecided_masks=self.cache.undecided,
         )
 
     def close(self) -> None:

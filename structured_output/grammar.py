@@ -49,6 +49,14 @@ class Grammar:
         """
         return self._request.was_forced
 
+    @property
+    def undecided_masks(self) -> int:
+        """How many of its masks may have banned a valid token, at a limit on the matcher's work.
+
+        The output is valid all the same. Masks of drafts, and those that were rolled back, count.
+        """
+        return self._request.undecided
+
     def accept(self, tokens: Iterable[int]) -> bool:
         """Advance over all of `tokens`, or return `False` and stay put."""
         try:

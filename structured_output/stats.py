@@ -17,6 +17,8 @@ class Stats:
         compile_seconds: The time that all the compiles took, each until its grammars were ready.
         max_compile_seconds: The time that the slowest took.
         decode_failures: Grammars that set their `error`.
+        undecided_masks: Masks that may have banned a valid token, since the matcher reached a limit
+            on its work before it could tell.
     """
 
     masks_served: int = 0
@@ -28,6 +30,7 @@ class Stats:
     compile_seconds: float = 0.0
     max_compile_seconds: float = 0.0
     decode_failures: int = 0
+    undecided_masks: int = 0
 
     @property
     def hit_rate(self) -> float:

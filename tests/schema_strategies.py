@@ -1,5 +1,6 @@
 """Random schemas over a small universe of names and values, so that their parts interact."""
 
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 NAMES = st.sampled_from(["a", "b", "ab", ""])
@@ -67,3 +68,10 @@ def _compound(inner):
 
 
 SCHEMAS = st.recursive(LEAVES, _compound, max_leaves=8)
+
+
+def drawn(strategy, count):
+    """Seeded examples, for a test that goes through them all and counts those that it compares."""
+    found = []
+    settings(max_examples=count)(given(strategy)(lambda example: found.append(example)))()
+    return found

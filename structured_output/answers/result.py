@@ -64,6 +64,7 @@ class Result:
         probabilities: With `logprobs`, that of each option of a choice, the likeliest first.
         field_probabilities: With `logprobs`, the same for each enum or boolean field of a document.
         usage: The tokens and the forward passes that it took.
+        undecided_masks: The masks that may have banned a valid token, as on a `Grammar`.
     """
 
     request_id: int
@@ -83,6 +84,7 @@ class Result:
     probabilities: Mapping[str, float] | None = field(default=None, hash=False)
     field_probabilities: Mapping[str, Mapping[Any, float]] | None = field(default=None, hash=False)
     usage: Usage = field(default=Usage(), compare=False)
+    undecided_masks: int = field(default=0, compare=False)
 
 
 class Progress(NamedTuple):

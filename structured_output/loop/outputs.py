@@ -30,6 +30,7 @@ def result_of(
     count = len(request.output) - (reason == "stop")
     text, thought = _texts(request, request.grammar, count, tokenizer)
     wishes = request.budget.wishes if request.budget else []
+    grammars = request.grammar, request.budget.grammar if wishes and request.budget else None
     logprobs = request.logprobs if request.task.options.logprobs else None
     result = Result(
         request_id=request.id,
@@ -39,6 +40,7 @@ def result_of(
         token_ids=tuple(request.output),
         error=error,
         budget_forced=bool(wishes),
+        undecided_masks=max((each.undecided_masks for each in grammars if each), default=0),
         reasoning=thought,
         logprobs=None if logprobs is None else tuple(logprobs[: len(request.output)]),
     )

@@ -69,7 +69,7 @@ class _Writer:
                 blamed = value
         if self._unproven:
             builder.seal()
-        document = builder.finish()
+        document = builder.finish(vocabulary)
         if document.cost is None:
             for code in (self._lacking, *(automaton.lacking for automaton in self._automata)):
                 if code is not None:
@@ -155,6 +155,7 @@ class _Writer:
                     wanted.places,
                     _sizes(max(wanted.first, 0), wanted.last),
                     _sizes(max(-wanted.last, 1), -wanted.first),
+                    wanted.digits,
                 )
             lexeme = self._builder.scalar(self._form(form), automaton, multiples)
             self._lexemes[form, scalar] = lexeme

@@ -140,7 +140,9 @@ def build_blindly(rng):
 
         builder.words(form(0), ["1", "true"])
         builder.words(form(0), rng.sample(KEYS, 2))
-        steps = native.Multiples(number(9), numbers(9), number(), ("0", "99"), ("1", ""))
+        steps = native.Multiples(
+            number(9), numbers(9), number(), ("0", "99"), ("1", ""), rng.choice([None, number()])
+        )
         if flag():
             builder.pattern(form(0), automaton(), maybe(), flag())
         else:
@@ -162,7 +164,7 @@ def build_blindly(rng):
         builder.seal()
         try_some([lambda: builder.prove(vocabulary, number(), []), builder.seal], 2)
         builder.seal()
-        return builder.finish()
+        return builder.finish(vocabulary)
 
     pieces = [bytes([byte]) for byte in range(256)] + [text.encode() for text in AWKWARD] + [b""]
     vocabulary, cache = native.Vocabulary(pieces, len(pieces)), native.MaskCache(1 << 14)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from schema_strategies import SCHEMAS
+from schema_strategies import SCHEMAS, drawn
 from support import allowed_in
 
 from structured_output import Constraint, ConstraintError
@@ -103,12 +102,14 @@ def test_regexes(auto, judges, pattern):
     )
 
 
-@settings(max_examples=150)
-@given(SCHEMAS)
-def test_random_schemas(drivers, awkward, judges, schema):
+def test_random_schemas(drivers, awkward, judges):
     on = drivers(awkward, "auto")
-    for ordered in (False, True):
+    compared = sum(
         walk_a_schema(on, judges(on), schema, random.Random(0), closed=True, ordered=ordered)
+        for schema in drawn(SCHEMAS, 150)
+        for ordered in (False, True)
+    )
+    assert compared > 1000
 
 
 def test_real_schemas(auto, judges, data):

@@ -9,13 +9,11 @@ from contextlib import ExitStack
 
 import pytest
 import torch
-from hypothesis import given, settings
-from schema_strategies import SCHEMAS
+from schema_strategies import SCHEMAS, drawn
 from support import AWKWARD, ONLY_PROPERTIES, PERSON, Driver, allowed_in, byte_tokenizer
 
 from structured_output import (
     Constraint,
-    ConstraintError,
     ManagerConfig,
     StructuredOutputManager,
     apply_bitmask,
@@ -74,11 +72,16 @@ def walk_together(drivers, constraint, rng, steps, guide=()):
             assert all(grammar.accept(taken[-1:]) for grammar in grammars)
 
 
-@settings(max_examples=100)
-@given(SCHEMAS)
-def test_random_walks_get_the_same_masks_with_any_cache(variants, awkward, backend, schema):
-    drivers, constraint = variants(awkward, backend), Constraint.json_schema(schema)
-    if not isinstance(drivers[0].manager.grammar_init(constraint).exception(), ConstraintError):
+def compiling(on, count):
+    constraints = map(Constraint.json_schema, drawn(SCHEMAS, count))
+    return [each for each in constraints if not on.manager.grammar_init(each).exception()]
+
+
+def test_random_walks_get_the_same_masks_with_any_cache(variants, awkward, backend):
+    drivers = variants(awkward, backend)
+    constraints = compiling(drivers[0], 100)
+    assert len(constraints) > 70
+    for constraint in constraints:
         walk_together(drivers, constraint, random.Random(0), 60)
 
 
@@ -90,11 +93,11 @@ def far_sighted():
     return byte_tokenizer([*tokens, *nested, '"ab', 'ab"', 'a":[', 'b":{},', "]]", "}},"])
 
 
-@settings(max_examples=250)
-@given(SCHEMAS)
-def test_masks_shared_across_schemas_are_right_for_each(variants, far_sighted, schema):
-    drivers, constraint = variants(far_sighted), Constraint.json_schema(schema)
-    if not drivers[0].manager.grammar_init(constraint).exception():
+def test_masks_shared_across_schemas_are_right_for_each(variants, far_sighted):
+    drivers = variants(far_sighted)
+    constraints = compiling(drivers[0], 250)
+    assert len(constraints) > 175
+    for constraint in constraints:
         for seed in range(2):
             walk_together(drivers[::2], constraint, random.Random(seed), 40)
 

@@ -5,13 +5,14 @@ import random
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import jsonschema
 import pytest
 import xgrammar
 from families import CHOICES, FAMILIES, FULL, SCHEMAS, SHORT, TOOLS, tokenizer_for, wander
-from hypothesis import given, settings
 from schema_strategies import SCHEMAS as ANY_SCHEMA
+from schema_strategies import drawn
 from xgrammar.builtin_structural_tag import _structural_tag_registry
 
 from structured_output import Constraint, Reasoning, StructuredOutputError, ToolCall, ToolCallParser
@@ -179,18 +180,18 @@ def test_a_named_backend_gives_the_same_verdicts(drivers, family, backend):
 
 
 @pytest.mark.parametrize("name", STYLES)
-@settings(max_examples=60)
-@given(schema=ANY_SCHEMA)
-def test_arguments_in_any_style_have_the_guarantees_of_json(drivers, name, schema):
-    family = FAMILIES[name]
+def test_arguments_in_any_style_have_the_guarantees_of_json(drivers, name):
+    family, compared = FAMILIES[name], 0
     on = drivers(tokenizer_for(family.tokens), "auto")
-    constraint = one_argument(schema, family)
-    for budget in (130, 200, 400):
+    for schema, budget in product(drawn(ANY_SCHEMA, 60), (130, 200, 400)):
+        constraint = one_argument(schema, family)
         future = on.manager.grammar_init(constraint, max_tokens=budget)
         if not future.exception():
             text = wander(on, future.result(), random.Random(budget))
             (call,) = parsed_in_pieces(constraint, text, random.Random(budget))
             jsonschema.validate(call.arguments["x"], schema)
+            compared += 1
+    assert compared > 100
 
 
 @pytest.mark.parametrize("name", STYLES)

@@ -30,6 +30,7 @@ _COUNTERS = {
     "compile_seconds": "The time that those compiles took.",
     "masks_served": "Masks that were asked for.",
     "masks_computed": "Masks that were not in the cache.",
+    "undecided_masks": "Masks that may have banned a valid token, at a limit of the matcher.",
 }
 _GAUGES = {
     "hit_rate": "The share of masks that were in the cache, since start-up.",
@@ -40,7 +41,7 @@ _HISTOGRAMS = {
     "mask": "The time that one call for masks took.",
 }
 #: The counters that the manager keeps itself, under these names in its `Stats`.
-_FROM_STATS = ("compiles", "compile_seconds", "masks_served", "masks_computed")
+_FROM_STATS = ("compiles", "compile_seconds", "masks_served", "masks_computed", "undecided_masks")
 _BUCKETS = [digit * 10.0**power for power in range(-5, 2) for digit in (1, 3)]
 # Where nobody takes reports, as in offline use, older times are dropped.
 _MAX_TIMES = 100_000

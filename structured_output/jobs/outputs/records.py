@@ -8,7 +8,7 @@ from typing import Any
 from ...answers.result import Result
 
 _IF_ANY = (
-    *("budget_forced", "budget_overrides", "quotes"),
+    *("budget_forced", "budget_overrides", "undecided_masks", "quotes"),
     *("logprobs", "confidence", "probabilities", "field_probabilities"),
 )
 

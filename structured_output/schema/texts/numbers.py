@@ -43,6 +43,8 @@ class Multiples(NamedTuple):
     places: int
     first: int
     last: int
+    #: The most digits on both sides of the point together. It needs a `step` of 1.
+    digits: int | None = None
 
 
 @lru_cache(maxsize=2048)
@@ -61,6 +63,8 @@ def number_language(shape: Number) -> tuple[Expr, Multiples | None]:
             return whole, None
         return alt(whole, _signed(shape, MAX_DIGITS, MAX_DIGITS), _scientific(shape)), None
     places = _places(step) if step else max(6, *map(_places, shape.off_steps))
+    if not step and places < _EXACT_DIGITS and max(shape.off_steps) * 10**places <= _MAX_STEP:
+        return _non_multiples(shape)
     digits, scale = _whole_digits(places), 10**places
     in_range = alt(_signed(shape, 0, digits), _signed(shape, places, digits))
     if not shape.off_steps and step == Fraction(1, scale):
@@ -76,6 +80,19 @@ def number_language(shape: Number) -> tuple[Expr, Multiples | None]:
     low = max(low, min(-_MAX_LISTED // 2, high + 1 - _MAX_LISTED))  # Those nearest to zero.
     listed = (step * n for n in range(low, min(high + 1, low + _MAX_LISTED)))
     return literals(map(_spell, filter(shape.holds, listed))), None
+
+
+def _non_multiples(shape: Number) -> tuple[Expr, Multiples]:
+    """With no step of its own, a number may have its exact digits on either side of the point."""
+    places = max(n for n in range(_EXACT_DIGITS) if max(shape.off_steps) * 10**n <= _MAX_STEP)
+    (low, high), scale, most = _double_range(shape), 10**places, 10**_EXACT_DIGITS - 1
+    texts = (
+        signed(max(math.ceil(low * 10**n), -most), min(math.floor(high * 10**n), most), n)
+        for n in range(places + 1)
+    )
+    off_steps = tuple(sorted((other * scale).numerator for other in shape.off_steps))
+    first, last = math.ceil(max(low, -most) * scale), math.floor(min(high, most) * scale)
+    return alt(*texts), Multiples(1, off_steps, places, first, last, _EXACT_DIGITS)
 
 
 def has_numbers(shape: Number) -> bool:

@@ -1,6 +1,7 @@
 // Building documents and programs from Python. Every index is checked here.
 #include "binding/binding.h"
 #include "endings/proofs.h"
+#include "endings/savings.h"
 #include "program/program.h"
 
 namespace matcher::binding {
@@ -124,8 +125,9 @@ class DocumentBuilder {
     return is_possible;
   }
 
-  std::shared_ptr<Document> finish() {
+  std::shared_ptr<Document> finish(const Vocabulary& vocabulary) {
     require(is_sealed_ && document_ != nullptr, "seal the document first");
+    count_savings(vocabulary, *document_);
     return std::move(document_);
   }
 
@@ -191,11 +193,15 @@ std::optional<Cost> cost_or_none(Cost cost) {
 void bind_programs(nb::module_& module) {
   using Range = std::pair<std::string, std::string>;
   nb::class_<Multiples>(module, "Multiples")
-      .def("__init__", [](Multiples* self, uint64_t step, std::vector<uint64_t> off_steps,
-                          uint32_t places, const Range& positive, const Range& negative) {
-        new (self) Multiples(step, std::move(off_steps), places, {positive.first, positive.second},
-                             {negative.first, negative.second});
-      });
+      .def(
+          "__init__",
+          [](Multiples* self, uint64_t step, std::vector<uint64_t> off_steps, uint32_t places,
+             const Range& positive, const Range& negative, Limit digits) {
+            new (self)
+                Multiples(step, std::move(off_steps), places, {positive.first, positive.second},
+                          {negative.first, negative.second}, digits);
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<Document>(module, "Document")
       .def_prop_ro("bytes", &Document::bytes)
       .def_prop_ro("cost", [](const Document& self) { return cost_or_none(self.root().cost); });

@@ -83,7 +83,8 @@ void check_program(const Context& context, const Program& program) {
 
 void make_request(RequestHandle* self, std::shared_ptr<Context> context,
                   std::shared_ptr<Program> program, std::optional<int32_t> max_tokens,
-                  std::vector<Token> shortest, std::optional<std::shared_ptr<BadWords>> bad_words,
+                  const std::vector<Token>& shortest,
+                  std::optional<std::shared_ptr<BadWords>> bad_words,
                   std::optional<std::shared_ptr<Marker>> marker, uint32_t marker_state,
                   int32_t thinking_limit, int32_t gap_limit,
                   std::optional<std::shared_ptr<Opening>> opening,
@@ -96,7 +97,7 @@ void make_request(RequestHandle* self, std::shared_ptr<Context> context,
   require(!opening || (marker && (*opening)->fits(context->vocabulary->size(), (*marker)->size())),
           "the opening does not fit the vocabulary and the marker");
   auto settings = std::make_shared<const Settings>(
-      Settings{std::move(context), std::move(program), max_tokens, std::move(shortest),
+      Settings{std::move(context), std::move(program), max_tokens, listed_ending(shortest),
                bad_words.value_or(nullptr), marker.value_or(nullptr), marker_state, thinking_limit,
                gap_limit, opening.value_or(nullptr)});
   auto own = follower ? std::make_unique<PythonFollower>(*follower) : nullptr;
@@ -159,6 +160,7 @@ void bind_shared(nb::module_& module) {
       .def_prop_ro("served", [](const MaskCache& self) { return self.counts.served.load(); })
       .def_prop_ro("computed", [](const MaskCache& self) { return self.counts.computed.load(); })
       .def_prop_ro("evictions", [](const MaskCache& self) { return self.counts.evictions.load(); })
+      .def_prop_ro("undecided", [](const MaskCache& self) { return self.counts.undecided.load(); })
       .def_prop_ro("failures", [](const MaskCache& self) { return self.counts.failures.load(); });
   nb::class_<BadWords>(module, "BadWords").def(nb::init<std::vector<BadWords::Word>>());
   nb::class_<Context>(module, "Context")
@@ -222,6 +224,7 @@ void bind_requests(nb::module_& module) {
           "is_finished",
           [](Self self) { return self.request->point().has_stopped || self.request->has_failed(); })
       .def_prop_ro("is_thinking", [](Self self) { return self.request->point().is_thinking(); })
+      .def_prop_ro("undecided", [](Self self) { return self.request->undecided(); })
       .def_prop_ro("was_forced", [](Self self) { return self.request->point().was_forced; })
       .def_prop_ro("error", [](Self self) -> std::optional<std::string> {
         if (!self.request->has_failed()) return std::nullopt;

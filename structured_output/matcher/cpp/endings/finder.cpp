@@ -1,33 +1,67 @@
 #include "endings/finder.h"
 
 #include <queue>
-#include <unordered_set>
 
 #include "machine/moves.h"
 
 namespace matcher {
 namespace {
 
-constexpr size_t kMaxKnownStates = 50'000;
 constexpr size_t kMaxEndingBytes = size_t{1} << 21U;
-// A byte that no token spells by itself is a last resort.
+// Other endings join a carried one near its start.
+constexpr size_t kMaxLearnt = 2048;
+// Steps that need no search take no fuel. Past so many, no further ending is begun.
+constexpr size_t kMaxDescended = 200'000;
+// A byte that no token spells by itself is a last resort. So is leaving a text that must be copied.
 constexpr Cost kUnspellablePenalty = 8;
+constexpr Cost kStrayPenalty = 8;
 // The search adds one to a path's cost for every this many steps that bring the end no nearer.
 constexpr uint32_t kPatience = 4;
 
-// The fixed costs of a step and of a visit, in units of `Machine::work`.
+// In units of fuel.
 constexpr int64_t kStepWork = 10;
 constexpr int64_t kVisitWork = 60;
 constexpr int64_t kMultiplesWork = 40;
-constexpr int64_t kMaxRoutineWork = 50'000;
+
+int64_t work_of(const Reading& reading) {
+  int64_t work = kStepWork + (reading.frame == nullptr ? 0 : reading.frame->load);
+  for (const Candidate& each : reading.lexer.candidates)
+    work += each.lexeme->multiples ? kMultiplesWork : 3 + (each.end - each.first) / 4;
+  return work;
+}
 
 }  // namespace
 
-void EndingFinder::tidy() {
-  if (known_.size() + proven_.size() <= kMaxKnownStates) return;
-  proven_ = {};
-  known_ = {};
-  arena_ = {};
+void EndingFinder::learn(const Ending* ending) {
+  for (size_t count = 0; ending != nullptr && ending->next != nullptr && count < kMaxLearnt;
+       ++count, ending = ending->next) {
+    known_.emplace(ending->key, ending);
+  }
+}
+
+const Ending* EndingFinder::recall(const Hash& key) const {
+  for (const EndingFinder* finder = this; finder != nullptr; finder = finder->earlier_) {
+    if (const auto found = finder->known_.find(key); found != finder->known_.end())
+      return found->second;
+  }
+  return nullptr;
+}
+
+const Ending* EndingFinder::keep(const Ending* ending, Arena& arena) const {
+  std::vector<const Ending*> parts;
+  for (; !ending->is_kept && ending->next != nullptr; ending = ending->next)
+    parts.push_back(ending);
+  const auto kept = [&](Ending copy, const Hash& key) {
+    copy.is_kept = true;
+    copy.key = key;
+    copy.hash =
+        mix(mix(copy.next == nullptr ? copy.tokens : copy.next->hash, copy.symbol), key.low);
+    return arena.make(copy);
+  };
+  if (!ending->is_kept) ending = kept(*ending, ending->key);
+  for (size_t index = parts.size(); index-- > 0;)
+    ending = kept(speller_.prepend(parts[index]->symbol, ending), parts[index]->key);
+  return ending;
 }
 
 // The control tokens that the program names, and one token of each set that may come next.
@@ -41,9 +75,10 @@ void EndingFinder::add_token_moves(const Program& program, const Reading& readin
   });
 }
 
-// Calls `visit` with each move that is worth trying, where it leads, and what is then left to do.
+// Calls `visit` with each move that is worth trying, where it leads, and what is then left to do,
+// until that returns false. Returns the fuel that this took.
 template <class Visit>
-void EndingFinder::for_each_move(Machine& machine, const Reading& reading, Visit visit) {
+int64_t EndingFinder::for_each_move(Machine& machine, const Reading& reading, Visit visit) {
   list_moves(reading, speller_.ranks(), moves_);
   add_token_moves(machine.program(), reading);
   // Starting at a different character each time finds an unused value far sooner than counting up.
@@ -51,31 +86,54 @@ void EndingFinder::for_each_move(Machine& machine, const Reading& reading, Visit
     const uint64_t turn = mix(reading.memory.digest, hash_of(reading.lexer.text)) % moves_.size();
     std::ranges::rotate(moves_, moves_.begin() + static_cast<ptrdiff_t>(turn));
   }
-  int64_t work = kStepWork + (reading.frame == nullptr ? 0 : std::ssize(reading.frame->ways));
-  for (const Candidate& each : reading.lexer.candidates)
-    work += each.lexeme->multiples ? kMultiplesWork : 3;
   Deadline::check(1 + moves_.size());
+  int64_t work = kVisitWork + work_of(reading) + kStepWork * std::ssize(moves_);
   readings_.assign(1, reading);
   for (const Symbol symbol : moves_) {
     readings_.resize(1);
     machine.step(readings_, 0, 1, symbol);
-    machine.work += work;
     // Where a number may end its document, the reading in which it has comes last, and is the best.
     for (size_t index = readings_.size() - 1; index > 0; --index) {
+      const Reading& next = readings_[index];
       // Nothing can follow a stop token.
-      if (symbol >= kControl && speller_.is_stop(symbol - kControl) &&
-          !readings_[index].is_complete())
+      if (symbol >= kControl && speller_.is_stop(symbol - kControl) && !next.is_complete())
         continue;
-      const Cost cost = machine.cost(readings_[index]);
-      if (cost < kDead) visit(symbol, readings_[index], cost);
+      work += work_of(next);
+      const Cost cost = machine.cost(next);
+      if (cost < kDead && !visit(symbol, next, cost)) return work;
     }
   }
+  return work;
 }
 
-// A greedy best-first search, for a state other than `start` that meets the goal.
-template <class Goal>
-std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const Reading& start,
-                                                       Goal goal, Fuel& fuel) {
+// Extends the path by the move that lowers its cost the most, if any does.
+bool EndingFinder::descend(Machine& machine, Path& path, const Hash& key) {
+  Cost lowest = path.cost;
+  Cost best_cost = kDead;
+  std::pair<Symbol, Reading> best;
+  // Under `multipleOf` a cost is an estimate. Elsewhere one byte cannot lower it by more than one.
+  const bool is_exact = std::ranges::none_of(path.end.lexer.candidates, [](const Candidate& each) {
+    return each.lexeme->multiples.has_value();
+  });
+  for_each_move(machine, path.end, [&](Symbol symbol, const Reading& next, Cost cost) {
+    const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
+    if (cost + penalty >= lowest) return true;
+    lowest = cost + penalty;
+    best_cost = cost;
+    best = {symbol, next};
+    return !is_exact;
+  });
+  if (best_cost == kDead) return false;
+  ++descended_;
+  path.symbols.push_back(best.first);
+  path.keys.push_back(key);
+  path.end = best.second;
+  path.cost = best_cost;
+  return true;
+}
+
+// Extends the path by a greedy best-first search, up to a state that needs no more of one.
+bool EndingFinder::search(Machine& machine, Path& path, Cost room, Fuel& fuel) {
   struct Visit {
     Reading reading;
     size_t previous;
@@ -87,7 +145,7 @@ std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const R
   };
   // Among equals, the children of the latest visit come first, in the order of their moves.
   using Rank = std::tuple<Cost, int64_t, size_t>;
-  std::vector<Visit> visits{{start, 0, kNoSymbol, machine.cost(start), kDead, 0}};
+  std::vector<Visit> visits{{path.end, 0, kNoSymbol, path.cost, kDead, 0}};
   std::priority_queue<Rank, std::vector<Rank>, std::greater<>> queue;
   std::unordered_set<Hash, HashHasher> expanded;
   queue.emplace(0, 0, 0);
@@ -96,130 +154,89 @@ std::optional<EndingFinder::Path> EndingFinder::search(Machine& machine, const R
     queue.pop();
     visits[index].key = machine.ending_key(visits[index].reading);
     const Visit visit = visits[index];
-    if (index != 0 && goal(visit.reading, visit.key)) {
-      Path path{.end = visit.reading};
+    if (index != 0 && (Machine::is_routine(visit.reading) ||
+                       rest_within(machine, visit.reading, visit.key, visit.cost, room))) {
+      const auto known = std::ssize(path.symbols);
       for (size_t at = index; at != 0; at = visits[at].previous) {
         path.symbols.push_back(visits[at].symbol);
         path.keys.push_back(visits[visits[at].previous].key);
       }
-      std::ranges::reverse(path.symbols);
-      std::ranges::reverse(path.keys);
-      return path;
+      std::reverse(path.symbols.begin() + known, path.symbols.end());
+      std::reverse(path.keys.begin() + known, path.keys.end());
+      path.end = visit.reading;
+      path.cost = visit.cost;
+      return true;
     }
-    if (fuel.is_spent()) break;
-    if (!expanded.insert(visit.key).second) continue;
-    const int64_t work_before = machine.work;
+    if (dead_.contains(visit.key) || !expanded.insert(visit.key).second) continue;
+    if (fuel.is_spent()) return false;
     const auto age = -static_cast<int64_t>(expanded.size());
-    for_each_move(machine, visit.reading, [&](Symbol symbol, const Reading& next, Cost cost) {
-      const uint32_t idle_steps = cost < std::min(visit.cost, visit.lowest_cost)
-                                      ? 0
-                                      : visit.idle_steps + (cost < visit.cost ? 0 : 1);
-      const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
-      queue.emplace(cost + penalty + idle_steps / kPatience, age, visits.size());
-      visits.push_back(
-          {next, index, symbol, cost, std::min(visit.cost, visit.lowest_cost), idle_steps});
-    });
-    fuel.left -= kVisitWork + machine.work - work_before;
+    const Cost lowest_cost = std::min(visit.cost, visit.lowest_cost);
+    const int64_t work =
+        for_each_move(machine, visit.reading, [&](Symbol symbol, const Reading& next, Cost cost) {
+          const bool must_repeat = next.frame != nullptr && next.frame->duties.must_repeat;
+          const uint32_t idle_steps =
+              cost < lowest_cost ? 0 : visit.idle_steps + (cost < visit.cost ? 0 : 1);
+          const Cost penalty = (speller_.can_spell(symbol) ? 0 : kUnspellablePenalty) +
+                               (must_repeat && !rivals_of(next) ? kStrayPenalty : 0);
+          queue.emplace(cost + penalty + idle_steps / kPatience, age, visits.size());
+          visits.push_back({next, index, symbol, cost, lowest_cost, idle_steps});
+          return true;
+        });
+    fuel.left -= work;
   }
-  return std::nullopt;
+  dead_.insert(expanded.begin(), expanded.end());
+  fuel.left = std::max<int64_t>(fuel.left, 1);  // It is known that there is none.
+  return false;
 }
 
-std::optional<Cost> EndingFinder::prove(Machine& machine, const Reading& reading, Fuel& fuel) {
-  if (const auto found = proven_.find(machine.ending_key(reading)); found != proven_.end())
-    return found->second->enough;
-  if (machine.cost(reading) >= kDead) return std::nullopt;
+// An ending that takes no further step to find, if there is one that is whole or that fits.
+const Ending* EndingFinder::rest_within(Machine& machine, const Reading& reading, const Hash& key,
+                                        Cost cost, Cost room) {
+  const Ending* known = recall(key);
+  if (known != nullptr && (known->is_whole || known->tokens <= room)) return known;
+  const Cost bound = add(machine.bound(reading, cost), speller_.margin());
+  if (bound > room || machine.is_in_doubt(reading)) return nullptr;
+  const auto tokens = static_cast<uint32_t>(std::min<Cost>(bound, Ending::kUnspellable));
+  return arena_.make(Ending{.tokens = tokens, .is_whole = false, .key = key});
+}
+
+const Ending* EndingFinder::spell(const Path& path, const Ending* rest) {
+  for (size_t index = path.symbols.size(); index-- > 0;) {
+    Ending* ending = arena_.make(speller_.prepend(path.symbols[index], rest));
+    ending->key = path.keys[index];
+    rest = ending;
+  }
+  return rest;
+}
+
+const Ending* EndingFinder::find(Machine& machine, const Reading& reading, Cost room, Fuel& fuel) {
   const ArenaScope scope(machine.arena());
-  const auto goal = [&](const Reading& end, const Hash& key) {
-    return !Machine::needs_proof(end) || proven_.contains(key);
-  };
-  const auto path = search(machine, reading, goal, fuel);
-  if (!path) return std::nullopt;
-  const Proof* proof =
-      Machine::needs_proof(path->end) ? proven_.at(machine.ending_key(path->end)) : nullptr;
-  Cost enough = proof != nullptr ? proof->enough : machine.bound(path->end);
-  Hash reached = machine.ending_key(path->end);
-  for (size_t index = path->keys.size(); index-- > 0;) {
-    proof = arena_.make(Proof{path->symbols[index], reached, proof, ++enough});
-    reached = path->keys[index];
-    proven_.emplace(path->keys[index], proof);
-  }
-  return enough;
-}
-
-// Follows the path that `prove` found from a state with this key. A new search might not find one.
-std::optional<EndingFinder::Path> EndingFinder::replay(Machine& machine, const Reading& start,
-                                                       const Hash& key, Fuel& fuel) {
-  const auto found = proven_.find(key);
-  if (found == proven_.end() || fuel.is_spent()) return std::nullopt;
-  Path path{.end = start};
-  for (const Proof* proof = found->second; proof != nullptr; proof = proof->next) {
-    const Hash own = machine.ending_key(path.end);
-    if (known_.contains(own)) break;
-    fuel.left -= kVisitWork;
-    readings_.assign(1, path.end);
-    machine.step(readings_, 0, 1, proof->symbol);
-    if (readings_.size() == 1) return std::nullopt;
-    path.symbols.push_back(proof->symbol);
-    path.keys.push_back(own);
-    const auto is_reached = [&](const Reading& each) {
-      return machine.ending_key(each) == proof->reached;
-    };
-    path.end = *std::find_if(readings_.begin() + 1, readings_.end() - 1, is_reached);
-  }
-  return path;
-}
-
-const Ending* EndingFinder::find(Machine& machine, const Reading& reading, Fuel& fuel) {
-  const ArenaScope scope(machine.arena());
-  std::vector<Symbol> symbols;
-  std::vector<Hash> keys;
-  int64_t routine_work = 0;
-  const Ending* ending = Ending::empty();
-  for (Reading current = reading; !current.is_complete();) {
-    if (symbols.size() > kMaxEndingBytes) return nullptr;
-    const Hash key = machine.ending_key(current);
-    if (const auto found = known_.find(key); found != known_.end()) {
-      ending = found->second;
-      break;
-    }
-    // Steps that need no search use up fuel too, but go on when it runs out, since later endings
-    // will reuse them.
-    if (symbols.empty() && fuel.is_spent()) return nullptr;
-    if (Machine::is_routine(current)) {
-      const int64_t work_before = machine.work;
-      const Cost here = machine.cost(current);
-      Cost lowest = kDead;
-      std::pair<Symbol, Reading> best;
-      for_each_move(machine, current, [&](Symbol symbol, const Reading& next, Cost cost) {
-        const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
-        if (cost + penalty >= lowest) return;
-        lowest = cost + penalty;
-        best = {symbol, next};
-      });
-      routine_work += kVisitWork + machine.work - work_before;
-      if (lowest < here) {
-        symbols.push_back(best.first);
-        keys.push_back(key);
-        current = best.second;
-        continue;
+  const bool may_descend = descended_ < kMaxDescended;
+  Path path{.end = reading, .cost = machine.cost(reading)};
+  // What is left of the room after the path, as far as that has been spelled.
+  Cost left = room;
+  size_t next_spelling = 0;
+  while (path.cost < kDead && path.symbols.size() <= kMaxEndingBytes) {
+    const Hash key = machine.ending_key(path.end);
+    const bool may_count = path.symbols.size() >= next_spelling;
+    const Ending* rest = path.end.is_complete() ? Ending::empty()
+                                                : rest_within(machine, path.end, key, path.cost,
+                                                              may_count ? left : kWhole);
+    if (rest != nullptr) {
+      const Ending* ending = spell(path, rest);
+      if (ending->is_whole || ending->tokens <= room) {
+        for (const Ending* part = ending; part != rest; part = part->next) known_[part->key] = part;
+        return ending;
       }
+      left = room - (ending->tokens - rest->tokens);
+      next_spelling = path.symbols.size() + path.symbols.size() / 4;
     }
-    const auto goal = [&](const Reading& end, const Hash& own) {
-      return Machine::is_routine(end) || known_.contains(own);
-    };
-    auto path = replay(machine, current, key, fuel);
-    if (!path) path = search(machine, current, goal, fuel);
-    if (!path) return nullptr;
-    symbols.insert(symbols.end(), path->symbols.begin(), path->symbols.end());
-    keys.insert(keys.end(), path->keys.begin(), path->keys.end());
-    current = path->end;
+    const bool is_routine = Machine::is_routine(path.end);
+    if (is_routine && !may_descend) fuel.left = 0;
+    if (is_routine && may_descend && descend(machine, path, key)) continue;
+    if (!search(machine, path, left, fuel)) break;
   }
-  fuel.left -= std::min(routine_work, kMaxRoutineWork);
-  for (size_t index = symbols.size(); index-- > 0;) {
-    ending = arena_.make(speller_.prepend(symbols[index], ending));
-    known_.emplace(keys[index], ending);
-  }
-  return ending;
+  return nullptr;
 }
 
 }  // namespace matcher

@@ -1,49 +1,51 @@
 // Finds a short text that finishes an output, by stepping the machine itself.
 //
 // Whatever it finds is therefore valid. In most states it just takes the byte that lowers
-// `Machine::cost`. It has to search only for values that must differ from earlier ones, or that
-// must pass checks.
+// `Machine::cost`, and stops as soon as `Machine::bound` shows that the rest fits. It has to search
+// only for values that must differ from earlier ones, or that must pass checks.
+//
+// A finder serves one mask, and starts from nothing but the ending that the output has carried
+// there. So what it finds does not depend on drafts, rollbacks or other requests.
 #pragma once
 
-#include <optional>
+#include <memory_resource>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "endings/speller.h"
 #include "machine/machine.h"
 
 namespace matcher {
 
-// What a search may still spend. A unit is one of `Machine::work`, which is some nanoseconds.
+// What a search may still spend. A unit is some nanoseconds, and is counted from the states alone.
 struct Fuel {
   int64_t left;
 
   [[nodiscard]] bool is_spent() const { return left <= 0; }
 };
 
+// What the searches for one mask may spend in all, which keeps a step to some milliseconds. A token
+// that is still in doubt after that is banned, and counted as undecided.
+constexpr int64_t kMaskFuel = 1'000'000;
+
 class EndingFinder {
  public:
-  EndingFinder(const Vocabulary& vocabulary, std::span<const Token> stops,
-               const BadWords* bad_words)
-      : speller_(vocabulary, stops, bad_words) {}
+  // As a `room`: no bound fits in it, so the ending is written out whole.
+  static constexpr Cost kWhole = -1;
 
-  // An ending for `reading`, valid until the next `tidy`. Null if there is none, or if the fuel ran
-  // out.
-  const Ending* find(Machine& machine, const Reading& reading, Fuel& fuel);
+  // It also knows what `earlier` knows, and leaves that finder as it is.
+  explicit EndingFinder(const Speller& speller, const EndingFinder* earlier = nullptr)
+      : speller_(speller), earlier_(earlier) {}
 
-  // What `find` has found for a state with the same key, if anything.
-  [[nodiscard]] const Ending* recall(Machine& machine, const Reading& reading) const {
-    const auto found = known_.find(machine.ending_key(reading));
-    return found == known_.end() ? nullptr : found->second;
-  }
+  // Other endings may then join this one, which must outlive the finder.
+  void learn(const Ending* ending);
 
-  // Shows that `reading` is no dead end, by searching only as far as a state that needs no proof.
-  // Returns an upper bound on the bytes that finish the output, or nothing if the search fails.
-  std::optional<Cost> prove(Machine& machine, const Reading& reading, Fuel& fuel);
+  // An ending that takes at most `room` tokens, or else a whole one. It lasts as long as the
+  // finder. Null if there is none, or if the fuel ran out.
+  const Ending* find(Machine& machine, const Reading& reading, Cost room, Fuel& fuel);
 
-  [[nodiscard]] const Speller& speller() const { return speller_; }
-
-  // Forgets the endings that it knows, if they have grown large.
-  void tidy();
+  // A copy in `arena` that outlives its finder. It shares the part that was kept before.
+  const Ending* keep(const Ending* ending, Arena& arena) const;
 
  private:
   struct Path {
@@ -51,29 +53,28 @@ class EndingFinder {
     // The key of the state before each symbol.
     std::vector<Hash> keys;
     Reading end;
+    Cost cost;
   };
 
-  // The symbols that lead from a state to one that needs no proof, as a list.
-  struct Proof {
-    Symbol symbol;
-    // The key of the state after `symbol`, to pick the right reading if the step gives several.
-    Hash reached;
-    const Proof* next;
-    Cost enough;
-  };
-
-  std::optional<Path> replay(Machine& machine, const Reading& start, const Hash& key, Fuel& fuel);
-  template <class Goal>
-  std::optional<Path> search(Machine& machine, const Reading& start, Goal goal, Fuel& fuel);
+  [[nodiscard]] const Ending* recall(const Hash& key) const;
+  const Ending* rest_within(Machine& machine, const Reading& reading, const Hash& key, Cost cost,
+                            Cost room);
+  const Ending* spell(const Path& path, const Ending* rest);
+  bool descend(Machine& machine, Path& path, const Hash& key);
+  bool search(Machine& machine, Path& path, Cost room, Fuel& fuel);
   void add_token_moves(const Program& program, const Reading& reading);
   template <class Visit>
-  void for_each_move(Machine& machine, const Reading& reading, Visit visit);
+  int64_t for_each_move(Machine& machine, const Reading& reading, Visit visit);
 
-  Speller speller_;
+  const Speller& speller_;
+  const EndingFinder* earlier_;
   Arena arena_;
-  // The results of `find` and `prove`, for every state along the paths that they found.
-  std::unordered_map<Hash, const Ending*, HashHasher> known_;
-  std::unordered_map<Hash, const Proof*, HashHasher> proven_;
+  std::pmr::monotonic_buffer_resource memory_;
+  // An ending for every state along the paths that were found, and the states that have none.
+  std::pmr::unordered_map<Hash, const Ending*, HashHasher> known_{&memory_};
+  std::pmr::unordered_set<Hash, HashHasher> dead_{&memory_};
+  // How many steps were taken without a search.
+  size_t descended_ = 0;
   std::vector<Symbol> moves_;
   std::vector<Reading> readings_;
 };

@@ -53,13 +53,14 @@ std::optional<bool> prove_container(const Vocabulary& vocabulary, const Document
   Arena arena;
   Machine machine(program, vocabulary.reach(), Machine::Mode::kTrial, Scratch::of_this_thread(),
                   arena);
-  EndingFinder finder(vocabulary, {}, nullptr);
+  const Speller speller(vocabulary, {}, nullptr);
+  EndingFinder finder(speller);
   Fuel fuel{kProofFuel};
   std::vector<Reading> starts = machine.start_inside(document, container);
   std::ranges::sort(starts, {}, [&](const Reading& each) { return machine.cost(each); });
   const Ending* ending = nullptr;
   for (size_t index = 0; ending == nullptr && index < starts.size(); ++index) {
-    ending = finder.find(machine, starts[index], fuel);
+    ending = finder.find(machine, starts[index], EndingFinder::kWhole, fuel);
   }
   if (ending != nullptr) {
     container.proven_cost = Cost{ending->bytes} + container.form->opening.cost;

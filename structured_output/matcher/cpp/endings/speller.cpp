@@ -6,7 +6,7 @@
 namespace matcher {
 
 const Ending* Ending::empty() {
-  static constexpr Ending kEmpty;
+  static constexpr Ending kEmpty{.is_kept = true};
   return &kEmpty;
 }
 
@@ -47,8 +47,11 @@ bool Speller::can_use(Token token, const Ending* rest) const {
 }
 
 Ending Speller::prepend(Symbol symbol, const Ending* next, const Mask* first_tokens) const {
-  Ending ending{
-      .symbol = symbol, .next = next, .bytes = next->bytes + 1, .tokens = Ending::kUnspellable};
+  Ending ending{.symbol = symbol,
+                .next = next,
+                .bytes = next->bytes + 1,
+                .tokens = Ending::kUnspellable,
+                .is_whole = next->is_whole};
   const auto consider = [&](Token token, const Ending* rest) {
     if (rest->tokens >= ending.tokens || (first_tokens != nullptr && !first_tokens->allows(token)))
       return;

@@ -5,11 +5,15 @@
 
 #include "endings/bad_words.h"
 #include "support/arena.h"
+#include "support/hash.h"
 #include "vocabulary/vocabulary.h"
 
 namespace matcher {
 
 // A text that finishes an output, as a list of symbols. Endings share their tails.
+//
+// The list may stop early, at a state that is sure to have an ending. Its last node then has only
+// `tokens`, as an upper bound.
 struct Ending {
   static constexpr uint32_t kUnspellable = 1U << 30U;
 
@@ -20,6 +24,14 @@ struct Ending {
   uint32_t tokens = 0;
   Token token = 0;
   const Ending* rest = nullptr;
+  // It is written out to the end of the output.
+  bool is_whole = true;
+  // It belongs to a request, and not to the finder of one mask.
+  bool is_kept = false;
+  // The `Machine::ending_key` of the state that it starts from.
+  Hash key;
+  // Once it is kept: a hash of all its symbols and keys.
+  uint64_t hash = 0;
 
   static const Ending* empty();
   [[nodiscard]] std::vector<Token> spelled() const;
@@ -39,6 +51,10 @@ class Speller {
   [[nodiscard]] bool can_spell(Symbol symbol) const {
     return symbol >= kControl || usable_.has(symbol);
   }
+  // Bad words can make an ending take more tokens than it has bytes, or be split in another way.
+  // This is what a bound must leave for that.
+  static Cost margin_for(const BadWords* bad_words) { return bad_words == nullptr ? 0 : 32; }
+  [[nodiscard]] Cost margin() const { return margin_for(bad_words_); }
   [[nodiscard]] bool has_token(Token token) const { return token < vocabulary_.size(); }
   [[nodiscard]] bool is_stop(Token token) const {
     return std::ranges::find(stops_, token) != stops_.end();

@@ -53,7 +53,6 @@ bool Machine::settle_checks(const Frame& frame) {
       way.container = nullptr;
     if (way.container == nullptr) continue;
     for (const Value* check : way.container->checks) listed.offer(check->index, 0);
-    work += 2 * static_cast<int64_t>(way.container->checks.size());
   }
   std::erase_if(ways, [](const Way& way) { return way.container == nullptr; });
   return !ways.empty();
@@ -65,24 +64,32 @@ Frame* Machine::with_ways(const Frame& model) {
   frame->ways = arena_.copy<Way>(scratch_.ways);
   frame->is_hashed = false;
   frame->compares_items = false;
+  frame->items_differ = true;
+  frame->load = frame->ways.size() > 1 ? frame->parent->load : 0;
   Duties duties = frame->parent->duties;
   Cost surcharge = 0;
+  Cost saving = kDead;
   for (const Way& way : frame->ways) {
     const Container& container = *way.container;
     const bool compares = container.items_differ || (container.needs_a_repeat && !way.has_breached);
     frame->compares_items = frame->compares_items || compares;
+    frame->items_differ = frame->items_differ && (container.items_differ || way.is_check);
+    frame->load += 1 + 3 * std::ssize(container.checks) + std::ssize(container.possible) / 8;
     duties.must_differ = duties.must_differ || container.items_differ;
+    duties.must_repeat = duties.must_repeat || (container.needs_a_repeat && !way.has_breached);
     duties.needs_search = duties.needs_search || container.needs_search;
     duties.has_scarce_keys = duties.has_scarce_keys || container.has_listed_extras;
     const bool lacks_parts = way.count + way.missing < container.least ||
                              (compares && !container.states[way.position].can_close);
     duties.must_invent = duties.must_invent || ((compares || container.is_object) && lacks_parts);
     surcharge = std::max(surcharge, container.surcharge);
+    saving = std::min(saving, way.missing_saving);
   }
   duties.is_compared = duties.is_compared || frame->compares_items;
   duties.has_scarce_keys = duties.has_scarce_keys && duties.needs_search;
   frame->duties = duties;
   frame->surcharge = add(frame->parent->surcharge, surcharge);
+  frame->saving = add(frame->parent->saving, saving);
   return frame;
 }
 

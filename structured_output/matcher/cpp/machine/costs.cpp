@@ -26,6 +26,29 @@ bool has_plenty_of_endings(const Reading& reading) {
   });
 }
 
+// Whether it is in a string that is a whole item of a unique array, and may yet be an earlier one.
+bool is_a_unique_string(const Reading& reading) {
+  return reading.may_repeat && reading.frame->items_differ &&
+         reading.phase_after_marks() == Phase::kString;
+}
+
+// How many fewer tokens than bytes its shortest ending is sure to have.
+Cost saving_of(const Reading& reading) {
+  const Frame& frame = *reading.frame;
+  const Phase phase = reading.phase_after_marks();
+  const bool awaits_a_value = phase == Phase::kBeforeValue || phase == Phase::kBeforeColon;
+  // A key that has started, or that has no comma, is not the text that was counted.
+  const bool is_at_a_key =
+      phase == Phase::kOpened || phase == Phase::kBeforeKey || phase == Phase::kKey;
+  if (!awaits_a_value && !is_at_a_key) return frame.saving;
+  Cost least = kDead;
+  for (const Way& way : frame.ways) {
+    const Cost change = awaits_a_value ? way.awaited->saving : -way.container->key_saving;
+    least = std::min(least, std::max<Cost>(way.missing_saving + change, 0));
+  }
+  return least + (frame.parent == nullptr ? 0 : frame.parent->saving);
+}
+
 Cost text_cost(const Reading& reading) {
   const Spelling& spelling = reading.lexer.spelling;
   if (!spelling.is_partial()) return reading.text.cost();
@@ -56,8 +79,16 @@ bool Machine::is_routine(const Reading& reading) {
                               !(reading.phase == Phase::kBeforeKey && frame->has_extra_keys));
 }
 
-Cost Machine::bound(const Reading& reading) {
-  return add(cost(reading), reading.frame == nullptr ? 0 : reading.frame->surcharge);
+Cost Machine::bound(const Reading& reading, Cost cost) const {
+  if (reading.frame == nullptr) return cost;
+  const Cost bytes = add(cost, reading.frame->surcharge);
+  return counts_savings && bytes < kHuge ? bytes - saving_of(reading) : bytes;
+}
+
+bool Machine::counts_unused_words(const Reading& reading) const {
+  return mode_ != Mode::kShared && is_a_unique_string(reading) &&
+         !reading.frame->duties.needs_search && !reading.frame->parent->duties.is_compared &&
+         std::ranges::none_of(reading.lexer.candidates, &Candidate::state);
 }
 
 Cost Machine::cost(const Reading& reading) {
@@ -71,11 +102,11 @@ Cost Machine::cost_past_marks(const Reading& reading) {
   scratch_.inner.clear(*frame.document);
   if (reading.phase == Phase::kString || reading.phase == Phase::kScalar) {
     price_lexeme(reading);
-    return climb(&frame);
+    return climb(&frame, reading.is_novel);
   }
   if (reading.phase == Phase::kBeforeValue || reading.phase == Phase::kBeforeColon) {
     for (const Way& way : frame.ways) scratch_.inner.offer(way.awaited->index, way.awaited->cost);
-    return add(climb(&frame), reading.phase == Phase::kBeforeColon ? 1 : 0);
+    return add(climb(&frame, reading.is_novel), reading.phase == Phase::kBeforeColon ? 1 : 0);
   }
   std::vector<Price>& prices = scratch_.way_costs;
   prices.assign(frame.ways.size(), {});
@@ -91,17 +122,19 @@ Cost Machine::cost_past_marks(const Reading& reading) {
   }
   if (reading.phase == Phase::kKey) price_key(reading);
   price_container(frame, scratch_.inner, reading.phase == Phase::kAfterValue);
-  return climb(frame.parent);
+  return climb(frame.parent, reading.is_novel);
 }
 
 void Machine::price_lexeme(const Reading& reading) {
   const Lexer& lexer = reading.lexer;
+  const bool skips_used = mode_ != Mode::kShared && is_a_unique_string(reading);
   for (const Candidate& candidate : lexer.candidates) {
     Cost best = candidate.state == nullptr ? kDead : lexer.pattern_cost(candidate);
     for (uint32_t word = candidate.first; word < candidate.end; ++word) {
-      best = std::min(best, lexer.word_cost(candidate, word));
+      const Cost cost = lexer.word_cost(candidate, word);
+      if (cost >= best) continue;
+      if (!skips_used || !is_an_earlier_item(reading, candidate.lexeme->words[word])) best = cost;
     }
-    work += 1 + (candidate.end - candidate.first) / 2;
     scratch_.inner.offer(candidate.owner, add(best, lexer.form->closing.cost));
   }
 }
@@ -123,7 +156,6 @@ Price Machine::price_next_key(const Way& way) {
   for (const Extra& extra : object.extras) {
     if (takes_extras(way) && cost_of(extra) < kDead) consider(extra, true);
   }
-  work += static_cast<int64_t>(members.size() + object.extras.size());
   return best;
 }
 
@@ -138,7 +170,6 @@ void Machine::price_key(const Reading& reading) {
     const auto consider = [&](const Member& member, Cost text) {
       Price& best = scratch_.way_costs[candidate.owner];
       best = std::min(best, price_through(way, member, is_extra, add(text, closing)));
-      work += 2;
     };
     if (candidate.state != nullptr) {
       // An extra cannot stop at a member's name.
@@ -162,7 +193,6 @@ void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_af
     const Way& way = frame.ways[index];
     Price price = scratch_.way_costs[index];
     const bool is_full = is_after_a_part && way.count >= way.container->most;
-    ++work;
     for (const Value* check : way.container->checks) {
       if (price.total >= kDead) break;
       // A check adds the parts that it needs later on. It shares the current one, and the bracket.
@@ -172,7 +202,6 @@ void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_af
       price = own.total >= kDead || (is_full && later > 0)
                   ? Price{}
                   : Price{add(price.total, later + more), price.current + more};
-      work += 1;
     }
     values.offer(way.container->owner->index, price.total, price.current);
   }
@@ -180,7 +209,7 @@ void Machine::price_container(const Frame& frame, ValueCosts& values, bool is_af
 
 // The cost of finishing the whole output. `scratch_.inner` must have the cost of finishing each
 // value that `frame` awaits.
-Cost Machine::climb(const Frame* frame) {
+Cost Machine::climb(const Frame* frame, bool is_novel) {
   // If a frame has a single way, the cost after its awaited value is a constant. It is cached in
   // that frame's `tail`.
   const Frame* keeper = nullptr;
@@ -194,7 +223,7 @@ Cost Machine::climb(const Frame* frame) {
       cheapest = std::min(cheapest, scratch_.inner.get(*way.awaited));
     if (cheapest >= kDead) return kDead;
     total = add(total, cheapest);
-    if (frame->ways.size() == 1) {
+    if (frame->ways.size() == 1 && !frame->duties.must_repeat) {
       Cost tail = frame->tail.get();
       if (frame->depth == 0) tail = frame->after.cost();
       if (tail != LazyCost::kUnknown) {
@@ -209,7 +238,7 @@ Cost Machine::climb(const Frame* frame) {
     scratch_.way_costs.clear();
     for (const Way& way : frame->ways) {
       const Cost value = scratch_.inner.get(*way.awaited);
-      const Cost rest = add(parts_cost(way), frame->form->closing.cost);
+      const Cost rest = add(parts_cost(way, is_novel), frame->form->closing.cost);
       scratch_.way_costs.push_back(
           value >= kDead ? Price{} : Price{add(value - cheapest, rest), value - cheapest});
     }

@@ -82,9 +82,10 @@ Hash Machine::ending_key(const Reading& reading) {
   if (is_routine(reading)) return hash;
   const Frame& frame = *reading.frame;
   // The text of an item that is already unique still matters if it may use up a value that a later
-  // item needs.
+  // item needs, or if a later item must copy it.
   const bool is_scarce =
-      frame.duties.must_invent && (frame.duties.needs_search || reading.phase != Phase::kString);
+      frame.duties.must_repeat ||
+      (frame.duties.must_invent && (frame.duties.needs_search || reading.phase != Phase::kString));
   const bool item_matters = frame.duties.is_compared && (!reading.is_novel || is_scarce);
   if (reading.may_repeat || item_matters) hash.add(hash_of_value_so_far(reading));
   if (item_matters) hash.add(frame.stack_contents);

@@ -99,14 +99,21 @@ class Machine {
   // costs.cpp
   // The bytes that it takes to finish the output. It is an estimate if the frame has `Duties`.
   Cost cost(const Reading& reading);
-  // An upper bound on those bytes. It cannot be relied on if the reading `needs_proof`.
-  Cost bound(const Reading& reading);
+  // An upper bound on the tokens that it takes. It cannot be relied on if the reading
+  // `needs_proof`.
+  Cost bound(const Reading& reading) { return bound(reading, cost(reading)); }
+  [[nodiscard]] Cost bound(const Reading& reading, Cost cost) const;
   // The cost to which `Entry::rise` is added, to bound the cost after any allowed token.
   Cost base_of_rise(const Reading& reading) {
     return reading.text.parse != nullptr ? reading.text.parse->dearest() : bound(reading);
   }
   // Whether the reading could be a dead end, although no step has rejected it.
   static bool needs_proof(const Reading& reading);
+  // The same for one request's reading, of which more is known: where the item of a unique array
+  // is one of a list, `cost` tells whether an unused one is left.
+  [[nodiscard]] bool is_in_doubt(const Reading& reading) const {
+    return needs_proof(reading) && !counts_unused_words(reading);
+  }
   // Whether `cost` alone leads to an ending, because no repeat or check can get in the way.
   static bool is_routine(const Reading& reading);
 
@@ -121,10 +128,14 @@ class Machine {
 
   // The depth of the outermost frame that was read. A cache learns from it what a mask depends on.
   uint32_t outermost_read = kNoLimit;
-  // How many ways, candidates, words and checks have been looked at. Searches count it as fuel.
+  // Whether `bound` may count on any token. Otherwise it takes a token for each byte.
+  bool counts_savings = false;
+  // How many of a grammar's items have been looked at.
   int64_t work = 0;
   // A grammar's step raises `LimitError` if it takes `work` past this.
   int64_t work_limit = INT64_MAX;
+  // Some step had more than `kMaxReadings`.
+  bool has_dropped_readings = false;
 
  private:
   // step.cpp
@@ -158,6 +169,7 @@ class Machine {
   bool end_value(Reading& reading, uint64_t identity);
   bool is_repeat(Reading& reading, uint64_t hash, bool may_repeat);
   uint64_t remember_text(Reading& reading);
+  static bool is_an_earlier_item(const Reading& reading, std::u32string_view word);
 
   // containers.cpp
   bool settle_checks(const Frame& frame);
@@ -172,11 +184,12 @@ class Machine {
 
   // costs.cpp
   Cost cost_past_marks(const Reading& reading);
+  [[nodiscard]] bool counts_unused_words(const Reading& reading) const;
   void price_lexeme(const Reading& reading);
   void price_key(const Reading& reading);
   Price price_next_key(const Way& way);
   void price_container(const Frame& frame, ValueCosts& values, bool is_after_a_part);
-  Cost climb(const Frame* frame);
+  Cost climb(const Frame* frame, bool is_novel);
 
   void note_read(const Frame& frame) { outermost_read = std::min(outermost_read, frame.depth); }
 

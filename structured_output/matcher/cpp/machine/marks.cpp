@@ -77,6 +77,7 @@ void Machine::unfold(std::vector<Reading>& readings, const Reading& start) {
       if (reading.mark->nullable) waiting.push_back(reading.resumed());
     }
   }
+  has_dropped_readings = has_dropped_readings || !waiting.empty();
 }
 
 // Adds a reading for each form that the awaited value may have.

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "support/arena.h"
+#include "support/basics.h"
 #include "support/hash.h"
 
 namespace matcher {
@@ -30,6 +31,28 @@ struct Memory {
   static const Node* find(const Node* node, uint32_t code) {
     while (node != nullptr && node->code != code) {
       node = is_lower(code, node->code) ? node->lower : node->higher;
+    }
+    return node;
+  }
+
+  // Calls `visit` with each of those alternatives.
+  template <class Visit>
+  static void for_each_character(const Node* first, Visit visit) {
+    for (std::vector<const Node*> waiting{first}; !waiting.empty();) {
+      const Node* node = waiting.back();
+      waiting.pop_back();
+      if (node == nullptr) continue;
+      if (node->code < kControl) visit(node->code);
+      waiting.insert(waiting.end(), {node->lower, node->higher});
+    }
+  }
+
+  // The node of the last character of `codes`, if some text starts with them.
+  [[nodiscard]] const Node* follow(std::span<const uint32_t> codes) const {
+    const Node* node = nullptr;
+    for (const uint32_t code : codes) {
+      node = find(node == nullptr ? root : node->next, code);
+      if (node == nullptr) break;
     }
     return node;
   }

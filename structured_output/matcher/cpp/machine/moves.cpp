@@ -70,35 +70,79 @@ ByteSet shortest_ways(const Expression& mark) {
   return bytes;
 }
 
+// Which of the characters that a pattern treats alike are worth trying.
+enum class Examples : uint8_t {
+  kOne,
+  // Also one with which no earlier string goes on. Where there is none, all of them.
+  kOneThatIsNew,
+  kAll,
+};
+
+// Of the ASCII characters from `first` to `last` that pass `test`, the best that has no escape.
+template <class Test>
+std::optional<uint32_t> best_plain(const Reading& reading, Symbol first, Symbol last,
+                                   std::span<const uint8_t, 256> ranks, Test test) {
+  std::optional<uint32_t> best;
+  for (Symbol code = first; code <= std::min(last, 0x7FU); ++code) {
+    const bool is_better = !best || ranks[code] < ranks[*best];
+    if (is_better && next_byte(reading, code) == code && test(code)) best = code;
+  }
+  return best;
+}
+
 void insert_examples(ByteSet& bytes, const Reading& reading, const Expression& state,
-                     std::span<const uint8_t, 256> ranks, bool wants_all) {
+                     std::span<const uint8_t, 256> ranks, Examples examples) {
   const Spelling& spelling = reading.lexer.spelling;
   const Symbol first = spelling.is_partial() ? spelling.first() : 0;
   const Symbol last = spelling.is_partial() ? spelling.last() : kControl - 1;
+  const auto is_new = [&](Symbol code) { return Memory::find(reading.rivals, code) == nullptr; };
   const Expression* previous = nullptr;
+  const Expression* reached_anew = nullptr;
   for (const Edge& edge : state.edges().from(first)) {
     if (edge.first > last) break;
     const Symbol low = std::max(edge.first, first);
-    if (wants_all && edge.last >= 0x80) {
-      bytes.insert(next_byte(reading, std::max(low, 0x80U)),
-                   next_byte(reading, std::min(edge.last, last)));
+    const Symbol high = std::min(edge.last, last);
+    if (examples == Examples::kOneThatIsNew) {
+      if (const auto fresh = best_plain(reading, low, high, ranks, is_new)) {
+        bytes.insert(*fresh);
+        reached_anew = edge.target;
+      }
     }
-    if (low >= 0x80) {
-      if (edge.target != previous) bytes.insert(next_byte(reading, low));
-      previous = edge.target;
-      continue;
+    if (examples != Examples::kOne && edge.target != reached_anew) {
+      for (Symbol code = low; code <= std::min(high, 0x7FU); ++code)
+        bytes.insert(next_byte(reading, code));
+      if (high >= 0x80)
+        bytes.insert(next_byte(reading, std::max(low, 0x80U)), next_byte(reading, high));
     }
-    // Where patterns overlap, each overlap starts at the start of some edge.
-    if (reading.lexer.candidates.size() > 1) bytes.insert(next_byte(reading, low));
-    uint32_t best = next_byte(reading, low);
-    for (Symbol code = low; code <= std::min(edge.last, 0x7FU); ++code) {
-      const uint32_t byte = next_byte(reading, code);
-      if (wants_all) bytes.insert(byte);
-      if (byte == code && (ranks[byte] < ranks[best] || best == '\\')) best = byte;
+    // Where patterns overlap, each overlap starts at the start of some edge. Of edges that start at
+    // 0, the shortest is the overlap, and gives its own example.
+    if (low > 0 && low < 0x80 && reading.lexer.candidates.size() > 1)
+      bytes.insert(next_byte(reading, low));
+    if (low < 0x80 || edge.target != previous) {
+      const auto best = best_plain(reading, low, high, ranks, [](Symbol) { return true; });
+      bytes.insert(best.value_or(next_byte(reading, low)));
     }
-    bytes.insert(best);
     previous = edge.target;
   }
+}
+
+Examples examples_for(const Reading& reading, const Candidate& candidate) {
+  const Lexer& lexer = reading.lexer;
+  // To reach a multiple, any digit may be the one. And one example of a class could spell a
+  // member's name, which an extra cannot have.
+  if (candidate.lexeme->multiples || (candidate.state->longest < 4 && lexer.has_words()))
+    return Examples::kAll;
+  const bool must_differ = (reading.may_repeat && reading.phase == Phase::kKey) ||
+                           (reading.frame->duties.must_differ && !reading.is_novel);
+  if (!must_differ) return Examples::kOne;
+  const auto is_alike = [&](const Candidate& other) {
+    return other.state == nullptr || other.state == candidate.state || other.is_free();
+  };
+  const bool knows_its_rivals =
+      reading.may_repeat && !reading.has_gaps && !lexer.spelling.is_partial();
+  return knows_its_rivals && std::ranges::all_of(lexer.candidates, is_alike)
+             ? Examples::kOneThatIsNew
+             : Examples::kAll;
 }
 
 }  // namespace
@@ -121,6 +165,15 @@ ByteSet possible_bytes(const Reading& reading) {
   return bytes;
 }
 
+std::optional<const Memory::Node*> rivals_of(const Reading& reading) {
+  if (reading.may_repeat) return reading.rivals;
+  if (reading.is_in_string()) return std::nullopt;
+  if (reading.phase != Phase::kScalar) return nullptr;
+  if (reading.lexer.text == nullptr) return reading.memory.root;
+  const Memory::Node* last = reading.memory.follow(codes_of(reading.lexer.text));
+  return last == nullptr ? std::nullopt : std::optional(last->next);
+}
+
 ByteSet word_bytes(const Reading& reading) {
   if (reading.lexer.spelling.is_escape()) return ByteSet::all();
   ByteSet bytes = punctuation(reading);
@@ -139,24 +192,21 @@ void list_moves(const Reading& reading, std::span<const uint8_t, 256> ranks,
     reading.text.for_each_expression(0, [&](const Expression& state, Cost after) {
       const bool is_cheapest = add(state.distance().bytes, after) <= reading.text.cost();
       if (is_cheapest || reading.lexer.spelling.is_partial())
-        insert_examples(bytes, reading, state, ranks, false);
+        insert_examples(bytes, reading, state, ranks, Examples::kOne);
     });
   } else if (reading.frame != nullptr && reading.phase != Phase::kMark) {
-    // To differ from earlier values, or to reach a multiple, any character may be the one.
-    const bool must_differ = (reading.may_repeat && reading.phase == Phase::kKey) ||
-                             (reading.frame->duties.must_differ && !reading.is_novel);
     insert_words(bytes, reading, true);
     for (const Candidate& each : reading.lexer.candidates) {
-      if (each.state == nullptr) continue;
-      // One example of each class is not always enough: it could spell a member's name, which an
-      // extra cannot have.
-      const bool wants_all = must_differ || each.lexeme->multiples ||
-                             (each.state->longest < 4 && reading.lexer.has_words());
-      insert_examples(bytes, reading, *each.state, ranks, wants_all);
+      if (each.state != nullptr)
+        insert_examples(bytes, reading, *each.state, ranks, examples_for(reading, each));
+    }
+    if (reading.frame->duties.must_repeat) {
+      Memory::for_each_character(rivals_of(reading).value_or(nullptr),
+                                 [&](uint32_t code) { bytes.insert(next_byte(reading, code)); });
     }
   }
   bytes.for_each([&](uint32_t byte) { moves.push_back(byte); });
-  std::ranges::sort(moves, {}, [&](Symbol byte) { return ranks[byte]; });
+  if (moves.size() > 1) std::ranges::sort(moves, {}, [&](Symbol byte) { return ranks[byte]; });
 }
 
 }  // namespace matcher

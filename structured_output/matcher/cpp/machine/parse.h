@@ -68,6 +68,14 @@ struct Parse {
     return any_of(
         [](const Head& each) { return each.set->has_documents && each.origin->is_incomplete; });
   }
+  // Equal for the parses and characters from which a step leads to the same parse.
+  [[nodiscard]] Hash key_after(Symbol symbol) const {
+    Hash key;
+    for (const auto& [set, origin] : heads) {
+      if (const ItemSet* next = set->after(symbol)) key.add(next->id).add(origin->hash);
+    }
+    return key;
+  }
   [[nodiscard]] Cost dearest() const {
     Cost most = 0;
     for (const Head& each : heads) most = std::max(most, each.origin->dearest);

@@ -41,8 +41,9 @@ struct Way {
   const Value* awaited = nullptr;
   // A bit for each member that has come. Null in a fixed order, and before the first member.
   const uint64_t* seen = nullptr;
-  // What the required members that have not come cost, and how many they are.
+  // What the required members that have not come cost and save, and how many they are.
   Cost missing_cost = 0;
+  Cost missing_saving = 0;
   uint32_t missing = 0;
   uint32_t count = 0;
   // An array's state or, in a fixed order, the position of the first member that may still come.
@@ -75,8 +76,9 @@ struct Duties {
   bool needs_search = false;
   // It is, or is inside, an array whose items are compared.
   bool is_compared = false;
-  // The items of such an array must all differ. Otherwise two must be equal.
+  // The items of such an array must all differ, or two must be equal.
   bool must_differ = false;
+  bool must_repeat = false;
   // To reach a minimum count, more distinct keys or items must be made up.
   bool must_invent = false;
   // The unnamed keys come from a finite list, so a search depends on which have been used.
@@ -84,7 +86,7 @@ struct Duties {
 
   [[nodiscard]] uint32_t bits() const {
     return (needs_search ? 1U : 0U) | (is_compared ? 2U : 0U) | (must_differ ? 4U : 0U) |
-           (must_invent ? 8U : 0U) | (has_scarce_keys ? 16U : 0U);
+           (must_invent ? 8U : 0U) | (has_scarce_keys ? 16U : 0U) | (must_repeat ? 32U : 0U);
   }
 };
 
@@ -99,10 +101,16 @@ struct Frame {
   uint32_t depth = 0;
   bool is_object = false;
   bool compares_items = false;
+  // No way of it, checks apart, takes an item twice.
+  bool items_differ = false;
   bool has_extra_keys = false;
   Duties duties;
   // The sum of `Container::surcharge` over this frame and those around it.
   Cost surcharge = 0;
+  // The same for the least `Way::missing_saving` of each.
+  Cost saving = 0;
+  // About how many ways, checks and members one step or one cost looks at.
+  int64_t load = 0;
 
   // Mixed into the hashes of its keys or items in `Memory`, to keep them apart from those of other
   // containers.

@@ -134,9 +134,13 @@ void Machine::enter_documents(const Reading& reading, std::vector<Reading>& ente
 
 void Machine::drop_twins(std::vector<Reading>& readings, size_t first) {
   std::vector<Hash> kept;
-  for (size_t index = first; index < readings.size() && kept.size() < kMaxReadings; ++index) {
+  for (size_t index = first; index < readings.size(); ++index) {
     const Hash key = ending_key(readings[index]).add(readings[index].whitespace);
     if (std::ranges::find(kept, key) != kept.end()) continue;
+    if (kept.size() == kMaxReadings) {
+      has_dropped_readings = true;
+      break;
+    }
     readings[first + kept.size()] = readings[index];
     kept.push_back(key);
   }

@@ -115,6 +115,13 @@ uint64_t Machine::remember_text(Reading& reading) {
   return mix(kStringSeed, hash_of(reading.lexer.text));
 }
 
+// For a word that starts with the string so far, which is a whole item of its array.
+bool Machine::is_an_earlier_item(const Reading& reading, std::u32string_view word) {
+  uint64_t hash = hash_of(reading.lexer.text);
+  for (const char32_t code : word.substr(reading.lexer.characters)) hash = mix(hash, code);
+  return reading.memory.has(mix(reading.frame->serial, mix(kStringSeed, hash)));
+}
+
 bool Machine::end_lexeme(Reading& reading) {
   const Frame& frame = *reading.frame;
   scratch_.inner.clear(*frame.document);
@@ -131,6 +138,7 @@ bool Machine::end_lexeme(Reading& reading) {
   } else if (frame.duties.is_compared && mode_ != Mode::kShared) {
     identity = scalar_identity(ascii_of(reading.lexer.text));
     if (!is_repeat(reading, identity, true)) reading.is_novel = true;
+    if (frame.duties.must_repeat) remember_text(reading);  // So that a search can copy it.
   }
   return end_value(reading, identity);
 }

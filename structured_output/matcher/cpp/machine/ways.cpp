@@ -47,6 +47,7 @@ Way after_key(const Way& way, const Member& member, bool is_extra) {
   ++next.count;
   if (member.required) {
     --next.missing;
+    next.missing_saving -= member.saving;
     next.missing_cost = std::max<Cost>(way.missing_cost - cost_of(member), 0);
   }
   if (way.container->order == Order::kFixed) {
@@ -55,7 +56,7 @@ Way after_key(const Way& way, const Member& member, bool is_extra) {
   return next;
 }
 
-Cost parts_cost(const Way& way) {
+Cost parts_cost(const Way& way, bool is_novel) {
   const Container& container = *way.container;
   if (container.is_object) {
     const uint32_t lacking = container.least - std::min(container.least, way.count + way.missing);
@@ -66,7 +67,8 @@ Cost parts_cost(const Way& way) {
   uint32_t lacking = container.least - std::min(container.least, std::max(way.count, last));
   if (container.needs_a_repeat && !way.has_breached) {
     // The item that is under way may itself be the repeat.
-    lacking = way.count == 0 ? 2 : (way.count > 1 && way.awaited != nullptr ? 0 : 1);
+    lacking = way.count == 0 ? 2 : (way.count > 1 && way.awaited != nullptr && !is_novel ? 0 : 1);
+    if (way.count + lacking > container.most) return kDead;
   }
   return add(container.states[way.position].cost, times(lacking, container.filler_cost));
 }

@@ -16,6 +16,7 @@ struct Price {
 inline Way start_of(const Container& container) {
   return {.container = &container,
           .missing_cost = container.required_cost,
+          .missing_saving = container.required_saving,
           .missing = static_cast<uint32_t>(container.required.size())};
 }
 
@@ -50,7 +51,8 @@ std::span<const uint64_t> next_members(const Way& way, Arena& arena);
 Way after_key(const Way& way, const Member& member, bool is_extra);
 
 // The bytes of all that must still come before the closing bracket, each part with a comma.
-Cost parts_cost(const Way& way);
+// With `is_novel`, the item that is under way is unlike all the earlier ones.
+Cost parts_cost(const Way& way, bool is_novel = false);
 
 // The lowest price from inside this member's key up to the closing bracket. `key` is the bytes that
 // are left of the key itself.

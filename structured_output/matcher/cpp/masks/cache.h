@@ -17,6 +17,7 @@ class MaskCache {
     std::atomic<uint64_t> computed{0};
     std::atomic<uint64_t> evictions{0};
     std::atomic<uint64_t> failures{0};
+    std::atomic<uint64_t> undecided{0};
   };
 
   explicit MaskCache(size_t limit) : limit_(limit) {}

@@ -23,6 +23,8 @@ struct Context {
     all.ban(stops);
     no_stops = std::make_shared<const Mask>(all);
     for (const Token stop : stops) key.add(stop);
+    stops_have_text =
+        std::ranges::any_of(stops, [&](Token stop) { return !vocabulary->text(stop).empty(); });
   }
 
   [[nodiscard]] bool is_stop(Token token) const {
@@ -32,6 +34,7 @@ struct Context {
   std::shared_ptr<const Vocabulary> vocabulary;
   std::shared_ptr<MaskCache> cache;
   std::vector<Token> stops;
+  bool stops_have_text = false;
   Hash key;
   MaskPtr only_stops;
   MaskPtr no_stops;

@@ -42,6 +42,8 @@ struct FrontierNode {
   bool is_partial;
   // It has nothing but word characters.
   bool is_a_word;
+  // The byte may start one of `kOddCases`.
+  bool may_be_an_odd_case;
 };
 
 struct Entry {
@@ -59,6 +61,8 @@ struct Entry {
 
   // The mask is not empty, and is the same for every request whose budget does not bind.
   bool is_final = false;
+  // It may ban a valid token, since readings were dropped or a search gave up.
+  bool is_undecided = false;
 
   // The cache also holds intermediate results. `interior_of` sets `exits`, `groups_of` sets
   // `groups`, and `slice_of` sets `frontier`. A round of a `Horizon` puts in `frontier` the

@@ -20,10 +20,10 @@ class LexemeWalk {
     // In text: a document may start here, so the visitor must hand the subtree to the general
     // `Walk`.
     bool has_calls = false;
-    // Where its transitions are in the table, and the byte of the first.
-    uint32_t transitions = 0;
-    uint32_t first_byte = 0;
-    uint32_t last_byte = UINT8_MAX;
+    // The bytes that have not been ruled out. Most can be without a step.
+    ByteSet bytes;
+    // Where the table has its transition for byte 0, or would have.
+    int64_t transitions = 0;
     std::optional<Cover> cover;
     // For the visitor's own use.
     uint32_t tag = kNoLimit;
@@ -44,7 +44,7 @@ class LexemeWalk {
     first.lexer.candidates = candidates;
     first.lexer.keeps_text = first.may_repeat = false;
     states_.reserve(kUsualStates);
-    table_.reserve(kUsualStates * 256);
+    table_.reserve(kUsualStates * 128);
     number_of(first);
   }
 
@@ -114,16 +114,14 @@ class LexemeWalk {
     uint32_t depth;
   };
 
-  [[nodiscard]] bool may_take(const State& state, uint32_t byte) const {
-    return byte >= state.first_byte && byte <= state.last_byte &&
-           table_[state.transitions + byte - state.first_byte] != kRejected;
-  }
+  static bool may_take(const State& state, uint32_t byte) { return state.bytes.has(byte); }
 
   uint32_t after(uint32_t number, uint32_t byte) {
-    const uint32_t slot = states_[number].transitions + byte - states_[number].first_byte;
+    const auto slot = static_cast<size_t>(states_[number].transitions + byte);
     if (table_[slot] == kUnknown) {
       const uint32_t found = follow(number, static_cast<uint8_t>(byte));
       table_[slot] = found;
+      if (found == kRejected) states_[number].bytes.erase(byte);
     }
     return table_[slot];
   }
@@ -169,8 +167,10 @@ class LexemeWalk {
     // of them, so skip them all at once.
     const Parse* parse = states_[number].reading.text.parse;
     const bool skips_wide = parse != nullptr && !parse->reaches_wide();
+    const bool has_odd_cases = skips_wide && machine_.program().text->has_odd_cases();
     for (const FrontierNode& next : slice->frontier) {
-      if (skips_wide && next.is_a_word && next.byte >= 0x80) continue;
+      const bool is_odd = has_odd_cases && next.may_be_an_odd_case;
+      if (skips_wide && next.is_a_word && next.byte >= 0x80 && !is_odd) continue;
       const bool is_chained = cover.is_uniform && !next.is_partial;
       schedule(next, is_chained ? chain[next.depth] : replay(number, next, depth), depth);
     }
@@ -205,9 +205,15 @@ class LexemeWalk {
       if (Reading next = from; machine_.extend(next, byte)) return number_of(next);
       return from.lexer.may_end_at(byte) ? kCloses : kRejected;
     }
-    readings_.assign(1, from);
-    machine_.step(readings_, 0, 1, byte);
-    return readings_.size() == 1 ? kRejected : number_of(readings_[1]);
+    const auto step = [&] {
+      readings_.assign(1, from);
+      machine_.step(readings_, 0, 1, byte);
+      return readings_.size() == 1 ? kRejected : number_of(readings_[1]);
+    };
+    if (from.text.parse == nullptr || byte >= 0x80) return step();
+    // Most letters leave the same few heads of a parse, and those decide all the rest.
+    const auto [known, is_new] = by_heads_.try_emplace(from.text.parse->key_after(byte));
+    return is_new ? known->second = step() : known->second;
   }
 
   uint32_t number_of(const Reading& reading) {
@@ -215,21 +221,15 @@ class LexemeWalk {
         numbers_.try_emplace(machine_.local_key(reading), static_cast<uint32_t>(states_.size()));
     if (!is_new) return entry->second;
     const Spelling& spelling = reading.lexer.spelling;
-    State state{.reading = reading, .transitions = static_cast<uint32_t>(table_.size())};
+    State state{.reading = reading};
     state.has_calls =
         reading.phase == Phase::kText && !spelling.is_partial() && reading.text.has_documents();
-    if (spelling.is_partial() && !spelling.is_escape()) {
-      state.first_byte = 0x80;
-      state.last_byte = 0xBF;
-    }
-    if (reading.text.is_cut()) {
-      // Another round goes on from here, so this walk needs no transitions.
-      state.first_byte = state.last_byte + 1;
-    } else {
-      // Most bytes can be ruled out without a step.
-      table_.resize(table_.size() + state.last_byte - state.first_byte + 1, kRejected);
-      possible_bytes(reading).for_each(
-          [&](uint32_t byte) { table_[state.transitions + byte - state.first_byte] = kUnknown; });
+    // Where the text is cut, another round goes on from here, so this walk needs no transitions.
+    if (!reading.text.is_cut()) {
+      state.bytes = possible_bytes(reading);
+      const auto [first, end] = state.bytes.span();
+      state.transitions = std::ssize(table_) - first;
+      table_.resize(table_.size() + end - first, kUnknown);
     }
     states_.push_back(state);
     return entry->second;
@@ -247,6 +247,7 @@ class LexemeWalk {
   std::pmr::vector<State> states_{&memory_};
   std::pmr::vector<uint32_t> table_{&memory_};
   std::pmr::unordered_map<Hash, uint32_t, HashHasher> numbers_{kUsualStates, &memory_};
+  std::pmr::unordered_map<Hash, uint32_t, HashHasher> by_heads_{&memory_};
   std::vector<Reading> readings_;
 };
 

@@ -143,7 +143,7 @@ Hash SharedMasks::key_of(const Reading& reading, uint32_t frames) {
   for (uint32_t count = 0; !is_whole && count < frames; ++count, frame = frame->parent) {
     key.add(frame->own_hash);
   }
-  return key.add(context_.key).add(is_whole ? 0 : frames, measures_ ? 1 : 0);
+  return key.add(context_.key).add(is_whole ? 0 : frames, static_cast<uint32_t>(measure_));
 }
 
 Shortcut SharedMasks::shortcut_to(const Reading& reading) {
@@ -187,6 +187,7 @@ EntryPtr SharedMasks::entry_of(const Reading& reading) {
 EntryPtr SharedMasks::compute(const Reading& reading, const Entry* without_words) {
   const Vocabulary& vocabulary = *context_.vocabulary;
   machine_.outermost_read = reading.frame == nullptr ? 0 : reading.frame->depth;
+  machine_.has_dropped_readings = false;
   Collector collector(context_, machine_, reading, measures_);
   Entry& entry = collector.entry;
   if (without_words != nullptr) {
@@ -213,7 +214,7 @@ EntryPtr SharedMasks::compute_in_rounds(const Reading& reading) {
   EntryPtr entry;
   bool is_new = false;
   for (Horizon horizon(*reading.text.parse); !entry || !entry->frontier.empty(); horizon.deepen()) {
-    Hash key = Hash(horizon.key()).add(context_.key).add(measures_ ? 1 : 0);
+    Hash key = Hash(horizon.key()).add(context_.key).add(static_cast<uint32_t>(measure_));
     reading.lexer.spelling.add_to(key);
     if (EntryPtr known = cache.find(key)) {
       entry = std::move(known);
@@ -237,6 +238,7 @@ EntryPtr SharedMasks::compute_round(const Reading& reading, const Entry* last_ro
   Collector collector(context_, machine_, reading, measures_);
   if (last_round != nullptr) {
     collector.entry.rise = last_round->rise;
+    collector.entry.is_undecided = last_round->is_undecided;
     collector.mask.allow(last_round->mask);
   }
   walk_text(reading, collector, last_round);
@@ -252,8 +254,9 @@ EntryPtr SharedMasks::finish(const Reading& reading, Collector& collector) {
   try_control_tokens(reading, collector);
   entry.mask = collector.mask.share();
   const bool needs_search = reading.frame != nullptr && reading.frame->duties.needs_search;
-  entry.is_final =
-      !needs_search && !reading.may_repeat && entry.risky.empty() && !entry.mask->is_empty();
+  entry.is_undecided = std::exchange(machine_.has_dropped_readings, false) || entry.is_undecided;
+  entry.is_final = !needs_search && !reading.may_repeat && entry.risky.empty() &&
+                   !entry.is_undecided && !entry.mask->is_empty();
   if (reading.frame != nullptr) {
     entry.frames = std::max(entry.frames, frame_count(reading) - machine_.outermost_read);
   }

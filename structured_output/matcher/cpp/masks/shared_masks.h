@@ -6,14 +6,20 @@
 
 namespace matcher {
 
+// What `Entry::rise` is measured in. Only requests with a budget need it, and they can count on
+// the savings of tokens only if they may use every token.
+enum class Measure : uint8_t { kNothing, kBytes, kTokens };
+
 class SharedMasks {
  public:
-  // `measures` makes it compute `Entry::rise`, which only requests with a budget need.
-  SharedMasks(const Context& context, const Program& program, Scratch& scratch, bool measures)
+  SharedMasks(const Context& context, const Program& program, Scratch& scratch, Measure measure)
       : context_(context),
         machine_(program, context.vocabulary->reach(), Machine::Mode::kShared, scratch,
                  scratch.arena),
-        measures_(measures) {}
+        measure_(measure),
+        measures_(measure != Measure::kNothing) {
+    machine_.counts_savings = measure == Measure::kTokens;
+  }
 
   EntryPtr entry_of(const Reading& reading);
   // Looks the reading up in the cache, and computes nothing on a miss.
@@ -38,6 +44,7 @@ class SharedMasks {
 
   const Context& context_;
   Machine machine_;
+  Measure measure_;
   bool measures_;
 };
 

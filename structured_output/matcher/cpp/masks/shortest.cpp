@@ -41,8 +41,9 @@ Shortest shortest_output(const Context& context, const Program& program, const B
   Scratch& scratch = Scratch::of_this_thread();
   Arena arena;
   Machine machine(program, vocabulary.reach(), Machine::Mode::kCommit, scratch, arena);
-  SharedMasks shared(context, program, scratch, false);
-  EndingFinder finder(vocabulary, context.stops, bad_words);
+  SharedMasks shared(context, program, scratch, Measure::kNothing);
+  const Speller speller(vocabulary, context.stops, bad_words);
+  EndingFinder finder(speller);
   Reading reading = machine.start();
   Shortest best{.count = machine.bound(reading)};
   if (best.count > kLongestWritten) return best;
@@ -55,7 +56,7 @@ Shortest shortest_output(const Context& context, const Program& program, const B
     return std::ranges::min(after, {}, [&](const Reading& each) { return machine.cost(each); });
   };
   for (bool is_written = false;;) {
-    const Ending* ending = finder.find(machine, reading, fuel);
+    const Ending* ending = finder.find(machine, reading, EndingFinder::kWhole, fuel);
     if (ending == nullptr || ending->tokens >= Ending::kUnspellable) return best;
     const auto count = static_cast<Cost>(taken.size() + ending->tokens);
     if (!is_written || count < best.count) {

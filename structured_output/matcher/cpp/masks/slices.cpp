@@ -11,6 +11,16 @@ bool takes_any(const Edges& edges, const PartialCharacter& partial) {
   return false;
 }
 
+// Whether some token of the subtree could go on with one of them, from the byte of `node` on.
+bool may_be_an_odd_case(const Trie& trie, const Trie::Node& node) {
+  return node.byte >= 0x80 && std::ranges::any_of(kOddCases, [&](uint32_t code) {
+           const auto second =
+               static_cast<uint8_t>(0x80U | (code >> 6U * (width(code, false) - 2) & 0x3FU));
+           return node.byte == first_byte_of(code) &&
+                  (node.has_tokens || trie.child(node, second) != nullptr);
+         });
+}
+
 }  // namespace
 
 EntryPtr slice_of(const Context& context, const Trie::Node& node, const Cover& cover) {
@@ -63,7 +73,7 @@ EntryPtr slice_of(const Context& context, const Trie::Node& node, const Cover& c
                         is_a_word && is_word_character(next.byte)});
     } else if (!is_inside || (depth == length ? !cover.ends_there : cover.has_other_wide)) {
       entry->frontier.push_back({index_of(next), depth, static_cast<uint32_t>(levels.size() - 1),
-                                 next.byte, is_partial, is_a_word});
+                                 next.byte, is_partial, is_a_word, may_be_an_odd_case(trie, next)});
       entry->frontier_depth = std::max(entry->frontier_depth, depth);
     }
   }

@@ -10,7 +10,7 @@
 namespace matcher {
 
 // A smaller subtree is as quick to walk.
-constexpr uint32_t kTokensWorthASlice = 4096;
+constexpr uint32_t kTokensWorthASlice = 1024;
 
 inline bool is_worth_a_slice(const Trie::Node& node, const Cover& cover) {
   return cover.length > 0 && node.end - node.begin >= kTokensWorthASlice &&

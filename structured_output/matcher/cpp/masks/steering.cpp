@@ -6,22 +6,21 @@
 namespace matcher {
 namespace {
 
-// What the searches for one mask may spend in all, which keeps a step to some milliseconds. A token
-// that is still in doubt after that is banned.
-constexpr int64_t kMaskFuel = 700'000;
 constexpr int64_t kLeastFuel = 10'000;
-constexpr int64_t kWayOutFuel = 50'000'000;
 // Only a group's example is tested. Another of its tokens may spell the very value that the ending
 // makes up later, which then takes a little more to differ.
 constexpr Cost kInventionMargin = 2;
-// Bad words can make an ending take more tokens than it has bytes, or be split in another way.
-constexpr Cost kBadWordsMargin = 32;
 constexpr Cost kUnfinishedWordMargin = 4;
+constexpr uint32_t kManyWords = 2000;
+// No other key of the cache starts with this.
+constexpr uint64_t kKindOfSteeredKey = UINT64_MAX - 3;
 
 // Whether a string can always go on, so that only its end can make it a repeat.
 bool is_open_ended(const Candidate& each) {
   return each.is_free() && each.lexeme->longest == kNoLimit;
 }
+
+bool is_a_long_list(const Candidate& each) { return each.end - each.first > kManyWords; }
 
 // Whether the string could still equal an earlier one after `text`. It errs towards true.
 bool follows_a_rival(const Reading& reading, std::string_view text) {
@@ -83,29 +82,79 @@ class Steering::Guide : public Visitor {
   bool wants_all_;
 };
 
-Steering::Steering(const Context& context, const Program& program, std::optional<Budget> budget,
-                   std::function<EndingFinder&()> finder)
+Steering::Steering(const Context& context, const Program& program, Terms terms)
     : context_(context),
-      budget_(budget),
-      finder_(std::move(finder)),
-      shared_(context, program, Scratch::of_this_thread(), budget.has_value()),
+      terms_(std::move(terms)),
+      shared_(context, program, Scratch::of_this_thread(), terms_.measure),
       machine_(program, context.vocabulary->reach(), Machine::Mode::kTrial,
-               Scratch::of_this_thread(), shared_.machine().arena()) {}
+               Scratch::of_this_thread(), shared_.machine().arena()) {
+  machine_.counts_savings = shared_.machine().counts_savings;
+}
 
 MaskPtr Steering::mask_of(const Reading& reading) {
   const EntryPtr entry = shared_.entry_of(reading);
+  is_undecided_ = is_undecided_ || entry->is_undecided;
   if (reading.phase == Phase::kFree) return entry->mask;
-  const Cost margin = budget_ && budget_->bad_words != nullptr ? kBadWordsMargin : 0;
-  is_tight_ = budget_ && add(machine_.base_of_rise(reading), entry->rise + margin) > budget_->room;
+  const Cost margin = Speller::margin_for(terms_.bad_words);
+  if (terms_.room && add(machine_.base_of_rise(reading), entry->rise + margin) > *terms_.room)
+    return within_the_budget(reading, *entry);
+  const bool needs_search = reading.frame != nullptr && reading.frame->duties.needs_search;
+  if (!needs_search && !reading.may_repeat && entry->risky.empty()) return entry->mask;
+  const EntryPtr steered = without_dead_ends(reading, *entry);
+  if (terms_.room && steered->rise > *terms_.room) return within_the_budget(reading, *entry);
+  is_undecided_ = is_undecided_ || steered->is_undecided;
+  return steered->mask;
+}
+
+// Its `rise` is the most tokens that an ending takes after any token that was in doubt.
+EntryPtr Steering::without_dead_ends(const Reading& reading, const Entry& entry) {
+  is_tight_ = false;
+  roomy_finder_.reset();
+  // Under checks every step needs many searches, and other requests will make the same ones.
+  const Frame* frame = reading.frame;
+  if (frame == nullptr || !frame->duties.needs_search || frame->duties.is_compared ||
+      terms_.bad_words != nullptr)
+    return std::make_shared<const Entry>(steer(reading, entry));
+  Hash key = Hash().add(kKindOfSteeredKey).add(context_.key).add(machine_.program().id);
+  key.add(machine_.mask_key(reading)).add(reading.memory.digest).add(hash_of(reading.lexer.text));
+  key.add(terms_.carried == nullptr ? 0 : terms_.carried->hash)
+      .add(machine_.counts_savings ? 1 : 0);
+  EntryPtr steered = context_.cache->find(key);
+  if (!steered)
+    context_.cache->insert(key, steered = std::make_shared<const Entry>(steer(reading, entry)));
+  return steered;
+}
+
+MaskPtr Steering::within_the_budget(const Reading& reading, const Entry& entry) {
+  is_tight_ = true;
+  // Most endings join this one after a few bytes.
+  Fuel fuel{kMaskFuel};
+  const Ending* own = finder().find(machine_, reading, EndingFinder::kWhole, fuel);
+  if (own != nullptr && (own_ending_ == nullptr || own->tokens < own_ending_->tokens))
+    own_ending_ = own;
+  const Entry steered = steer(reading, entry);
+  is_undecided_ = is_undecided_ || steered.is_undecided;
+  return steered.mask;
+}
+
+EndingFinder& Steering::finder() {
+  std::unique_ptr<EndingFinder>& finder = is_tight_ ? tight_finder_ : roomy_finder_;
+  if (!finder) {
+    finder = std::make_unique<EndingFinder>(terms_.speller());
+    finder->learn(terms_.carried);
+  }
+  return *finder;
+}
+
+Entry Steering::steer(const Reading& reading, const Entry& entry) {
+  const ArenaScope scope(machine_.arena());
   const bool wants_all =
       is_tight_ || (reading.frame != nullptr && reading.frame->duties.needs_search);
-  if (!wants_all && !reading.may_repeat && entry->risky.empty()) return entry->mask;
-
-  const ArenaScope scope(machine_.arena());
   cases_.clear();
   case_numbers_.clear();
   decided_.clear();
-  wants_all ? consider_all(reading, *entry) : consider_risky(reading, *entry);
+  longest_ending_ = 0;
+  wants_all ? consider_all(reading, entry) : consider_risky(reading, entry);
   fuel_ = kMaskFuel;
   judge_cases();
   if (needs_a_guide(reading, wants_all)) {
@@ -115,7 +164,7 @@ MaskPtr Steering::mask_of(const Reading& reading) {
     walk(machine_, context_, context_.vocabulary->trie(), start, guide);
     judge_cases();
   }
-  return apply_verdicts(entry->mask);
+  return apply_verdicts(entry.mask);
 }
 
 bool Steering::needs_a_guide(const Reading& reading, bool wants_all) const {
@@ -141,7 +190,8 @@ void Steering::consider_all(const Reading& reading, const Entry& entry) {
     // The groups assume that the string already differs from every word and every earlier string.
     plain_.is_novel = plain_.is_novel || (plain_.may_repeat && plain_.frame->duties.is_compared);
     plain_.may_repeat = false;
-    const bool invents = plain_.frame != nullptr && plain_.frame->duties.must_invent;
+    const bool invents = plain_.frame != nullptr &&
+                         (plain_.frame->duties.must_invent || plain_.frame->duties.must_repeat);
     // A token for which that is not so may need one more character.
     const Cost margin = (invents ? kInventionMargin : 0) +
                         (reading.may_repeat || reading.lexer.has_words() ? 1 : 0);
@@ -151,9 +201,17 @@ void Steering::consider_all(const Reading& reading, const Entry& entry) {
     }
     singles.ban(*groups_->mask);
   }
-  if (budget_ && budget_->bad_words != nullptr) {
-    for (const Token token : budget_->bad_words->unfinished())
+  if (is_tight_ && terms_.bad_words != nullptr) {
+    for (const Token token : terms_.bad_words->unfinished())
       singles.set(token, entry.mask->allows(token));
+  }
+  // Common tokens have low ids, and so get fuel first. But a long list of words is read far quicker
+  // in the order of the tokens' texts.
+  if (std::ranges::any_of(reading.lexer.candidates, is_a_long_list)) {
+    for (const Token token : context_.vocabulary->trie().tokens()) {
+      if (singles.allows(token)) consider(reading, token);
+      singles.ban(token);
+    }
   }
   singles.all_of([&](Token token) {
     consider(reading, token);
@@ -178,7 +236,7 @@ void Steering::consider(const Reading& from, Token token) {
 void Steering::consider(const Reading& from, std::span<const Reading> after, Token token) {
   if (context_.is_stop(token)) return;
   const bool is_unfinished =
-      budget_ && budget_->bad_words != nullptr && budget_->bad_words->unfinished().contains(token);
+      is_tight_ && terms_.bad_words != nullptr && terms_.bad_words->unfinished().contains(token);
   const Cost margin = is_unfinished ? kUnfinishedWordMargin : 0;
   if (after.empty() ||
       std::ranges::any_of(after, [&](auto& each) { return is_plainly_fine(each, margin); })) {
@@ -193,27 +251,23 @@ void Steering::consider(const Reading& from, std::span<const Reading> after, Tok
 }
 
 bool Steering::is_plainly_fine(const Reading& reading, Cost margin) {
-  if (Machine::needs_proof(reading)) return false;
-  if (!budget_) return true;
-  return add(machine_.bound(reading),
-             margin + (budget_->bad_words != nullptr ? kBadWordsMargin : 0)) <= budget_->room;
+  if (!is_tight_ && !Machine::needs_proof(reading)) return true;
+  if (machine_.is_in_doubt(reading)) return false;
+  const Cost tokens = add(machine_.bound(reading), margin + Speller::margin_for(terms_.bad_words));
+  if (tokens > (is_tight_ ? terms_.room.value_or(kHuge) : kHuge)) return false;
+  longest_ending_ = std::max(longest_ending_, tokens);
+  return true;
 }
 
 Steering::Verdict Steering::judge(const Reading& reading, Cost margin, Fuel& fuel) {
-  if (is_plainly_fine(reading, margin)) return Verdict::kAllowed;
   const Cost cost = machine_.cost(reading);
   if (cost >= kDead) return Verdict::kDead;
-  const auto failure = [&] { return fuel.is_spent() ? Verdict::kUnknown : Verdict::kDead; };
-  if (Machine::needs_proof(reading)) {
-    const std::optional<Cost> enough = finder_().prove(machine_, reading, fuel);
-    if (!enough) return failure();
-    if (!budget_ || (budget_->bad_words == nullptr && *enough + margin <= budget_->room))
-      return Verdict::kAllowed;
-  }
-  if (cost / context_.vocabulary->reach() > budget_->room) return Verdict::kTooLong;
-  const Ending* ending = finder_().find(machine_, reading, fuel);
-  if (ending == nullptr) return failure();
-  return Cost{ending->tokens} + margin <= budget_->room ? Verdict::kAllowed : Verdict::kTooLong;
+  const Cost room = is_tight_ ? terms_.room.value_or(kHuge) - margin : kHuge;
+  if (room < 0 || cost / context_.vocabulary->reach() > room) return Verdict::kTooLong;
+  const Ending* ending = finder().find(machine_, reading, room, fuel);
+  if (ending == nullptr) return fuel.is_spent() ? Verdict::kUnknown : Verdict::kDead;
+  longest_ending_ = std::max(longest_ending_, ending->tokens + margin);
+  return ending->tokens <= room ? Verdict::kAllowed : Verdict::kTooLong;
 }
 
 Steering::Verdict Steering::judge(const Case& each, Fuel& fuel) {
@@ -248,11 +302,12 @@ void Steering::judge_cases() {
   }
 }
 
-MaskPtr Steering::apply_verdicts(const MaskPtr& shared) {
+Entry Steering::apply_verdicts(const MaskPtr& shared) {
+  Entry steered{.mask = shared, .rise = longest_ending_};
   const auto is_allowed = [](const Case& each) { return each.verdict == Verdict::kAllowed; };
   if (std::ranges::all_of(cases_, is_allowed) &&
       std::ranges::all_of(decided_, &std::pair<Token, bool>::second)) {
-    return shared;
+    return steered;
   }
   Mask mask = *shared;
   // The groups come first, and single tokens override them.
@@ -263,21 +318,13 @@ MaskPtr Steering::apply_verdicts(const MaskPtr& shared) {
     }
     is_forced_ = is_forced_ || each.verdict == Verdict::kTooLong ||
                  (is_tight_ && each.verdict == Verdict::kUnknown);
+    steered.is_undecided = steered.is_undecided || each.verdict == Verdict::kUnknown;
   }
   for (const auto& [token, allowed] : decided_) mask.set(token, allowed);
   for (const Token stop : context_.stops) mask.set(stop, shared->allows(stop));
   mask.keep_only(*shared);
-  return context_.cache->share(mask);
-}
-
-std::vector<Token> Steering::way_out(const Reading& reading, const Mask& first_tokens) {
-  Fuel fuel{kWayOutFuel};
-  // Use a new finder. The request's own may have cached an ending with a key that the output has
-  // since used.
-  EndingFinder finder(*context_.vocabulary, context_.stops, budget_ ? budget_->bad_words : nullptr);
-  const Ending* ending = finder.find(machine_, reading, fuel);
-  if (ending == nullptr || ending->next == nullptr) return {};
-  return finder.speller().prepend(ending->symbol, ending->next, &first_tokens).spelled();
+  steered.mask = context_.cache->share(mask);
+  return steered;
 }
 
 }  // namespace matcher

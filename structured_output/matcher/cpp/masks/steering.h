@@ -11,24 +11,30 @@ namespace matcher {
 
 class Steering {
  public:
-  struct Budget {
-    // The tokens that may come between the next one and the stop token.
-    Cost room;
+  // What is particular to the request, and to where it stands.
+  struct Terms {
+    // With a budget: the tokens that may come between the next one and the stop token.
+    std::optional<Cost> room;
+    Measure measure;
     const BadWords* bad_words;
+    // An ending from this state, if the output has carried one here.
+    const Ending* carried;
+    // It is called only if an ending has to be found.
+    std::function<const Speller&()> speller;
   };
 
-  // `finder` is called only if a search is needed.
-  Steering(const Context& context, const Program& program, std::optional<Budget> budget,
-           std::function<EndingFinder&()> finder);
+  Steering(const Context& context, const Program& program, Terms terms);
 
   MaskPtr mask_of(const Reading& reading);
 
-  // Whether the budget took a token away.
+  // Whether the budget took a token away, and whether one was banned that may be valid.
   [[nodiscard]] bool is_forced() const { return is_forced_; }
+  [[nodiscard]] bool is_undecided() const { return is_undecided_; }
 
-  // The last resort for an empty mask: a longer search for tokens that finish the output, the first
-  // of which is in `first_tokens`. Empty if it finds none.
-  std::vector<Token> way_out(const Reading& reading, const Mask& first_tokens);
+  // If the budget was tight: the finder, which has an ending for each token that needed one, and
+  // the shortest ending that it found from the readings themselves.
+  std::unique_ptr<EndingFinder> take_finder() { return std::move(tight_finder_); }
+  [[nodiscard]] const Ending* own_ending() const { return own_ending_; }
 
  private:
   enum class Verdict : uint8_t { kAllowed, kDead, kTooLong, kUnknown };
@@ -45,6 +51,10 @@ class Steering {
   };
   class Guide;
 
+  EntryPtr without_dead_ends(const Reading& reading, const Entry& entry);
+  MaskPtr within_the_budget(const Reading& reading, const Entry& entry);
+  Entry steer(const Reading& reading, const Entry& entry);
+  EndingFinder& finder();
   [[nodiscard]] bool needs_a_guide(const Reading& reading, bool wants_all) const;
   void consider_all(const Reading& reading, const Entry& entry);
   void consider_risky(const Reading& reading, const Entry& entry);
@@ -54,16 +64,22 @@ class Steering {
   Verdict judge(const Case& each, Fuel& fuel);
   Verdict judge(const Reading& reading, Cost margin, Fuel& fuel);
   void judge_cases();
-  MaskPtr apply_verdicts(const MaskPtr& shared);
+  Entry apply_verdicts(const MaskPtr& shared);
 
   const Context& context_;
-  std::optional<Budget> budget_;
-  std::function<EndingFinder&()> finder_;
+  Terms terms_;
   SharedMasks shared_;
   Machine machine_;
-  bool is_tight_ = false;
   bool is_forced_ = false;
+  bool is_undecided_ = false;
+  std::unique_ptr<EndingFinder> tight_finder_;
+  const Ending* own_ending_ = nullptr;
 
+  // The rest is for one pass over one reading. A pass that is not tight ignores the budget, and
+  // notes the most tokens that any of its endings takes.
+  bool is_tight_ = false;
+  Cost longest_ending_ = 0;
+  std::unique_ptr<EndingFinder> roomy_finder_;
   int64_t fuel_ = 0;
   Reading plain_;
   EntryPtr groups_;

@@ -48,6 +48,8 @@ class Automaton {
   void finish(Node start, std::span<const Node> others = {});
   // A character for want of which it has left out a transition, or `kNoSymbol`.
   [[nodiscard]] Symbol lacking() const { return lacking_.load(std::memory_order_relaxed); }
+  // Whether some set has one of `kOddCases` by itself, as a letter does whose case is ignored.
+  [[nodiscard]] bool has_odd_cases() const { return has_odd_cases_; }
   [[nodiscard]] size_t rule_count() const { return rule_count_; }
   [[nodiscard]] Node start() const { return start_; }
   [[nodiscard]] const ByteSet& call_starts() const { return call_starts_; }
@@ -91,6 +93,7 @@ class Automaton {
   [[nodiscard]] Length distance_from_parts(Node node) const;
   std::optional<Length> search(Node start, bool must_be_shortest);
   void explore(Node start);
+  void unfold(Node start);
 
   const bool escaped_;
   const std::shared_ptr<const Alphabet> alphabet_;
@@ -102,6 +105,7 @@ class Automaton {
   // The length of the shortest text of each document and each rule, by its symbol.
   std::unordered_map<Symbol, Length> call_lengths_;
   size_t rule_count_ = 0;
+  bool has_odd_cases_ = false;
   std::vector<Source> sources_;
   ByteSet call_starts_;
   std::atomic<size_t> bytes_{0};

@@ -16,6 +16,8 @@ constexpr size_t kSearchedStates = 4000;
 constexpr size_t kExploredExpressions = 60000;
 constexpr uint32_t kMinExploredDepth = 8;
 constexpr size_t kMinExploredParts = 3;
+constexpr size_t kManyExpressions = 10'000;
+constexpr size_t kUnfoldedStates = 250'000;
 
 Length known_distance_of(const Expression* node) {
   return node->known_distance.load(std::memory_order_relaxed);
@@ -206,6 +208,20 @@ void Automaton::finish(Node start, std::span<const Node> others) {
     }
   }
   distance_of(start);
+  if (interned_.size() > kManyExpressions && start->longest < Length::kLongest &&
+      !start->has_an_and && !start->is_counted)
+    unfold(start);
+}
+
+// Builds the states of a long list of texts. Its first mask would need most of them.
+void Automaton::unfold(Node start) {
+  std::vector<Node> order{start};
+  std::unordered_set<Node> seen{start};
+  for (size_t index = 0; index < std::min(order.size(), kUnfoldedStates); ++index) {
+    for (const Edge& edge : edges_of(order[index]).list) {
+      if (seen.insert(edge.target).second) order.push_back(edge.target);
+    }
+  }
 }
 
 }  // namespace matcher

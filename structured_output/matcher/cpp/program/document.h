@@ -42,6 +42,8 @@ struct Value {
   Cost cost = kDead;
   // The cost of its most expensive alternative, for when the cheap ones are used up.
   Cost dearest = 0;
+  // Each of its shortest texts takes at least this many tokens fewer than it has bytes.
+  Cost saving = 0;
 };
 
 // What may follow a key.
@@ -54,6 +56,8 @@ struct Member {
   uint32_t position = 0;
   // The bytes from its comma to its colon.
   Cost key_cost = 0;
+  // If it is required: as `Value::saving`, from its comma to the end of its value.
+  Cost saving = 0;
 };
 
 // Keys that the schema does not name.
@@ -121,6 +125,9 @@ struct Container {
   // A bit for each possible member that is not required.
   std::vector<uint64_t> optional;
   Cost required_cost = 0;
+  // The sum of the members' savings, and the most of that which any one key accounts for.
+  Cost required_saving = 0;
+  Cost key_saving = 0;
   // Enough for any one member that is added only to reach `least`.
   Cost filler_cost = kDead;
   bool has_extras = false;

@@ -172,6 +172,11 @@ Automaton::Node Automaton::intern(Kind kind, std::span<const Node> parts, uint32
 }
 
 Automaton::Node Automaton::set(std::span<const Symbol> bounds) {
+  for (size_t index = 1; index < bounds.size(); index += 2) {
+    const bool is_odd =
+        bounds[index - 1] < bounds[index] && are_odd_cases(bounds[index - 1], bounds[index] - 1);
+    if (is_odd && start_ == nullptr) has_odd_cases_ = true;
+  }
   require(bounds.size() % 2 == 0 &&
               std::ranges::adjacent_find(bounds, std::greater_equal{}) == bounds.end(),
           "the bounds of a set must rise, in pairs");

@@ -220,7 +220,11 @@ bool Grammar::reaches_wide(const Expression* start) {
   for (size_t index = 0; index < order.size() && !found; ++index) {
     const Edges& edges = order[index]->edges();
     Deadline::check(1 + edges.list.size());
-    found = edges.wide_target != nullptr || index > kMaxWideSearch;
+    const auto is_wide = [&](const Edge& edge) {
+      return edge.first < kControl &&
+             !(automaton_->has_odd_cases() && are_odd_cases(edge.first, edge.last));
+    };
+    found = std::ranges::any_of(edges.from(0x80), is_wide) || index > kMaxWideSearch;
     for (const Edge& edge : edges.list) {
       if (edge.first >= kRule) reach(bodies_[edge.first - kRule]);
       if (edge.first >= kRule || has_a_word_character(edge)) reach(edge.target);

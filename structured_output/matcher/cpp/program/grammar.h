@@ -56,7 +56,8 @@ struct ItemSet {
   bool has_documents = false;
   // It has a rule with a limit on its tokens, and that rule has some text.
   bool counts_tokens = false;
-  // False if no character past ASCII can follow, either at once or after some word characters.
+  // False if no character past ASCII can follow, either at once or after some word characters. If
+  // the automaton `has_odd_cases`, those do not count.
   bool reaches_wide = false;
 
   // Worked out on first use: a slot for each ASCII character of `bytes`, and one for each call.

@@ -13,8 +13,9 @@ constexpr int kWideBonus = 32;
 // The characters that lead to `target`.
 CharSet leading_to(const Edges& edges, const Expression* target) {
   CharSet found;
-  for (uint32_t code = CharSet::kFirstOrdinary; code < 0x80; ++code) {
-    if (edges.target(code) == target) found.insert(code);
+  for (const Edge& edge : edges.list) {
+    if (edge.first >= 0x80) break;
+    if (edge.target == target) found = found | CharSet::between(edge.first, edge.last);
   }
   if (edges.all_wide_lead_to(target)) {
     found.insert(CharSet::kNonAscii);
@@ -47,9 +48,8 @@ const Expression* busiest_target(const Edges& edges, const CharSet& characters) 
     if (edge.first >= 0x80) break;
     auto vote = std::ranges::find(votes, edge.target, [](const auto& each) { return each.first; });
     if (vote == votes.end()) vote = votes.insert(vote, {edge.target, 0});
-    for (Symbol code = edge.first; code <= std::min(edge.last, 0x7FU); ++code) {
-      if (characters.has(code)) vote->second += code >= 'a' && code <= 'z' ? 8 : 1;
-    }
+    const CharSet own = characters & CharSet::between(edge.first, edge.last);
+    vote->second += own.size() + 7 * (own & CharSet::between('a', 'z')).size();
     if (vote->second > most) {
       most = vote->second;
       best = edge.target;

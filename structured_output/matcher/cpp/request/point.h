@@ -1,6 +1,7 @@
 // One point in an output. Points never change, so forks, drafts and rollbacks only point at them.
 #pragma once
 
+#include "endings/speller.h"
 #include "machine/state.h"
 
 namespace matcher {
@@ -15,8 +16,8 @@ struct Point {
   // alone. If a token ends the marker and goes on, its rest is in this chain as separate tokens.
   const Point* earlier = nullptr;
   std::span<const Reading> readings;
-  // Tokens that are known to finish the output in time.
-  std::span<const Token> way_out;
+  // An ending that is known to fit, where the budget is tight or only a search can find one.
+  const Ending* ending = nullptr;
   // A hash of the tokens along `earlier`, and their number.
   uint64_t history = 0;
   uint32_t depth = 0;

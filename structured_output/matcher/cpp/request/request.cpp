@@ -4,8 +4,6 @@
 namespace matcher {
 namespace {
 
-// The most tokens of an ending that `recall_way_out` keeps, since each point has its own copy.
-constexpr Cost kLongestRecalled = 64;
 constexpr uint8_t kBlankLine = 2;
 
 Point after_token(const Point& point, Token token) {
@@ -56,6 +54,7 @@ std::shared_ptr<Request> Request::fork() {
   twin->point_ = &point();
   twin->has_failed_ = has_failed();
   twin->error_ = error_;
+  twin->undecided_ = undecided();
   twin->look_up_view();
   return twin;
 }
@@ -69,7 +68,8 @@ Point Request::answer_start(Arena& arena) const {
   Machine own = machine(arena);
   const Reading* reading = arena.make(own.start());
   own.hash_frames(reading->frame);
-  return {.readings = {reading, 1}, .way_out = settings_->shortest};
+  const std::vector<Ending>& shortest = settings_->shortest;
+  return {.readings = {reading, 1}, .ending = shortest.empty() ? nullptr : shortest.data()};
 }
 
 bool Request::is_quick() const {
@@ -146,6 +146,12 @@ void Request::fail(const Point& point, std::string reason) {
   ++context_->cache->counts.failures;
 }
 
+void Request::note_undecided(const Point& point) {
+  if (std::exchange(last_undecided_, point.history) == point.history) return;
+  ++undecided_;
+  ++context_->cache->counts.undecided;
+}
+
 // The point after a token, or null if it is not legal.
 const Point* Request::advance(const Point& point, int64_t token, Arena& arena) {
   if (has_failed() || point.has_stopped || token < 0 || token >= context_->vocabulary->size())
@@ -203,50 +209,19 @@ const Point* Request::advance_answer(const Point& point, Token token, Arena& are
     readings.assign(point.readings.begin(), point.readings.end());
     if (!own.step_token(readings, token, context_->vocabulary->text(token))) return nullptr;
     next.readings = arena.copy<Reading>(readings);
+    if (own.has_dropped_readings) note_undecided(point);
     for (const Reading& reading : next.readings) {
       own.hash_frames(reading.frame);
       needs_mask = needs_mask || Machine::needs_proof(reading);
     }
   }
-  std::span<const Token> way_out = point.way_out;
-  if (needs_mask) {
-    const View& view = view_at(point);
-    if (view.has_error() || !view.mask->allows(token)) return nullptr;
-    next.was_forced = next.was_forced || view.is_forced;
-    if (view.rarities && !view.rarities->way_out.empty())
-      way_out = arena.copy<Token>(view.rarities->way_out);
-  }
-  if (!way_out.empty() && way_out[0] == token) next.way_out = way_out.subspan(1);
-  if (max_tokens_ && !next.has_stopped) {
-    const Cost room = Cost{*max_tokens_} - next.length - 1;
-    if (next.way_out.empty() || std::ssize(next.way_out) > room) {
-      next.way_out = recall_way_out(next, room, arena);
-    }
+  const View* view = needs_mask ? &view_at(point) : nullptr;
+  if (view != nullptr) {
+    if (view->has_error() || !view->mask->allows(token)) return nullptr;
+    next.was_forced = next.was_forced || view->is_forced;
+    if (!next.has_stopped) next.ending = carry(point, *view, next, arena);
   }
   return arena.make(next);
-}
-
-// The ending whose discovery allowed the last token. It is kept with the point, since a fork has
-// its own finder and might not find it again.
-std::span<const Token> Request::recall_way_out(const Point& point, Cost room, Arena& arena) const {
-  if (!finder_) return {};
-  Machine own = machine(arena);
-  for (const Reading& reading : point.readings) {
-    const Ending* ending = Machine::is_routine(reading) ? nullptr : finder_->recall(own, reading);
-    if (ending == nullptr || ending->tokens > std::min(room, kLongestRecalled)) continue;
-    const std::vector<Token> tokens = ending->spelled();
-    const auto is_sound = [&] {
-      const ArenaScope scope(arena);
-      std::vector<Reading> readings{reading};
-      const auto takes = [&](Token token) {
-        return own.step_token(readings, token, context_->vocabulary->text(token));
-      };
-      return std::ranges::all_of(tokens, takes) &&
-             std::ranges::any_of(readings, &Reading::is_complete);
-    };
-    if (is_sound()) return arena.copy<Token>(tokens);
-  }
-  return {};
 }
 
 std::span<const Token> Request::forced_marker(const Point& point) const {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "endings/finder.h"
-#include "masks/context.h"
+#include "masks/shared_masks.h"
 #include "request/follower.h"
 #include "request/marker.h"
 #include "request/opening.h"
@@ -18,9 +18,9 @@ struct Settings {
   std::shared_ptr<const Program> program;
   // With the stop token.
   std::optional<int32_t> max_tokens;
-  // The tokens of an answer that fits. It may be empty if the budget has a token for each byte of
-  // one.
-  std::vector<Token> shortest;
+  // An answer that fits, from `listed_ending`. It may be empty if the budget has a token for each
+  // byte of one.
+  std::vector<Ending> shortest;
   std::shared_ptr<const BadWords> bad_words;
   // If the output starts by thinking: the marker that ends that, its state after the prompt, and
   // the length in tokens from which it is forced.
@@ -32,6 +32,9 @@ struct Settings {
   // With this, the output thinks only if it starts by opening the thinking.
   std::shared_ptr<const Opening> opening;
 };
+
+// The nodes of an ending that is known only as tokens. The first of them starts it.
+std::vector<Ending> listed_ending(std::span<const Token> tokens);
 
 // Unless a method says otherwise, the caller holds `lock`.
 class Request {
@@ -46,6 +49,8 @@ class Request {
   // These need no lock. A point lasts as long as its request.
   [[nodiscard]] const Point& point() const { return *point_.load(std::memory_order_acquire); }
   [[nodiscard]] bool has_failed() const { return has_failed_.load(std::memory_order_relaxed); }
+  // How many of its masks, or of the steps that it took, may have ruled out a valid token.
+  [[nodiscard]] uint32_t undecided() const { return undecided_.load(std::memory_order_relaxed); }
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] bool has_follower() const { return follower_ != nullptr; }
   [[nodiscard]] Machine machine(Arena& arena) const;
@@ -92,7 +97,12 @@ class Request {
     bool is_forced = false;
     // Few points have these.
     struct Rarities {
-      std::vector<Token> way_out;
+      // Where the budget is tight or the mask would be empty: what was found for the mask, and the
+      // ending whose first token it allows.
+      std::unique_ptr<EndingFinder> finder;
+      const Ending* ending = nullptr;
+      // That ending, if its first token had to be chosen anew.
+      Ending respelled;
       // The tokens that are allowed, but not as part of the answer: a blank line after the
       // thinking, or what opens the thinking.
       std::vector<Token> outside;
@@ -119,14 +129,22 @@ class Request {
   const Point* advance_after_thinking(const Point& point, Token token, Arena& arena);
   const Point* advance_answer(const Point& point, Token token, Arena& arena);
   const Point* advance_thinking(const Point& point, Token token, Arena& arena);
-  [[nodiscard]] std::span<const Token> recall_way_out(const Point& point, Cost room,
-                                                      Arena& arena) const;
   [[nodiscard]] std::span<const Token> forced_marker(const Point& point) const;
   [[nodiscard]] bool leaves_room_to_think(const Point& point, const Opening::Edge& edge) const {
     return point.length + edge.left < settings_->thinking_limit;
   }
   template <class Ban>
   void for_each_banned(const Point& point, Ban ban) const;
+
+  void note_undecided(const Point& point);
+
+  // carrying.cpp
+  const Speller& speller();
+  [[nodiscard]] Measure measure() const;
+  [[nodiscard]] Machine trial_machine() const;
+  [[nodiscard]] bool is_sound(const Point& point, const Ending* ending) const;
+  const Ending* way_out(const Point& point, const Ending* found, const Mask& mask, View& view);
+  const Ending* carry(const Point& point, const View& view, const Point& next, Arena& arena);
 
   // views.cpp
   void look_up_view();
@@ -152,7 +170,10 @@ class Request {
   Arena arena_;
   std::shared_ptr<const Settings> settings_;
   std::shared_ptr<Store> shared_points_;
-  std::unique_ptr<EndingFinder> finder_;
+  std::unique_ptr<Speller> speller_;
+  std::atomic<uint32_t> undecided_{0};
+  // The `history` of the point at which that last rose.
+  std::optional<uint64_t> last_undecided_;
   std::optional<std::pair<uint64_t, Follower::Answer>> answer_;
   std::string error_;
 };

@@ -18,10 +18,8 @@ MaskPtr changed(const MaskPtr& mask, Change change) {
 // the batch nothing to do but copy.
 void Request::look_up_view() {
   const Point& current = point();
-  if (!is_plain_ || current.readings.size() != 1 || !current.way_out.empty() || current.gap > 0 ||
-      current.may_open())
-    return;
-  SharedMasks shared(*context_, *program_, Scratch::of_this_thread(), max_tokens_.has_value());
+  if (!is_plain_ || current.readings.size() != 1 || current.gap > 0 || current.may_open()) return;
+  SharedMasks shared(*context_, *program_, Scratch::of_this_thread(), measure());
   Shortcut found = shared.shortcut_to(current.readings[0]);
   if (!found.mask || (max_tokens_ && found.ceiling > Cost{*max_tokens_} - current.length - 2))
     return;
@@ -97,16 +95,12 @@ void Request::view_answer(const Point& point, View& view) {
   const Settings& settings = *settings_;
   const Cost room = settings.max_tokens ? Cost{*settings.max_tokens} - point.length - 2 : kHuge;
   const bool is_last = room < 0;
-  std::optional<Steering::Budget> budget;
-  if (settings.max_tokens && !is_last) budget = {room, settings.bad_words.get()};
-  if (finder_) finder_->tidy();
-  Steering steering(*context_, *settings.program, budget, [this]() -> EndingFinder& {
-    if (!finder_) {
-      finder_ = std::make_unique<EndingFinder>(*context_->vocabulary, context_->stops,
-                                               settings_->bad_words.get());
-    }
-    return *finder_;
-  });
+  Steering steering(*context_, *settings.program,
+                    {.room = settings.max_tokens && !is_last ? std::optional(room) : std::nullopt,
+                     .measure = measure(),
+                     .bad_words = settings.bad_words.get(),
+                     .carried = point.ending,
+                     .speller = [this]() -> const Speller& { return speller(); }});
   MaskPtr mask = steering.mask_of(point.readings[0]);
   for (const Reading& reading : point.readings.subspan(1)) {
     mask = changed(mask, [&](Mask& copy) { copy.allow(*steering.mask_of(reading)); });
@@ -115,22 +109,13 @@ void Request::view_answer(const Point& point, View& view) {
   const bool had_tokens = !settings.bad_words || !mask->is_empty();
   mask = without_bad_words(point, mask);
 
-  // The search may now find only a longer ending than it did a step ago. So the next token of the
-  // known ending is always allowed.
-  std::span<const Token> way_out = point.way_out;
-  if (!is_last && (!way_out.empty() || mask->is_empty())) {
-    const MaskPtr usable = without_bad_words(point, context_->free->mask);
-    if (!way_out.empty() && !usable->allows(way_out[0])) way_out = {};
-    const bool is_lost = way_out.empty() && mask->is_empty();
-    for (size_t index = 0; is_lost && index < point.readings.size(); ++index) {
-      std::vector<Token> found = steering.way_out(point.readings[index], *usable);
-      if (found.empty() || (!way_out.empty() && way_out.size() <= found.size())) continue;
-      way_out = view.rare().way_out = std::move(found);
-    }
-    if (!way_out.empty() && !mask->allows(way_out[0])) {
-      mask = changed(mask, [&](Mask& copy) { copy.allow(way_out[0]); });
-    }
-  }
+  if (steering.is_undecided()) note_undecided(point);
+  if (auto finder = steering.take_finder()) view.rare().finder = std::move(finder);
+  // A search may miss the ending that allowed the last token, so its next token is always allowed.
+  const Ending* ending = is_last ? nullptr : way_out(point, steering.own_ending(), *mask, view);
+  if (ending != nullptr && !mask->allows(ending->token))
+    mask = changed(mask, [&](Mask& copy) { copy.allow(ending->token); });
+  if (ending != nullptr && ending != point.ending) view.rare().ending = ending;
   if (follower_) mask = changed(mask, [&](Mask& copy) { copy.keep_only(*follower_mask(point)); });
   view.mask =
       is_last ? changed(mask, [&](Mask& copy) { copy.keep_only(*context_->only_stops); }) : mask;

@@ -1,10 +1,12 @@
 // A coarse set of characters, for asking whether all the tokens of a subtree are allowed at once.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 namespace matcher {
 
@@ -16,6 +18,18 @@ struct CharSet {
   static constexpr uint32_t kFirstOrdinary = 3;
 
   std::array<uint64_t, 2> words{};
+
+  // The ordinary ASCII characters from `first` to `last`.
+  static CharSet between(uint32_t first, uint32_t last) {
+    const auto below = [](int64_t end) {
+      return end <= 0    ? 0
+             : end >= 64 ? UINT64_MAX
+                         : (uint64_t{1} << static_cast<uint64_t>(end)) - 1;
+    };
+    const int64_t start = std::max(first, kFirstOrdinary);
+    const int64_t end = int64_t{last} + 1;
+    return {{below(end) & ~below(start), below(end - 64) & ~below(start - 64)}};
+  }
 
   void insert(uint32_t bit) { words[bit >> 6U] |= uint64_t{1} << (bit & 63U); }
   void erase(uint32_t bit) { words[bit >> 6U] &= ~(uint64_t{1} << (bit & 63U)); }
@@ -32,6 +46,16 @@ struct CharSet {
   }
 };
 
+// The characters past ASCII that match an ASCII letter where case is ignored: the dotted I, the
+// dotless i, the long s and the Kelvin sign.
+constexpr std::array<uint32_t, 4> kOddCases{0x130, 0x131, 0x17F, 0x212A};
+
+// Whether the characters from `first` to `last` are all among them.
+inline bool are_odd_cases(uint32_t first, uint32_t last) {
+  const auto is_inside = [&](uint32_t code) { return first <= code && code <= last; };
+  return std::ranges::count_if(kOddCases, is_inside) == int64_t{last} - first + 1;
+}
+
 inline bool is_word_character(uint32_t code) {
   return ((code | 0x20U) >= 'a' && (code | 0x20U) <= 'z') || (code >= '0' && code <= '9') ||
          code == '_';
@@ -43,6 +67,7 @@ struct ByteSet {
 
   static ByteSet all() { return {{UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX}}; }
   void insert(uint32_t byte) { words[byte >> 6U] |= uint64_t{1} << (byte & 63U); }
+  void erase(uint32_t byte) { words[byte >> 6U] &= ~(uint64_t{1} << (byte & 63U)); }
   void insert(const ByteSet& other) {
     for (size_t index = 0; index < words.size(); ++index) words[index] |= other.words[index];
   }
@@ -54,6 +79,16 @@ struct ByteSet {
   }
   [[nodiscard]] bool has(uint32_t byte) const {
     return (words[byte >> 6U] >> (byte & 63U) & 1U) != 0;
+  }
+  // Its lowest byte, and one more than its highest. Both are 0 if it is empty.
+  [[nodiscard]] std::pair<uint32_t, uint32_t> span() const {
+    std::pair<uint32_t, uint32_t> found;
+    for (uint32_t index = 0; index < words.size(); ++index) {
+      if (words[index] == 0) continue;
+      if (found.second == 0) found.first = index * 64 + std::countr_zero(words[index]);
+      found.second = index * 64 + static_cast<uint32_t>(std::bit_width(words[index]));
+    }
+    return found;
   }
   // How many of its bytes are less than `end`, which is at most 0x80.
   [[nodiscard]] size_t ascii_below(uint32_t end) const {
