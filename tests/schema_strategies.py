@@ -70,6 +70,34 @@ def _compound(inner):
 SCHEMAS = st.recursive(LEAVES, _compound, max_leaves=8)
 
 
+def _plain_compound(inner):
+    some = st.lists(NAMES, max_size=2, unique=True)
+    arrays = _some_of({"minItems": COUNTS, "maxItems": COUNTS, "contains": inner}, 2)
+    return st.one_of(
+        st.builds(lambda items, more: {"type": "array", "items": items} | more, inner, arrays),
+        st.builds(
+            lambda named, needed: {
+                "type": "object",
+                "properties": named,
+                "required": [name for name in needed if name in named],
+            },
+            st.dictionaries(NAMES, inner, min_size=1, max_size=3),
+            some,
+        ),
+        st.builds(dict, anyOf=st.lists(inner, min_size=2, max_size=3)),
+    )
+
+
+#: Every part has a type, so once they are closed, most fit in a plain grammar.
+TYPED_SCHEMAS = st.recursive(
+    LEAVES.filter(
+        lambda leaf: leaf is not True and leaf is not False and {"type", "enum"} & {*leaf}
+    ),
+    _plain_compound,
+    max_leaves=6,
+)
+
+
 def drawn(strategy, count):
     """Seeded examples, for a test that goes through them all and counts those that it compares."""
     found = []

@@ -54,9 +54,8 @@ class ConstraintLogitsProcessor(Processor):
     ) -> NDArray[np.float32]:
         try:
             penalties = np.zeros((1, len(scores)), np.float32)
-            ids = np.array(input_ids)
-            self._add_penalties([ids], penalties)
-            self._latest, self._sampled = ids, []
+            self._add_penalties([input_ids], penalties)
+            self._latest, self._sampled = np.array(input_ids), []
             if _sampling.errors is not None:
                 _sampling.sequences.append(self._sampled)
         except BaseException as error:

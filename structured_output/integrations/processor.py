@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ..answers.task import as_constraint
 from ..constraint import Constraint
 from ..decoding.reasoning import Reasoning
@@ -61,10 +64,10 @@ class Processor:
         """What a subclass has to do once the arguments are known to be good."""
 
     def _add_penalties(
-        self, sequences: Sequence[Tokens], zeros: Any, in_same_call: bool = False
+        self, given: Iterable[ArrayLike], zeros: Any, in_same_call: bool = False
     ) -> None:
         """Write minus infinity over the banned tokens of each row. Raises if a grammar fails."""
-        rows = self._rows
+        rows, sequences = self._rows, [np.array(ids) for ids in given]
         if rows and in_same_call:
             rows.move_to(sequences)
         elif not (rows and rows.take_as_next_step(sequences)):

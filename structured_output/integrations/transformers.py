@@ -9,7 +9,6 @@ from transformers import GenerationMixin, LogitsProcessor
 
 from ..grammar import Grammar
 from .processor import Processor
-from .rows import Tokens
 
 __all__ = ["ConstraintLogitsProcessor"]
 
@@ -32,7 +31,7 @@ class ConstraintLogitsProcessor(Processor, LogitsProcessor):
         in_same_call = call is not None and self._call is not None and self._call() is call
         if call is not None and not in_same_call:
             self._call, self._rows = weakref.ref(call), None
-        self._add_penalties(_rows_of(input_ids), penalties, in_same_call)
+        self._add_penalties(input_ids.cpu().numpy(), penalties, in_same_call)
         masked = scores + penalties
         # Where other processors have banned all that the constraint allows, the constraint wins.
         return torch.where(masked.amax(dim=-1, keepdim=True).isneginf(), penalties, masked)
@@ -42,11 +41,7 @@ class ConstraintLogitsProcessor(Processor, LogitsProcessor):
 
         A sequence satisfies its constraint if its grammar `is_finished` and has no `error`.
         """
-        return self._replay(_rows_of(sequences))
-
-
-def _rows_of(sequences: torch.Tensor) -> list[Tokens]:
-    return list(sequences.to("cpu", copy=True).numpy())
+        return self._replay(list(sequences.cpu().numpy()))
 
 
 def _call_under_way() -> Any:

@@ -34,11 +34,14 @@ def compile_document(
     plan: Plan, vocabulary: native.Vocabulary, marks: Marks, alphabet: Alphabet
 ) -> CompiledDocument:
     """Raises `ConstraintError` if it turns out that no document can be written."""
-    return _Writer(plan, marks, alphabet).write(vocabulary)
+    return _Writer(plan, vocabulary, marks, alphabet).write()
 
 
 class _Writer:
-    def __init__(self, plan: Plan, marks: Marks, alphabet: Alphabet) -> None:
+    def __init__(
+        self, plan: Plan, vocabulary: native.Vocabulary, marks: Marks, alphabet: Alphabet
+    ) -> None:
+        self._vocabulary = vocabulary
         self._plan, self._marks, self._alphabet = plan, marks, alphabet
         #: A character for want of which a key or a listed value was left out.
         self._lacking: int | None = None
@@ -51,8 +54,8 @@ class _Writer:
         #: The containers that only a search can show to be possible, each with its value.
         self._unproven: list[tuple[int, Value]] = []
 
-    def write(self, vocabulary: native.Vocabulary) -> CompiledDocument:
-        builder = self._builder
+    def write(self) -> CompiledDocument:
+        builder, vocabulary = self._builder, self._vocabulary
         for value, number in self._numbers.items():
             try:
                 self._value(value, number)
@@ -126,7 +129,7 @@ class _Writer:
             self._punctuation(form, '"')
             if shape.values is not None:
                 words = shape.values - self._unspellable(form, shape.values)
-                lexeme = self._builder.words(self._form(form), words)
+                lexeme = self._builder.words(self._vocabulary, self._form(form), words)
             else:
                 # The greatest length is a counter in the matcher, and so costs no states.
                 language = both(shape.language, shape.quoting)

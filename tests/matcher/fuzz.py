@@ -138,8 +138,8 @@ def build_blindly(rng):
         def form(index):
             return forms[index] if rng.random() < 0.95 else maybe()
 
-        builder.words(form(0), ["1", "true"])
-        builder.words(form(0), rng.sample(KEYS, 2))
+        builder.words(vocabulary, form(0), ["1", "true"])
+        builder.words(vocabulary, form(0), rng.sample(KEYS, 2))
         steps = native.Multiples(
             number(9), numbers(9), number(), ("0", "99"), ("1", ""), rng.choice([None, number()])
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from schema_strategies import SCHEMAS, drawn
+from schema_strategies import SCHEMAS, TYPED_SCHEMAS, drawn
 from support import allowed_in
 
 from structured_output import Constraint, ConstraintError
@@ -106,7 +106,7 @@ def test_random_schemas(drivers, awkward, judges):
     on = drivers(awkward, "auto")
     compared = sum(
         walk_a_schema(on, judges(on), schema, random.Random(0), closed=True, ordered=ordered)
-        for schema in drawn(SCHEMAS, 150)
+        for schema in [*drawn(SCHEMAS, 100), *drawn(TYPED_SCHEMAS, 100)]
         for ordered in (False, True)
     )
     assert compared > 1000

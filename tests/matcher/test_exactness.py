@@ -1,5 +1,6 @@
 """A mask has every token that can lead to a valid output, and depends on the tokens alone."""
 
+import calendar
 import gzip
 import json
 import random
@@ -170,6 +171,7 @@ def test_what_is_left_of_a_list_is_always_allowed(auto, names):
 
 
 ADMIN = {"properties": {"role": {"const": "administrator"}}, "required": ["role"]}
+MONTHS = calendar.month_name[1:]
 REPEATS = {"type": "array", "maxItems": 2, "not": {"uniqueItems": True}}
 
 
@@ -179,9 +181,24 @@ REPEATS = {"type": "array", "maxItems": 2, "not": {"uniqueItems": True}}
         (unique({"type": "object"}, contains=ADMIN), [{"role": "user"}, {"role": "administrator"}]),
         (unique({"type": "string"}, contains={"const": "administrator"}), ["a", "administrator"]),
         (unique({"type": "string"}, minItems=40), [f"tag {number}" for number in range(40)]),
+        (
+            unique(strings(["name", "about"]), minItems=4),
+            [{"name": n, "about": n} for n in MONTHS[:4]],
+        ),
+        (unique({"type": "integer"}, minItems=20), list(range(20))),
+        (
+            unique({"enum": [f"{a} {b}" for a in MONTHS for b in "ab"]}, minItems=10),
+            [f"{m} a" for m in MONTHS[:10]],
+        ),
+        (
+            {"items": {"enum": ["x_3f9a2c71", "international"]}, "minItems": 9},
+            ["international"] * 9,
+        ),
+        ({"propertyNames": {"enum": MONTHS}, "minProperties": 12}, dict.fromkeys(MONTHS[::-1], 1)),
+        (REPEATS | {"items": {"type": "string"}, "maxItems": 9}, [" ".join(MONTHS)] * 2),
         (REPEATS | {"items": {"type": "integer"}}, [9876543210, 9876543210]),
         (REPEATS | {"items": {"type": "number"}}, [-12.75, -12.75]),
-        (REPEATS | {"items": {"type": "string"}}, ["one more time, please"] * 2),
+        (REPEATS | {"items": {"type": "string"}}, [" ".join(MONTHS)] * 2),
         (REPEATS, [[1, 2]] * 2),
         *(
             ({"type": "number", "not": {"multipleOf": 2}}, number)

@@ -69,6 +69,11 @@ def test_an_output_that_takes_the_cheap_ones_still_ends_valid(drivers, awkward, 
     assert on.allowed(grammar) and not grammar.error
 
 
+def test_a_search_is_not_lost_among_the_digits_of_an_integer(auto):
+    """Where the keys keep their order, they stay a list of unnamed ones."""
+    assert auto.passes(Constraint.json_schema(CASES[0][0], ordered=True), '{"c": 1, "a": null}')
+
+
 def test_the_last_item_can_be_the_repeat(auto):
     for most, text in [(2, "[1,1]"), (3, "[1,2,1]")]:
         constraint = Constraint.json_schema(REPEATING | {"items": INTEGER, "maxItems": most})

@@ -197,6 +197,11 @@ class Planner:
         ]
         most = None if shape.most is None else min(shape.most, MAX_REPEAT)
         order = Order.ANY if is_check else self._order
+        if order is not Order.FIXED and all(extra.keys.values for extra in extras):
+            # Listed keys can run out. As members they are counted, which takes no search.
+            listed = {key: each.value for each in extras for key in sorted(each.keys.values or ())}
+            members += (Member(key, value, False) for key, value in listed.items())
+            extras, names = [], [*names, *listed]
         judges = self._checks(shape, checks)
         return ObjectPlan(members, extras, names, shape.least, most, judges, order)
 

@@ -30,10 +30,12 @@ class DocumentBuilder {
                                       false, std::move(multiples)));
   }
 
-  size_t words(Limit form, const nb::iterable& texts) {
+  size_t words(const Vocabulary& vocabulary, Limit form, const nb::iterable& texts) {
     std::vector<std::u32string> all;
     for (const nb::handle text : texts) all.push_back(code_points(text));
-    return add(document().add_words(form_at(form, &kJsonString), std::move(all)));
+    Lexeme& list = document().add_words(form_at(form, &kJsonString), std::move(all));
+    prefer_few_tokens(vocabulary, list);
+    return add(list);
   }
 
   void lexemes(uint32_t index, const Indices& strings, const Indices& scalars) {

@@ -12,9 +12,9 @@ constexpr size_t kMaxEndingBytes = size_t{1} << 21U;
 constexpr size_t kMaxLearnt = 2048;
 // Steps that need no search take no fuel. Past so many, no further ending is begun.
 constexpr size_t kMaxDescended = 200'000;
-// A byte that no token spells by itself is a last resort. So is leaving a text that must be copied.
+// A byte that no token spells by itself is a last resort. So is a text that `is_astray`.
 constexpr Cost kUnspellablePenalty = 8;
-constexpr Cost kStrayPenalty = 8;
+constexpr Cost kStrayPenalty = 256;
 // The search adds one to a path's cost for every this many steps that bring the end no nearer.
 constexpr uint32_t kPatience = 4;
 
@@ -30,13 +30,60 @@ int64_t work_of(const Reading& reading) {
   return work;
 }
 
+bool has_multiples(const Reading& reading) {
+  return std::ranges::any_of(reading.lexer.candidates, [](const Candidate& each) {
+    return each.lexeme->multiples.has_value();
+  });
+}
+
+Place place_of(Machine& machine, const Reading& reading) {
+  return {machine.ending_key(reading), machine.likeness(reading)};
+}
+
+// Where an item must be repeated: whether the text so far is spelled unlike any earlier one. There
+// is no end of such texts, and they are seldom of use.
+bool is_astray(const Reading& reading) {
+  return reading.frame != nullptr && reading.frame->duties.must_repeat && !rivals_of(reading);
+}
+
 }  // namespace
+
+bool takes_ending(Machine& machine, std::span<const Reading> readings, const Ending* ending,
+                  Fuel& fuel) {
+  const ArenaScope scope(machine.arena());
+  std::vector<Reading> current(readings.begin(), readings.end());
+  for (; ending->next != nullptr; ending = ending->next) {
+    fuel.left -= kStepWork;
+    if (!machine.step_symbol(current, ending->symbol)) return false;
+  }
+  return std::ranges::any_of(current, [&](const Reading& end) {
+    return ending->is_whole ? end.is_complete() : !machine.is_in_doubt(end);
+  });
+}
 
 void EndingFinder::learn(const Ending* ending) {
   for (size_t count = 0; ending != nullptr && ending->next != nullptr && count < kMaxLearnt;
        ++count, ending = ending->next) {
-    known_.emplace(ending->key, ending);
+    note(ending);
   }
+}
+
+void EndingFinder::note(const Ending* ending) {
+  known_[ending->place.key] = ending;
+  if (ending->place.likeness != 0) alike_[ending->place.likeness] = ending;
+}
+
+// The ending of a state that is alike, if none of the values that it makes up has been used here.
+// Trying it takes far less than a search would.
+const Ending* EndingFinder::borrow(Machine& machine, const Reading& reading, const Place& place,
+                                   Fuel& fuel) {
+  if (place.likeness == 0 || fuel.is_spent()) return nullptr;
+  for (const EndingFinder* finder = this; finder != nullptr; finder = finder->earlier_) {
+    const auto found = finder->alike_.find(place.likeness);
+    if (found != finder->alike_.end() && takes_ending(machine, {&reading, 1}, found->second, fuel))
+      return known_[place.key] = found->second;
+  }
+  return nullptr;
 }
 
 const Ending* EndingFinder::recall(const Hash& key) const {
@@ -51,16 +98,16 @@ const Ending* EndingFinder::keep(const Ending* ending, Arena& arena) const {
   std::vector<const Ending*> parts;
   for (; !ending->is_kept && ending->next != nullptr; ending = ending->next)
     parts.push_back(ending);
-  const auto kept = [&](Ending copy, const Hash& key) {
+  const auto kept = [&](Ending copy, const Place& place) {
     copy.is_kept = true;
-    copy.key = key;
+    copy.place = place;
     copy.hash =
-        mix(mix(copy.next == nullptr ? copy.tokens : copy.next->hash, copy.symbol), key.low);
+        mix(mix(copy.next == nullptr ? copy.tokens : copy.next->hash, copy.symbol), place.key.low);
     return arena.make(copy);
   };
-  if (!ending->is_kept) ending = kept(*ending, ending->key);
+  if (!ending->is_kept) ending = kept(*ending, ending->place);
   for (size_t index = parts.size(); index-- > 0;)
-    ending = kept(speller_.prepend(parts[index]->symbol, ending), parts[index]->key);
+    ending = kept(speller_.prepend(parts[index]->symbol, ending), parts[index]->place);
   return ending;
 }
 
@@ -107,14 +154,12 @@ int64_t EndingFinder::for_each_move(Machine& machine, const Reading& reading, Vi
 }
 
 // Extends the path by the move that lowers its cost the most, if any does.
-bool EndingFinder::descend(Machine& machine, Path& path, const Hash& key) {
+bool EndingFinder::descend(Machine& machine, Path& path, const Place& place) {
   Cost lowest = path.cost;
   Cost best_cost = kDead;
   std::pair<Symbol, Reading> best;
   // Under `multipleOf` a cost is an estimate. Elsewhere one byte cannot lower it by more than one.
-  const bool is_exact = std::ranges::none_of(path.end.lexer.candidates, [](const Candidate& each) {
-    return each.lexeme->multiples.has_value();
-  });
+  const bool is_exact = !has_multiples(path.end);
   for_each_move(machine, path.end, [&](Symbol symbol, const Reading& next, Cost cost) {
     const Cost penalty = speller_.can_spell(symbol) ? 0 : kUnspellablePenalty;
     if (cost + penalty >= lowest) return true;
@@ -126,7 +171,7 @@ bool EndingFinder::descend(Machine& machine, Path& path, const Hash& key) {
   if (best_cost == kDead) return false;
   ++descended_;
   path.symbols.push_back(best.first);
-  path.keys.push_back(key);
+  path.places.push_back(place);
   path.end = best.second;
   path.cost = best_cost;
   return true;
@@ -141,7 +186,7 @@ bool EndingFinder::search(Machine& machine, Path& path, Cost room, Fuel& fuel) {
     Cost cost;
     Cost lowest_cost;
     uint32_t idle_steps;
-    Hash key;
+    Place place;
   };
   // Among equals, the children of the latest visit come first, in the order of their moves.
   using Rank = std::tuple<Cost, int64_t, size_t>;
@@ -152,32 +197,34 @@ bool EndingFinder::search(Machine& machine, Path& path, Cost room, Fuel& fuel) {
   while (!queue.empty()) {
     const size_t index = std::get<2>(queue.top());
     queue.pop();
-    visits[index].key = machine.ending_key(visits[index].reading);
+    visits[index].place = place_of(machine, visits[index].reading);
     const Visit visit = visits[index];
     if (index != 0 && (Machine::is_routine(visit.reading) ||
-                       rest_within(machine, visit.reading, visit.key, visit.cost, room))) {
+                       rest_within(machine, visit.reading, visit.place, visit.cost, room, fuel))) {
       const auto known = std::ssize(path.symbols);
       for (size_t at = index; at != 0; at = visits[at].previous) {
         path.symbols.push_back(visits[at].symbol);
-        path.keys.push_back(visits[visits[at].previous].key);
+        path.places.push_back(visits[visits[at].previous].place);
       }
       std::reverse(path.symbols.begin() + known, path.symbols.end());
-      std::reverse(path.keys.begin() + known, path.keys.end());
+      std::reverse(path.places.begin() + known, path.places.end());
       path.end = visit.reading;
       path.cost = visit.cost;
       return true;
     }
-    if (dead_.contains(visit.key) || !expanded.insert(visit.key).second) continue;
+    if (dead_.contains(visit.place.key) || !expanded.insert(visit.place.key).second) continue;
     if (fuel.is_spent()) return false;
     const auto age = -static_cast<int64_t>(expanded.size());
     const Cost lowest_cost = std::min(visit.cost, visit.lowest_cost);
+    // Under `multipleOf` each digit leads to another state, so the search has no patience there.
+    const uint32_t idle = has_multiples(visit.reading) ? kPatience : 1;
+    const bool is_free_to_stray = !visit.reading.lexer.spelling.is_partial();
     const int64_t work =
         for_each_move(machine, visit.reading, [&](Symbol symbol, const Reading& next, Cost cost) {
-          const bool must_repeat = next.frame != nullptr && next.frame->duties.must_repeat;
           const uint32_t idle_steps =
-              cost < lowest_cost ? 0 : visit.idle_steps + (cost < visit.cost ? 0 : 1);
+              cost < lowest_cost ? 0 : visit.idle_steps + (cost < visit.cost ? 0 : idle);
           const Cost penalty = (speller_.can_spell(symbol) ? 0 : kUnspellablePenalty) +
-                               (must_repeat && !rivals_of(next) ? kStrayPenalty : 0);
+                               (is_free_to_stray && is_astray(next) ? kStrayPenalty : 0);
           queue.emplace(cost + penalty + idle_steps / kPatience, age, visits.size());
           visits.push_back({next, index, symbol, cost, lowest_cost, idle_steps});
           return true;
@@ -190,20 +237,24 @@ bool EndingFinder::search(Machine& machine, Path& path, Cost room, Fuel& fuel) {
 }
 
 // An ending that takes no further step to find, if there is one that is whole or that fits.
-const Ending* EndingFinder::rest_within(Machine& machine, const Reading& reading, const Hash& key,
-                                        Cost cost, Cost room) {
-  const Ending* known = recall(key);
-  if (known != nullptr && (known->is_whole || known->tokens <= room)) return known;
+const Ending* EndingFinder::rest_within(Machine& machine, const Reading& reading,
+                                        const Place& place, Cost cost, Cost room, Fuel& fuel) {
+  const auto if_enough = [&](const Ending* ending) {
+    return ending != nullptr && (ending->is_whole || ending->tokens <= room) ? ending : nullptr;
+  };
+  const Ending* known = recall(place.key);
+  if (if_enough(known) != nullptr) return known;
   const Cost bound = add(machine.bound(reading, cost), speller_.margin());
-  if (bound > room || machine.is_in_doubt(reading)) return nullptr;
+  if (bound > room || machine.is_in_doubt(reading))
+    return known != nullptr ? nullptr : if_enough(borrow(machine, reading, place, fuel));
   const auto tokens = static_cast<uint32_t>(std::min<Cost>(bound, Ending::kUnspellable));
-  return arena_.make(Ending{.tokens = tokens, .is_whole = false, .key = key});
+  return arena_.make(Ending{.tokens = tokens, .is_whole = false, .place = place});
 }
 
 const Ending* EndingFinder::spell(const Path& path, const Ending* rest) {
   for (size_t index = path.symbols.size(); index-- > 0;) {
     Ending* ending = arena_.make(speller_.prepend(path.symbols[index], rest));
-    ending->key = path.keys[index];
+    ending->place = path.places[index];
     rest = ending;
   }
   return rest;
@@ -217,15 +268,15 @@ const Ending* EndingFinder::find(Machine& machine, const Reading& reading, Cost 
   Cost left = room;
   size_t next_spelling = 0;
   while (path.cost < kDead && path.symbols.size() <= kMaxEndingBytes) {
-    const Hash key = machine.ending_key(path.end);
+    const Place place = place_of(machine, path.end);
     const bool may_count = path.symbols.size() >= next_spelling;
     const Ending* rest = path.end.is_complete() ? Ending::empty()
-                                                : rest_within(machine, path.end, key, path.cost,
-                                                              may_count ? left : kWhole);
+                                                : rest_within(machine, path.end, place, path.cost,
+                                                              may_count ? left : kWhole, fuel);
     if (rest != nullptr) {
       const Ending* ending = spell(path, rest);
       if (ending->is_whole || ending->tokens <= room) {
-        for (const Ending* part = ending; part != rest; part = part->next) known_[part->key] = part;
+        for (const Ending* part = ending; part != rest; part = part->next) note(part);
         return ending;
       }
       left = room - (ending->tokens - rest->tokens);
@@ -233,7 +284,7 @@ const Ending* EndingFinder::find(Machine& machine, const Reading& reading, Cost 
     }
     const bool is_routine = Machine::is_routine(path.end);
     if (is_routine && !may_descend) fuel.left = 0;
-    if (is_routine && may_descend && descend(machine, path, key)) continue;
+    if (is_routine && may_descend && descend(machine, path, place)) continue;
     if (!search(machine, path, left, fuel)) break;
   }
   return nullptr;

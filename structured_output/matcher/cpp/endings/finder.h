@@ -28,6 +28,10 @@ struct Fuel {
 // that is still in doubt after that is banned, and counted as undecided.
 constexpr int64_t kMaskFuel = 1'000'000;
 
+// Whether the machine takes `ending` from one of `readings`. It spends fuel, but ignores its end.
+bool takes_ending(Machine& machine, std::span<const Reading> readings, const Ending* ending,
+                  Fuel& fuel);
+
 class EndingFinder {
  public:
   // As a `room`: no bound fits in it, so the ending is written out whole.
@@ -50,17 +54,19 @@ class EndingFinder {
  private:
   struct Path {
     std::vector<Symbol> symbols;
-    // The key of the state before each symbol.
-    std::vector<Hash> keys;
+    // The state before each symbol.
+    std::vector<Place> places;
     Reading end;
     Cost cost;
   };
 
+  void note(const Ending* ending);
   [[nodiscard]] const Ending* recall(const Hash& key) const;
-  const Ending* rest_within(Machine& machine, const Reading& reading, const Hash& key, Cost cost,
-                            Cost room);
+  const Ending* borrow(Machine& machine, const Reading& reading, const Place& place, Fuel& fuel);
+  const Ending* rest_within(Machine& machine, const Reading& reading, const Place& place, Cost cost,
+                            Cost room, Fuel& fuel);
   const Ending* spell(const Path& path, const Ending* rest);
-  bool descend(Machine& machine, Path& path, const Hash& key);
+  bool descend(Machine& machine, Path& path, const Place& place);
   bool search(Machine& machine, Path& path, Cost room, Fuel& fuel);
   void add_token_moves(const Program& program, const Reading& reading);
   template <class Visit>
@@ -73,6 +79,8 @@ class EndingFinder {
   // An ending for every state along the paths that were found, and the states that have none.
   std::pmr::unordered_map<Hash, const Ending*, HashHasher> known_{&memory_};
   std::pmr::unordered_set<Hash, HashHasher> dead_{&memory_};
+  // The latest of those endings for each likeness.
+  std::pmr::unordered_map<uint64_t, const Ending*> alike_{&memory_};
   // How many steps were taken without a search.
   size_t descended_ = 0;
   std::vector<Symbol> moves_;

@@ -70,6 +70,11 @@ class SavingsCounter {
     value.saving = least < kDead ? least : 0;
   }
 
+  // An upper bound, as a character with an escape ends the count.
+  Cost tokens_of(const Lexeme& list, size_t word) {
+    return list.word_bytes[word] - of_word({}, list.words[word], {});
+  }
+
  private:
   static Text text_of(const Mark& mark, std::string_view in_json) {
     return mark.automaton ? sure_start_of(mark.start()) : Text(in_json.begin(), in_json.end());
@@ -121,6 +126,21 @@ class SavingsCounter {
 };
 
 }  // namespace
+
+void prefer_few_tokens(const Vocabulary& vocabulary, Lexeme& list) {
+  if (list.words.size() < 2) return;
+  SavingsCounter counter(vocabulary);
+  std::vector<std::pair<Cost, uint32_t>> sizes;
+  sizes.reserve(list.words.size());
+  for (size_t word = 0; word < list.words.size(); ++word)
+    sizes.emplace_back(counter.tokens_of(list, word), list.word_bytes[word]);
+  const auto [fewest, bytes] = std::ranges::min(sizes);
+  for (size_t word = 0; word < list.words.size(); ++word) {
+    if (sizes[word].first > fewest)
+      list.word_bytes[word] = std::max(list.word_bytes[word], bytes + 1);
+  }
+  list.cost = bytes;
+}
 
 void count_savings(const Vocabulary& vocabulary, Document& document) {
   SavingsCounter counter(vocabulary);

@@ -9,6 +9,10 @@
 
 namespace matcher {
 
+// Endings take the cheapest word of a list. This makes that the one with the fewest tokens, by
+// raising the cost of each that has more tokens but no more bytes.
+void prefer_few_tokens(const Vocabulary& vocabulary, Lexeme& list);
+
 // Sets the `saving` of each value, member and container of a sealed document.
 void count_savings(const Vocabulary& vocabulary, Document& document);
 

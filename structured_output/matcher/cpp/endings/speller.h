@@ -10,6 +10,12 @@
 
 namespace matcher {
 
+// The state from which an ending starts: its `Machine::ending_key` and its `Machine::likeness`.
+struct Place {
+  Hash key;
+  uint64_t likeness = 0;
+};
+
 // A text that finishes an output, as a list of symbols. Endings share their tails.
 //
 // The list may stop early, at a state that is sure to have an ending. Its last node then has only
@@ -28,9 +34,8 @@ struct Ending {
   bool is_whole = true;
   // It belongs to a request, and not to the finder of one mask.
   bool is_kept = false;
-  // The `Machine::ending_key` of the state that it starts from.
-  Hash key;
-  // Once it is kept: a hash of all its symbols and keys.
+  Place place;
+  // Once it is kept: a hash of all its symbols and places.
   uint64_t hash = 0;
 
   static const Ending* empty();

@@ -75,6 +75,17 @@ Hash Machine::mask_key(const Reading& reading) {
   return hash.add(reading.frame->stack_hash);
 }
 
+uint64_t Machine::likeness(const Reading& reading) {
+  if (reading.frame == nullptr || reading.phase_after_marks() == Phase::kKey ||
+      (reading.phase != Phase::kMark && !reading.lexer.candidates.empty()))
+    return 0;
+  const Duties& duties = reading.frame->duties;
+  if (!duties.must_invent && !duties.must_repeat && !duties.has_scarce_keys) return 0;
+  Reading tight = reading;
+  tight.whitespace = 0;
+  return mask_key(tight).low;
+}
+
 Hash Machine::ending_key(const Reading& reading) {
   Reading tight = reading;
   tight.whitespace = 0;  // An ending has none.

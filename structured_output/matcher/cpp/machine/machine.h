@@ -125,6 +125,9 @@ class Machine {
   Hash mask_key(const Reading& reading);
   // Equal for readings that have the same endings.
   Hash ending_key(const Reading& reading);
+  // Equal for readings between two values that differ only in what has been written, where that
+  // bears on the values that must still be made up. Otherwise 0.
+  uint64_t likeness(const Reading& reading);
 
   // The depth of the outermost frame that was read. A cache learns from it what a mask depends on.
   uint32_t outermost_read = kNoLimit;

@@ -107,7 +107,8 @@ bool Machine::is_repeat(Reading& reading, uint64_t hash, bool may_repeat) {
 // Returns the identity of the string that has just ended.
 uint64_t Machine::remember_text(Reading& reading) {
   if (mode_ == Mode::kShared) return 0;
-  if (mode_ == Mode::kCommit || reading.lexer.characters <= kMaxTrialText) {
+  if (mode_ == Mode::kCommit || reading.lexer.characters <= kMaxTrialText ||
+      reading.frame->duties.must_repeat) {
     reading.memory.add_text(codes_of(reading.lexer.text), arena_);
   } else {
     reading.has_gaps = true;

@@ -6,7 +6,9 @@
 namespace matcher {
 namespace {
 
+// A case gets at least this much, and enough to search for an ending as long as the carried one.
 constexpr int64_t kLeastFuel = 10'000;
+constexpr int64_t kFuelForAByte = 400;
 // Only a group's example is tested. Another of its tokens may spell the very value that the ending
 // makes up later, which then takes a little more to differ.
 constexpr Cost kInventionMargin = 2;
@@ -286,8 +288,10 @@ Steering::Verdict Steering::judge(const Case& each, Fuel& fuel) {
 // In rounds, so that a few hopeless cases cannot use up the fuel that the easy ones need.
 void Steering::judge_cases() {
   auto open = std::ranges::count(cases_, Verdict::kUnknown, &Case::verdict);
+  const int64_t known = terms_.carried == nullptr ? 0 : terms_.carried->bytes;
+  const int64_t least = std::clamp(known * kFuelForAByte, kLeastFuel, kMaskFuel / 8);
   for (int64_t share = 0; open > 0;) {
-    const int64_t next_share = std::max(kLeastFuel, fuel_ / (open + 1));
+    const int64_t next_share = std::max(least, fuel_ / (open + 1));
     if (next_share < 2 * share || (share > 0 && fuel_ <= 0)) break;
     share = next_share;
     for (Case& each : cases_) {

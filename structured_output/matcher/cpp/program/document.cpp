@@ -60,7 +60,7 @@ const Lexeme& Document::add_pattern(const Form& form, std::shared_ptr<Automaton>
   return lexeme;
 }
 
-const Lexeme& Document::add_words(const Form& form, std::vector<std::u32string> words) {
+Lexeme& Document::add_words(const Form& form, std::vector<std::u32string> words) {
   Lexeme& lexeme = lexemes_.emplace_back();
   std::ranges::sort(words);
   lexeme.form = &form;

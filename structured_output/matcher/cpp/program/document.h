@@ -25,6 +25,7 @@ struct Lexeme {
   std::optional<Multiples> multiples;
 
   std::vector<std::u32string> words;  // In order.
+  // Each one's bytes, or more if `prefer_few_tokens` has raised that.
   std::vector<uint32_t> word_bytes;
 
   // The bytes of its shortest text, without its marks.
@@ -153,7 +154,7 @@ class Document {
   const Form& add_form(Form form);
   const Lexeme& add_pattern(const Form& form, std::shared_ptr<Automaton> pattern, uint32_t longest,
                             bool any_spelling, std::optional<Multiples> multiples);
-  const Lexeme& add_words(const Form& form, std::vector<std::u32string> words);
+  Lexeme& add_words(const Form& form, std::vector<std::u32string> words);
   Container& add_container(const Form& form, Value& owner);
   static void set_members(Container& object,
                           std::vector<std::pair<std::u32string, Member>> members);

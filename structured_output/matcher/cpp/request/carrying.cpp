@@ -65,12 +65,8 @@ bool Request::is_sound(const Point& point, const Ending* ending) const {
   };
   if (ending == point.ending || std::ranges::none_of(point.readings, may_invent)) return true;
   Machine trial = trial_machine();
-  const ArenaScope scope(trial.arena());
-  std::vector<Reading> readings(point.readings.begin(), point.readings.end());
-  for (; ending->next != nullptr; ending = ending->next) {
-    if (!trial.step_symbol(readings, ending->symbol)) return false;
-  }
-  return !ending->is_whole || std::ranges::any_of(readings, &Reading::is_complete);
+  Fuel fuel{0};
+  return takes_ending(trial, point.readings, ending, fuel);
 }
 
 // The ending whose first token the mask at `point` must allow: the carried one, or one that was
