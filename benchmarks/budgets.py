@@ -28,7 +28,7 @@ from tqdm import tqdm
 from structured_output import Constraint, ConstraintError, ManagerConfig, StructuredOutputManager
 from structured_output.tokenizer.vocabulary import read_vocabulary
 
-SLACK, OPEN_TOKENS = 24, 80
+SLACK, OPEN_TOKENS, COMPILE_SECONDS = 24, 80, 3
 #: For a schema with no valid instance.
 DEFAULT_LENGTH = 200
 VERDICTS = ("valid", "left open", "invalid", "dead end", "budget refused", "not judged")
@@ -87,14 +87,17 @@ def main():
     arguments = parser.parse_args()
     records = read_records(arguments.data, "schemas.jsonl.gz")[:: arguments.every]
     counts, times = {"budget": Counter(), "none": Counter()}, {"budget": [], "none": []}
+    slowest = 0.0, ""
     with StructuredOutputManager(ManagerConfig(tokenizer_source(arguments))) as manager:
         sampler = Sampler(manager)
         freeze_heap()
         for record in tqdm(records, mininterval=60):
+            began = time.process_time()
             try:
                 manager.grammar_init(Constraint.json_schema(record["schema"])).result()
             except ConstraintError:
                 continue
+            slowest = max(slowest, (time.process_time() - began, record["id"]))
             texts = [
                 json.dumps(t["data"], ensure_ascii=False) for t in record["tests"] if t["valid"]
             ]
@@ -133,6 +136,10 @@ def main():
     met = [check_target(f"no {v}", total[v], not total[v]) for v in ("invalid", "dead end")]
     met.append(
         check_target(f"no step over {LONGEST_MS} ms", f"{longest:.0f}", longest <= LONGEST_MS)
+    )
+    shown = f"{slowest[0]:.1f} s, {slowest[1]}"
+    met.append(
+        check_target(f"no compile over {COMPILE_SECONDS} s", shown, slowest[0] <= COMPILE_SECONDS)
     )
     sys.exit(not all(met))
 

@@ -9,6 +9,7 @@ import random
 import re
 import sys
 import time
+from itertools import islice
 
 import numpy as np
 from common import (
@@ -25,11 +26,14 @@ from serving import freeze_heap
 from structured_output import load_tokenizer
 
 BATCH, TOOLS, TOOLS_EACH, REQUESTS, FIRST_MASKS = 256, 400, 12, 1500, 500
-TARGETS = {"schemas": 2.5, "tools": 2.5, "regexes": 1.5}
+TARGETS = {"schemas": 4, "tools": 6, "larger tools": 6, "regexes": 4.7}
+#: Other real schemas serve as larger tools, up to so many characters with their instance.
+LARGEST = 5000
 FIRST_MASK_TARGET = 1.25
 #: The parts of the data whose schemas are the parameters of functions.
 FUNCTION_SETS = "Glaiveai2K", "BFCL"
 ADMIT = {"schemas": "admit", "tools": "admit_tools", "regexes": "admit_regex"}
+ADMIT["larger tools"] = ADMIT["tools"]
 
 
 def first_valid(records):
@@ -96,9 +100,14 @@ def workloads(records, source):
     calling = [record for record in records if record["id"].startswith(FUNCTION_SETS)]
     pairs = taken_by_both(engines, "schemas", schema_requests(calling))
     functions = [pair for pair in pairs if pair[0].get("type") == "object"]
+    objects = [pair for pair in schemas if pair[0].get("type") == "object"]
+    others = [pair for pair in objects if pair not in functions and len(json.dumps(pair)) < LARGEST]
     found = {
         "schemas": schemas,
         "tools": list(taken_by_both(engines, "tools", tool_requests(functions, rng))),
+        "larger tools": list(
+            taken_by_both(engines, "tools", islice(tool_requests(others, rng), 500))
+        ),
         "regexes": list(taken_by_both(engines, "regexes", regex_requests(records, rng))),
     }
     engines[0].manager.close()

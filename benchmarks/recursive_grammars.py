@@ -15,7 +15,7 @@ from sentences import sentences
 from serving import freeze_heap
 
 FEWEST_TOKENS, MOST_TOKENS = 30, 400
-GBNF_TARGET, LARK_MASK_TARGET, LARK_COMPILE_TARGET_MS = 10, 1.25, 1000
+GBNF_TARGET, LARK_TARGET, LARK_FIRST_MASK_TARGET = 10, 6, 0.5
 
 
 def requests_for(path, peer, count):
@@ -71,7 +71,7 @@ def main():
         ]
         ours, theirs = np.median(runs, axis=0)
         cells = [f"{a:.3g} / {b:.3g}" for a, b in zip(ours, theirs, strict=True)]
-        gain, mask_ratio = theirs[1] / ours[1], ours[2] / theirs[2]
+        first, gain = theirs[:2] / ours[:2]
         rows.append([path.name, len(requests), sum(map(len, requests)), *cells, f"{gain:.1f}×"])
         if arguments.peer != "llguidance":
             continue
@@ -79,8 +79,12 @@ def main():
             checks = [(f"{GBNF_TARGET}× as fast", f"{gain:.1f}×", gain >= GBNF_TARGET)]
         else:
             checks = [
-                ("compiles within a second", f"{ours[0]:.0f} ms", ours[0] < LARK_COMPILE_TARGET_MS),
-                ("a mask within 1.25×", f"{mask_ratio:.2f}×", mask_ratio <= LARK_MASK_TARGET),
+                (f"{LARK_TARGET}× as fast", f"{gain:.1f}×", gain >= LARK_TARGET),
+                (
+                    f"first mask {LARK_FIRST_MASK_TARGET}×",
+                    f"{first:.2f}×",
+                    first >= LARK_FIRST_MASK_TARGET,
+                ),
             ]
         met += [check_target(f"{path.name}: {what}", *result) for what, *result in checks]
     times = ["To the first mask", "A request", "A mask", "The worst step"]

@@ -34,7 +34,7 @@ def unique(item):
     return Constraint.json_schema({"type": "array", "items": item, "uniqueItems": True})
 
 
-def inputs():
+def inputs(tokenizer):
     """Each has a name, a constraint and a text that it allows."""
     words = [f"item {number * 7919 % 10007}" for number in range(5000)]
     yield "a password", string(PASSWORD), json.dumps("correct-horse-Battery-9")
@@ -53,6 +53,18 @@ def inputs():
     tools = [{"name": f"tool_{number}", "parameters": record} for number in range(1000)]
     call = '<tool_call>\n{"name": "tool_999", "arguments": {"id": 1}}\n</tool_call>'
     yield "1,000 tools", Constraint.tools(tools, format="hermes", tool_choice="required"), call
+    pieces = (
+        piece[1:]
+        for piece in tokenizer.batch_decode([[n] for n in range(1000, 40_000)])
+        if piece[:1] == " "
+    )
+    halves = sorted(
+        {piece for piece in pieces if len(piece) > 3 and piece.isalpha() and piece.islower()}
+    )
+    rng = random.Random(0)
+    names = sorted({"_".join(rng.sample(halves, 2)) for _ in range(50_000)})
+    yield "50,000 choices", Constraint.choice(names), names[777]
+    yield "An enum of 50,000", Constraint.json_schema({"enum": names}), json.dumps(names[777])
 
 
 def steps(manager, grammar, next_token):
@@ -90,10 +102,16 @@ def measure(manager, constraint, text):
     before = resident_bytes()
     free = run(None, lambda _, length: ids[length])
     grown = (resident_bytes() - before) / 1e6
-    budgeted = [run(len(ids), own), run(SAMPLED_TOKENS, at_random)]
+    budgeted = [run(len(ids), own), run(len(ids) + 3, own), run(SAMPLED_TOKENS, at_random)]
     quarters = [part.mean() * 1e3 for part in np.array_split(free, 4)]
     longest = max(free.max(), run(None, at_random).max())
-    return longest, max(map(max, budgeted)), quarters[1], quarters[3], grown
+    return (
+        longest,
+        max(max(times, default=0) for times in budgeted),
+        quarters[1],
+        quarters[3],
+        grown,
+    )
 
 
 def main():
@@ -101,7 +119,10 @@ def main():
     with StructuredOutputManager(ManagerConfig(tokenizer_source(arguments))) as manager:
         manager.warm_up()
         freeze_heap()
-        found = {name: measure(manager, constraint, text) for name, constraint, text in inputs()}
+        found = {
+            name: measure(manager, constraint, text)
+            for name, constraint, text in inputs(manager.tokenizer)
+        }
     print_table(
         ["", "longest step, ms", "with a budget", "µs a step, 2nd quarter", "4th quarter", "MB"],
         [[name, *(f"{value:.1f}" for value in values)] for name, values in found.items()],
