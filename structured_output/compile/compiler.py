@@ -12,7 +12,7 @@ from .._util.forking import reset_in_child
 from .._util.pool import Pool
 from .._util.sized_cache import SizedCache
 from ..backend import MatcherError
-from ..constraint import Constraint, key_of, without_types
+from ..constraint import Constraint, is_a_grammar, key_of, without_types
 from ..errors import ConstraintError, StructuredOutputError, UnsupportedError, UsageError, summarise
 from ..language.limits import OutOfTurn, checkpoint
 from ..matcher.deadline import CompileLimit
@@ -30,6 +30,8 @@ _REFUSAL_SECONDS = 60
 _LANE_SECONDS = (0.04, 1.0, None)
 # A longer text takes the first lane's time just to read.
 _QUICK_SOURCE_CHARACTERS = 400_000
+# A grammar takes about a hundred times as long as a schema of its length.
+_QUICK_GRAMMAR_CHARACTERS = 2_500
 
 _T = TypeVar("_T")
 
@@ -94,7 +96,7 @@ class Compiler:
                 job.future.set_exception(refusal.kind(refusal.message))
                 return job.future
             if self._lanes:
-                lane = int(len(key_of(constraint)) > _QUICK_SOURCE_CHARACTERS)
+                lane = _first_lane(constraint)
                 self._lanes[lane].submit(self._run, job, lane)
             self._running[constraint] = job
         if not self._lanes:
@@ -175,6 +177,11 @@ class Compiler:
             self._cache.put(without_types(constraint), outcome)
         elif isinstance(outcome, ConstraintError) and not self._closed.is_set():
             self._refusals.put(without_types(constraint), _remembered(outcome, constraint))
+
+
+def _first_lane(constraint: Constraint) -> int:
+    most = _QUICK_GRAMMAR_CHARACTERS if is_a_grammar(constraint) else _QUICK_SOURCE_CHARACTERS
+    return int(len(key_of(constraint)) > most)
 
 
 def _remembered(error: ConstraintError, constraint: Constraint) -> _Refusal:

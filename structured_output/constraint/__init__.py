@@ -3,6 +3,7 @@
 from .value import (
     Constraint,
     has_quotes,
+    is_a_grammar,
     key_of,
     lacks_a_format,
     parsers_of,
@@ -14,6 +15,7 @@ from .value import (
 __all__ = [
     "Constraint",
     "has_quotes",
+    "is_a_grammar",
     "key_of",
     "lacks_a_format",
     "parsers_of",

@@ -292,6 +292,11 @@ def without_types(constraint: Constraint) -> Constraint:
     return Constraint(constraint._kind, constraint._source)
 
 
+def is_a_grammar(constraint: Constraint) -> bool:
+    """Unlike a look at its `spec`, this reads no JSON."""
+    return constraint._kind == "grammar"
+
+
 def has_quotes(constraint: Constraint) -> bool:
     """Whether one of its schemas may have a verbatim string."""
     return constraint._kind in ("json_schema", "tools") and '"x-verbatim"' in constraint._source

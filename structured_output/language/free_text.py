@@ -44,8 +44,6 @@ class FreeText:
 
         The first is the text's last run, with the trigger if that is text. It is regular, and a
         greedy lexer finds its end. The second is the rest of the marker.
-
-        The first is regular, and a greedy lexer finds its end.
         """
         trigger = min(filter(marker.startswith, self._triggers), key=len)
         first, *rest = self._markers.pieces(marker)

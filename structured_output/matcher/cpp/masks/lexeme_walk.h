@@ -43,6 +43,7 @@ class LexemeWalk {
     for (uint32_t index = 0; index < candidates.size(); ++index) candidates[index].owner = index;
     first.lexer.candidates = candidates;
     first.lexer.keeps_text = first.may_repeat = false;
+    levels_.reserve(kUsualLevels);
     states_.reserve(kUsualStates);
     table_.reserve(kUsualStates * 128);
     number_of(first);
@@ -104,6 +105,7 @@ class LexemeWalk {
   static constexpr uint32_t kRejected = UINT32_MAX - 1;
   static constexpr uint32_t kCloses = UINT32_MAX - 2;
   static constexpr size_t kUsualStates = 32;
+  static constexpr size_t kUsualLevels = 512;
   // A smaller subtree is quicker to walk than a cover is to work out.
   static constexpr uint32_t kTokensWorthACover = 128;
 
@@ -144,18 +146,34 @@ class LexemeWalk {
   }
 
   template <class Concrete>
+  bool wants_a_slice(const Trie::Node& node, uint32_t number, Concrete& visitor) {
+    const bool is_a_parse = states_[number].reading.text.parse != nullptr;
+    const uint32_t least = is_a_parse ? kTokensWorthASliceOfAParse : kTokensWorthASlice;
+    if (!can_pass_over_text_ || node.end - node.begin < least) return false;
+    const Cover cover = states_[number].cover.value_or(Cover{});
+    if (!is_worth_a_slice(node, cover, least)) return false;
+    if (is_a_parse || !may_take(states_[number], cover.example())) return true;
+    // After the `<` of `<tool_call>`, a cover has no `t`, and a slice would leave every token with
+    // one to be walked. One character later, the cover has all the letters again.
+    const uint32_t next = after(number, cover.example());
+    if (next >= kCloses || states_[next].has_calls) return true;
+    if (!states_[next].cover) states_[next].cover = visitor.cover(states_[next].reading);
+    const CharSet letters = CharSet::between('a', 'z');
+    const CharSet later = states_[next].cover.value_or(Cover{}).characters;
+    return cover.characters.covers(letters) || !later.covers(letters);
+  }
+
+  template <class Concrete>
   void descend(const Trie::Node& node, uint32_t number, uint32_t depth, Concrete& visitor) {
     const Trie& trie = vocabulary_.trie();
     if (!states_[number].cover && node.end - node.begin > kTokensWorthACover) {
       states_[number].cover = visitor.cover(states_[number].reading);
     }
-    if (!Concrete::kTakesSlices || !can_pass_over_text_ ||
-        node.end - node.begin < kTokensWorthASlice ||
-        !is_worth_a_slice(node, *states_[number].cover)) {
+    if (!Concrete::kTakesSlices || !wants_a_slice(node, number, visitor)) {
       levels_.push_back({trie.children(node), number, depth});
       return;
     }
-    const Cover cover = *states_[number].cover;
+    const Cover cover = states_[number].cover.value_or(Cover{});
     const EntryPtr slice = slice_of(context_, node, cover);
     visitor.sliced(slice->mask);
     std::vector<uint32_t> chain{number};

@@ -10,11 +10,13 @@
 namespace matcher {
 
 // A smaller subtree is as quick to walk.
-constexpr uint32_t kTokensWorthASlice = 1024;
+constexpr uint32_t kTokensWorthASlice = 4096;
+// A grammar's steps take longer.
+constexpr uint32_t kTokensWorthASliceOfAParse = 1024;
 
-inline bool is_worth_a_slice(const Trie::Node& node, const Cover& cover) {
-  return cover.length > 0 && node.end - node.begin >= kTokensWorthASlice &&
-         cover.characters.size() >= 4;
+inline bool is_worth_a_slice(const Trie::Node& node, const Cover& cover,
+                             uint32_t least = kTokensWorthASlice) {
+  return cover.length > 0 && node.end - node.begin >= least && cover.characters.size() >= 4;
 }
 
 // Below `node`: the entry's mask has the tokens that `cover` holds, and its frontier has the nodes

@@ -17,7 +17,7 @@ constexpr size_t kExploredExpressions = 60000;
 constexpr uint32_t kMinExploredDepth = 8;
 constexpr size_t kMinExploredParts = 3;
 constexpr size_t kManyExpressions = 10'000;
-constexpr size_t kUnfoldedStates = 250'000;
+constexpr size_t kUnfoldedStates = 100'000;
 
 Length known_distance_of(const Expression* node) {
   return node->known_distance.load(std::memory_order_relaxed);
