@@ -36,8 +36,8 @@ class TimeLimit:
         self._seconds, self._cancelled = seconds, cancelled
         self.deadline = time.monotonic() + seconds - spent
         self._began = time.thread_time()
-        self._last_activity: int | None = None
-        self._polite_until = 0.0
+        # It starts polite. Otherwise a step could wait so long that no sign of decoding ever came.
+        self._last_activity, self._polite_until = -1, 0.0
 
     def __enter__(self) -> None:
         self._previous = _current.set(self)
@@ -64,9 +64,7 @@ class TimeLimit:
         if self.left_of_turn() < 0:
             raise OutOfTurn
         if self.activity and (activity := self.activity()) != self._last_activity:
-            if self._last_activity is not None:
-                self._polite_until = now + _POLITE_SECONDS
-            self._last_activity = activity
+            self._last_activity, self._polite_until = activity, now + _POLITE_SECONDS
         if now < self._polite_until:
             time.sleep(1e-6)
         self.next_check = time.monotonic() + _CHECK_SECONDS
