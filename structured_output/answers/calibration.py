@@ -13,7 +13,7 @@ from typing import Any
 from .._util.spans import pointer_to, scalars_of
 from ..constraint import Constraint
 from ..errors import AnswerError
-from .checking import checked
+from .checking import check_answer
 from .result import Result, with_value
 
 #: The mean over fewer inputs than this would mostly be their own answers.
@@ -88,6 +88,8 @@ def _with_the_likeliest(text: str, scores: Mapping[str, Shares], constraint: Con
             best = next(iter(shares))
             if best != json.loads(text[scalar.start : scalar.end]):
                 written = json.dumps(best, ensure_ascii=False)
+                changed = text[: scalar.start] + written + text[scalar.end :]
                 with suppress(AnswerError):
-                    text = checked(constraint, text[: scalar.start] + written + text[scalar.end :])
+                    check_answer(constraint, changed)
+                    text = changed
     return text

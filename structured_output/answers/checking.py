@@ -16,7 +16,7 @@ from ..schema.checking import Checker
 from ..tools.parser import ToolCall, ToolCallParser
 from ..tools.partial import read_so_far
 from .replies import CALL_FORMAT, Message
-from .result import Result, raise_failure, with_instance, with_value
+from .result import raise_failure, result_for_text
 
 #: Says what is wrong with a text, if anything is.
 Check = Callable[[str], str | None]
@@ -37,9 +37,8 @@ def parse(constraint: Constraint, given: Any) -> Any:
     if isinstance(constraint.spec, Choice | Regex) and not _is_asked_for_whole(constraint, given):
         with suppress(AnswerError):  # It may not have been asked for in an object.
             given = unwrapped(given)
-    text = checked(constraint, given)
-    bare = Result(request_id=-1, text=text, value=None, finish_reason="stop", token_ids=())
-    raise_failure(result := with_instance(with_value(bare, constraint), constraint))
+    check_answer(constraint, given)
+    raise_failure(result := result_for_text(given, constraint))
     if not result.tool_calls:
         return result.parsed
     return tuple(map(ToolCall, (call.name for call in result.tool_calls), result.parsed))
@@ -64,7 +63,7 @@ def unwrapped(text: str) -> str:
     return str(wrapper[WRAPPER_KEY])
 
 
-def checked(constraint: Constraint, text: str) -> str:
+def check_answer(constraint: Constraint, text: str) -> None:
     """Raises `AnswerError`, or `ConstraintError` if the constraint cannot be enforced."""
     check = check_for(constraint)
     try:
@@ -75,7 +74,6 @@ def checked(constraint: Constraint, text: str) -> str:
         raise AnswerError(
             f"the answer is invalid: {fault}" if text.strip() else "the answer is empty"
         )
-    return text
 
 
 def check_for(constraint: Constraint) -> Check:
@@ -128,13 +126,9 @@ class _Calls:
         if not parser.calls:
             if spec.mode in ("required", "one"):
                 return "it must call a tool"
-            return (
-                self._otherwise(parser.content)
-                if self._otherwise
-                else None
-                if text.strip()
-                else "empty"
-            )
+            if self._otherwise:
+                return self._otherwise(parser.content)
+            return None if text.strip() else "empty"
         if spec.mode == "none":
             return "it must call no tool"
         if len(parser.calls) > 1 and (spec.mode == "one" or not spec.parallel):

@@ -133,6 +133,12 @@ def failure(error: Exception) -> Result:
     )
 
 
+def result_for_text(text: str, constraint: Constraint) -> Result:
+    """For a whole answer that is known only as its text. It runs the user's validators."""
+    bare = Result(request_id=-1, text=text, value=None, finish_reason="stop", token_ids=())
+    return with_instance(with_value(bare, constraint), constraint)
+
+
 def with_value(result: Result, constraint: Constraint | None) -> Result:
     """Fill in `value` and `tool_calls`, for an output that has ended."""
     try:

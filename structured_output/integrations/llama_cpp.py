@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from ..grammar import Grammar
 from .processor import Processor
-from .rows import Tokens
 
 __all__ = ["ConstraintLogitsProcessor"]
 
@@ -35,8 +34,7 @@ class ConstraintLogitsProcessor(Processor):
     """
 
     def _prepare(self) -> None:
-        #: The tokens of the last call, and the one that was then sampled.
-        self._latest: Tokens = np.zeros(0, int)
+        #: The token that was sampled after the last call.
         self._sampled: list[int] = []
         _pass_errors_through_sample()
 
@@ -46,8 +44,9 @@ class ConstraintLogitsProcessor(Processor):
         By default the one sequence is that of the model's latest call, which gives only text. It
         satisfies its constraint if its grammar `is_finished` and has no `error`.
         """
-        given = [[*self._latest, *self._sampled]] if sequences is None else sequences
-        return self._replay([np.fromiter(ids, int) for ids in given])
+        if sequences is None:
+            sequences = [[*self._rows.latest[0], *self._sampled]] if self._rows else []
+        return self._replay([np.fromiter(ids, int) for ids in sequences])
 
     def __call__(
         self, input_ids: NDArray[np.intc], scores: NDArray[np.float32]
@@ -55,7 +54,7 @@ class ConstraintLogitsProcessor(Processor):
         try:
             penalties = np.zeros((1, len(scores)), np.float32)
             self._add_penalties([input_ids], penalties)
-            self._latest, self._sampled = np.array(input_ids), []
+            self._sampled = []
             if _sampling.errors is not None:
                 _sampling.sequences.append(self._sampled)
         except BaseException as error:

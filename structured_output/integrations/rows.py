@@ -44,16 +44,17 @@ class Rows:
         #: For each row, whether its tokens are legal.
         self.legal = [True] * len(prompts)
         self._rows = [Row(grammar) if grammar else None for grammar in grammars]
-        self._latest = prompts
+        #: The sequences that it has last moved to.
+        self.latest = prompts
 
     def move_to(self, sequences: Sequence[Tokens]) -> None:
         pairs = zip(self._rows, sequences, strict=True)
         self.legal = [not row or row.move_to(ids[self.prompt_length :]) for row, ids in pairs]
-        self._latest = sequences
+        self.latest = sequences
 
     def take_as_next_step(self, sequences: Sequence[Tokens]) -> bool:
         """Move to them if they can be one: each adds a token to a row, and some row goes on."""
-        latest = self._latest
+        latest = self.latest
         if len(sequences) != len(latest) or not all(
             any(np.array_equal(ids[:-1], old) for old in (own, *latest))
             for ids, own in zip(sequences, latest, strict=True)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Generator, Iterator
 
-from ..answers.result import Result, with_instance, with_value
+from ..answers.result import result_for_text
 from ..constraint import parsers_of
 from ..errors import UsageError
 from .inputs.rows import Row
@@ -111,9 +111,7 @@ def _passes_validators(record: Record, job: Job) -> bool:
     constraint = job.defaults["constraint"]
     if not job.template or constraint is None or not parsers_of(constraint):
         return True
-    text = record.get("text", "")
-    bare = Result(request_id=-1, text=text, value=None, finish_reason="stop", token_ids=())
-    return with_instance(with_value(bare, constraint), constraint).error is None
+    return result_for_text(record.get("text", ""), constraint).error is None
 
 
 def is_accepted(record: Record, row: Row, job: Job) -> bool:

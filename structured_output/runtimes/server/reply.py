@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._util.spans import value_so_far
-from ...answers.checking import checked, unwrapped
+from ...answers.checking import check_answer, unwrapped
 from ...answers.fields import quoted_fields
 from ...answers.replies import Message
 from ...answers.result import FinishReason, Progress, Result, Usage, with_value
@@ -79,12 +79,20 @@ class Reply:
     def result(self, request_id: int) -> Result:
         """Without `parsed`, and what is scored."""
         constraint, options = self._task.constraint, self._task.options
-        text, thought = self._texts(is_whole=True)
-        result = replace(self.cut_short(request_id, "stop", None), text=text, reasoning=thought)
         # Which field did not fit is not known, so the whole answer is named.
         cut = ("",) if constraint and options.budget is not False else ()
         if self._reason == "length":
             return replace(self.cut_short(request_id, "length", None), budget_overrides=cut)
+        text, thought = self._texts(is_whole=True)
+        result = Result(
+            request_id=request_id,
+            text=text,
+            value=None,
+            finish_reason="stop",
+            token_ids=(),
+            reasoning=thought,
+            usage=self.usage,
+        )
         try:
             if not self.has_stopped:
                 raise AnswerError(
@@ -100,7 +108,8 @@ class Reply:
                 raise AnswerError("the answer is empty")
             if constraint:
                 own = unwrapped(text) if self._is_wrapped else text
-                result = replace(result, text=checked(constraint, own))
+                check_answer(constraint, own)
+                result = replace(result, text=own)
         except StructuredOutputError as error:
             return replace(result, finish_reason="error", error=error)
         result = with_value(result, constraint)

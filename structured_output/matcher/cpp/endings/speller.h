@@ -42,6 +42,11 @@ struct Ending {
   [[nodiscard]] std::vector<Token> spelled() const;
 };
 
+// The one with fewer tokens, or else the first. Either may be null.
+inline const Ending* shorter(const Ending* first, const Ending* second) {
+  return first == nullptr || (second != nullptr && second->tokens < first->tokens) ? second : first;
+}
+
 class Speller {
  public:
   // The tokens that it picks include no stop token, even one with text, and form no bad word.

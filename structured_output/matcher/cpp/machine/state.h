@@ -158,6 +158,8 @@ struct Reading {
     return phase == Phase::kString || phase == Phase::kKey;
   }
 
+  [[nodiscard]] bool needs_search() const { return frame != nullptr && frame->duties.needs_search; }
+
   [[nodiscard]] bool is_among_marks() const {
     return phase == Phase::kMark || (frame != nullptr && frame->document->is_styled());
   }

@@ -188,13 +188,14 @@ EntryPtr SharedMasks::compute(const Reading& reading, const Entry* without_words
   const Vocabulary& vocabulary = *context_.vocabulary;
   machine_.outermost_read = reading.frame == nullptr ? 0 : reading.frame->depth;
   machine_.has_dropped_readings = false;
-  Collector collector(context_, machine_, reading, measures_);
+  Collector collector(context_, machine_, reading, measures());
   Entry& entry = collector.entry;
   if (without_words != nullptr) {
     entry = *without_words;
     collector.mask.allow(without_words->mask);
     // The copied `rise` was measured from the reading without its words, whose cost may be higher.
-    if (measures_) collector.measure(matcher::without_words(reading, machine_.arena()), entry.rise);
+    if (measures())
+      collector.measure(matcher::without_words(reading, machine_.arena()), entry.rise);
   }
   if (reading.is_in_string() && !reading.lexer.has_words()) {
     walk_string(reading, collector);
@@ -235,7 +236,7 @@ EntryPtr SharedMasks::compute_in_rounds(const Reading& reading) {
 }
 
 EntryPtr SharedMasks::compute_round(const Reading& reading, const Entry* last_round) {
-  Collector collector(context_, machine_, reading, measures_);
+  Collector collector(context_, machine_, reading, measures());
   if (last_round != nullptr) {
     collector.entry.rise = last_round->rise;
     collector.entry.is_undecided = last_round->is_undecided;
@@ -253,9 +254,8 @@ EntryPtr SharedMasks::finish(const Reading& reading, Collector& collector) {
   for (const Token stop : context_.stops) collector.mask.set(stop, reading.is_complete());
   try_control_tokens(reading, collector);
   entry.mask = collector.mask.share();
-  const bool needs_search = reading.frame != nullptr && reading.frame->duties.needs_search;
   entry.is_undecided = std::exchange(machine_.has_dropped_readings, false) || entry.is_undecided;
-  entry.is_final = !needs_search && !reading.may_repeat && entry.risky.empty() &&
+  entry.is_final = !reading.needs_search() && !reading.may_repeat && entry.risky.empty() &&
                    !entry.is_undecided && !entry.mask->is_empty();
   if (reading.frame != nullptr) {
     entry.frames = std::max(entry.frames, frame_count(reading) - machine_.outermost_read);
@@ -266,7 +266,7 @@ EntryPtr SharedMasks::finish(const Reading& reading, Collector& collector) {
 void SharedMasks::walk_string(const Reading& reading, Collector& collector) {
   const EntryPtr interior = interior_of(context_, machine_, reading);
   collector.mask.allow(interior->mask);
-  for (size_t index = 0; measures_ && index < reading.lexer.candidates.size(); ++index) {
+  for (size_t index = 0; measures() && index < reading.lexer.candidates.size(); ++index) {
     // After a token, any one candidate may be the only one left.
     Reading alone = reading;
     alone.lexer.candidates = reading.lexer.candidates.subspan(index, 1);
@@ -292,7 +292,7 @@ void SharedMasks::walk_text(const Reading& reading, Collector& collector, const 
   }
   last_round == nullptr ? text.run(visitor) : text.resume(last_round->frontier, visitor);
   collector.entry.frontier = std::move(text.undecided);
-  for (size_t index = 0; measures_ && index < text.states().size(); ++index) {
+  for (size_t index = 0; measures() && index < text.states().size(); ++index) {
     const LexemeWalk::State& state = text.states()[index];
     collector.measure(state.reading, state.cover ? state.cover->farthest : 0);
   }
@@ -305,7 +305,7 @@ void SharedMasks::try_token_sets(const Reading& reading, Collector& collector) {
     for (Token token = std::max(edge.first, kControl) - kControl; token <= last; ++token) {
       collector.mask.allow(token);
     }
-    if (measures_) collector.measure(after);
+    if (measures()) collector.measure(after);
   });
 }
 

@@ -16,8 +16,7 @@ class SharedMasks {
       : context_(context),
         machine_(program, context.vocabulary->reach(), Machine::Mode::kShared, scratch,
                  scratch.arena),
-        measure_(measure),
-        measures_(measure != Measure::kNothing) {
+        measure_(measure) {
     machine_.counts_savings = measure == Measure::kTokens;
   }
 
@@ -31,7 +30,8 @@ class SharedMasks {
   struct TextVisitor;
 
   Hash key_of(const Reading& reading, uint32_t frames);
-  Cost bound_of(const Reading& reading) { return measures_ ? machine_.base_of_rise(reading) : 0; }
+  [[nodiscard]] bool measures() const { return measure_ != Measure::kNothing; }
+  Cost bound_of(const Reading& reading) { return measures() ? machine_.base_of_rise(reading) : 0; }
   EntryPtr find(const Reading& reading);
   EntryPtr compute(const Reading& reading, const Entry* without_words);
   EntryPtr compute_in_rounds(const Reading& reading);
@@ -45,7 +45,6 @@ class SharedMasks {
   const Context& context_;
   Machine machine_;
   Measure measure_;
-  bool measures_;
 };
 
 }  // namespace matcher

@@ -12,7 +12,7 @@ namespace matcher {
 struct Shortcut {
   // Null if there is no such entry, or if requests may have to narrow its mask.
   MaskPtr mask;
-  // For a budget: enough bytes to finish the output after any token of the mask.
+  // For a budget: enough tokens to finish the output after any token of the mask.
   Cost ceiling = 0;
 };
 

@@ -100,8 +100,7 @@ MaskPtr Steering::mask_of(const Reading& reading) {
   const Cost margin = Speller::margin_for(terms_.bad_words);
   if (terms_.room && add(machine_.base_of_rise(reading), entry->rise + margin) > *terms_.room)
     return within_the_budget(reading, *entry);
-  const bool needs_search = reading.frame != nullptr && reading.frame->duties.needs_search;
-  if (!needs_search && !reading.may_repeat && entry->risky.empty()) return entry->mask;
+  if (!reading.needs_search() && !reading.may_repeat && entry->risky.empty()) return entry->mask;
   const EntryPtr steered = without_dead_ends(reading, *entry);
   if (terms_.room && steered->rise > *terms_.room) return within_the_budget(reading, *entry);
   is_undecided_ = is_undecided_ || steered->is_undecided;
@@ -113,9 +112,7 @@ EntryPtr Steering::without_dead_ends(const Reading& reading, const Entry& entry)
   is_tight_ = false;
   roomy_finder_.reset();
   // Under checks every step needs many searches, and other requests will make the same ones.
-  const Frame* frame = reading.frame;
-  if (frame == nullptr || !frame->duties.needs_search || frame->duties.is_compared ||
-      terms_.bad_words != nullptr)
+  if (!reading.needs_search() || reading.frame->duties.is_compared || terms_.bad_words != nullptr)
     return std::make_shared<const Entry>(steer(reading, entry));
   Hash key = Hash().add(kKindOfSteeredKey).add(context_.key).add(machine_.program().id);
   key.add(machine_.mask_key(reading)).add(reading.memory.digest).add(hash_of(reading.lexer.text));
@@ -131,9 +128,7 @@ MaskPtr Steering::within_the_budget(const Reading& reading, const Entry& entry) 
   is_tight_ = true;
   // Most endings join this one after a few bytes.
   Fuel fuel{kMaskFuel};
-  const Ending* own = finder().find(machine_, reading, EndingFinder::kWhole, fuel);
-  if (own != nullptr && (own_ending_ == nullptr || own->tokens < own_ending_->tokens))
-    own_ending_ = own;
+  own_ending_ = shorter(own_ending_, finder().find(machine_, reading, EndingFinder::kWhole, fuel));
   const Entry steered = steer(reading, entry);
   is_undecided_ = is_undecided_ || steered.is_undecided;
   return steered.mask;
@@ -150,8 +145,7 @@ EndingFinder& Steering::finder() {
 
 Entry Steering::steer(const Reading& reading, const Entry& entry) {
   const ArenaScope scope(machine_.arena());
-  const bool wants_all =
-      is_tight_ || (reading.frame != nullptr && reading.frame->duties.needs_search);
+  const bool wants_all = is_tight_ || reading.needs_search();
   cases_.clear();
   case_numbers_.clear();
   decided_.clear();

@@ -172,14 +172,12 @@ Automaton::Node Automaton::intern(Kind kind, std::span<const Node> parts, uint32
 }
 
 Automaton::Node Automaton::set(std::span<const Symbol> bounds) {
-  for (size_t index = 1; index < bounds.size(); index += 2) {
-    const bool is_odd =
-        bounds[index - 1] < bounds[index] && are_odd_cases(bounds[index - 1], bounds[index] - 1);
-    if (is_odd && start_ == nullptr) has_odd_cases_ = true;
-  }
   require(bounds.size() % 2 == 0 &&
               std::ranges::adjacent_find(bounds, std::greater_equal{}) == bounds.end(),
           "the bounds of a set must rise, in pairs");
+  for (size_t index = 0; start_ == nullptr && index < bounds.size(); index += 2) {
+    if (are_odd_cases(bounds[index], bounds[index + 1] - 1)) has_odd_cases_ = true;
+  }
   if (bounds.empty()) return nothing_;
   Hash key = Hash().add(static_cast<uint64_t>(Kind::kSet));
   for (const Symbol bound : bounds) key.add(bound);

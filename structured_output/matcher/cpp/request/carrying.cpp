@@ -12,15 +12,7 @@ constexpr int64_t kLastResortFuel = 50'000'000;
 
 bool has_a_token(const Ending* ending) { return ending != nullptr && ending->rest != nullptr; }
 
-bool needs_search(const Reading& reading) {
-  return reading.frame != nullptr && reading.frame->duties.needs_search;
-}
-
 bool keeps_text(const Reading& reading) { return reading.lexer.keeps_text; }
-
-const Ending* shorter(const Ending* first, const Ending* second) {
-  return first == nullptr || (second != nullptr && second->tokens < first->tokens) ? second : first;
-}
 
 }  // namespace
 
@@ -49,6 +41,11 @@ Measure Request::measure() const {
   return has_bad_words || context_->stops_have_text ? Measure::kBytes : Measure::kTokens;
 }
 
+// The tokens that may come between `point` and the stop token.
+Cost Request::room_at(const Point& point) const {
+  return max_tokens_ ? Cost{*max_tokens_} - point.length - 1 : kHuge;
+}
+
 Machine Request::trial_machine() const {
   Scratch& scratch = Scratch::of_this_thread();
   Machine trial(*program_, context_->vocabulary->reach(), Machine::Mode::kTrial, scratch,
@@ -75,7 +72,7 @@ const Ending* Request::way_out(const Point& point, const Ending* found, const Ma
                                View& view) {
   if (point.ending == nullptr && found == nullptr && !mask.is_empty()) return nullptr;
   const MaskPtr usable = without_bad_words(point, context_->free->mask);
-  const Cost room = max_tokens_ ? Cost{*max_tokens_} - point.length - 1 : kHuge;
+  const Cost room = room_at(point);
   const auto if_usable = [&](const Ending* ending) {
     return has_a_token(ending) && usable->allows(ending->token) ? ending : nullptr;
   };
@@ -105,7 +102,8 @@ const Ending* Request::carry(const Point& point, const View& view, const Point& 
   const EndingFinder* earlier = rarities != nullptr ? rarities->finder.get() : nullptr;
   const Ending* known =
       rarities != nullptr && rarities->ending != nullptr ? rarities->ending : point.ending;
-  const bool is_needed = earlier != nullptr || std::ranges::any_of(next.readings, needs_search);
+  const bool is_needed =
+      earlier != nullptr || std::ranges::any_of(next.readings, &Reading::needs_search);
   const bool follows = has_a_token(known) && known->token == next.token;
   if (follows && known->rest->is_kept) return has_a_token(known->rest) ? known->rest : nullptr;
   if (!follows && !is_needed) return nullptr;
@@ -113,7 +111,7 @@ const Ending* Request::carry(const Point& point, const View& view, const Point& 
   if (follows) return finder.keep(known->rest, arena);
 
   Machine trial = trial_machine();
-  const Cost room = max_tokens_ ? Cost{*max_tokens_} - next.length - 1 : kHuge;
+  const Cost room = room_at(next);
   const auto best_of = [&](EndingFinder& own) {
     const Ending* best = nullptr;
     for (const Reading& reading : next.readings) {

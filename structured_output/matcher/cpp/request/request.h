@@ -141,6 +141,7 @@ class Request {
   // carrying.cpp
   const Speller& speller();
   [[nodiscard]] Measure measure() const;
+  [[nodiscard]] Cost room_at(const Point& point) const;
   [[nodiscard]] Machine trial_machine() const;
   [[nodiscard]] bool is_sound(const Point& point, const Ending* ending) const;
   const Ending* way_out(const Point& point, const Ending* found, const Mask& mask, View& view);
